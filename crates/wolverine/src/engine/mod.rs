@@ -1,0 +1,223 @@
+//! The running app: its queues, its store, and its life from start to shutdown.
+//!
+//! Every queue has one [`Schedule`](schedule::Schedule), which decides what runs when. A queue in
+//! memory is fed by publishers, and a durable one by the [`feed`], which claims rows. Ordering,
+//! batching and retrying are therefore the same code for both.
+
+pub(crate) mod current;
+mod delivery;
+mod feed;
+mod filing;
+mod graveyard;
+mod invoke;
+mod node;
+mod queue;
+mod registry;
+mod schedule;
+mod send;
+mod worker;
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, sleep, timeout};
+
+pub(crate) use self::delivery::Outbox;
+use self::feed::Feed;
+use self::graveyard::Graveyard;
+use self::queue::Queue;
+pub(crate) use self::registry::{Body, Key, MessageType, QueueSettings, Registry, Role};
+use crate::Error;
+use crate::envelope::fresh_id;
+use crate::error::{Kind, report};
+use crate::store::Gate;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Life {
+    Running,
+    Closing,
+    Stopped,
+}
+
+pub(crate) struct Engine {
+    pub(crate) registry: Registry,
+    pub(crate) store: Option<Gate>,
+    pub(crate) feed: Feed,
+    pub(crate) graveyard: Mutex<Graveyard>,
+    node: String,
+    queues: Vec<Queue>,
+    runtime: Handle,
+    life: watch::Sender<Life>,
+    /// Calls from outside that were admitted and have not ended.
+    calls: AtomicUsize,
+    /// Counts every change of the work in hand, so that a look at all queues can be shown current.
+    changes: AtomicU64,
+    changed: Notify,
+    /// Held by a delivery that was in hand during a crash, so that the culprit dies alone.
+    quarantine: tokio::sync::Mutex<()>,
+}
+
+/// A call from outside that `idle` and `shutdown` wait for.
+pub(crate) struct Call(Arc<Engine>);
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        self.0.calls.fetch_sub(1, SeqCst);
+        self.0.touch();
+    }
+}
+
+impl Engine {
+    pub(crate) async fn start(mut registry: Registry) -> Result<Arc<Self>, Error> {
+        registry.check()?;
+        let (feed, turns) = Feed::new();
+        let engine = Arc::new(Self {
+            store: registry.store.take().map(Gate::new),
+            queues: registry.queues.iter().map(Queue::new).collect(),
+            registry,
+            feed,
+            graveyard: Mutex::default(),
+            node: fresh_id(),
+            runtime: Handle::try_current().map_err(|error| Kind::NoRuntime(error.into()))?,
+            life: watch::Sender::new(Life::Running),
+            calls: AtomicUsize::new(0),
+            changes: AtomicU64::new(0),
+            changed: Notify::new(),
+            quarantine: tokio::sync::Mutex::new(()),
+        });
+        if engine.store.is_some() {
+            engine.join().await?;
+            engine.sweep().await?;
+            engine.feed.start(&engine, turns);
+            engine.runtime.spawn(engine.clone().keep_alive());
+        }
+        for queue in 0..engine.queues.len() {
+            engine.runtime.spawn(engine.clone().run_timers(queue));
+        }
+        Ok(engine)
+    }
+
+    /// Lets a call in, unless the app is shutting down. A running chain is always let in.
+    pub(crate) fn admit(self: &Arc<Self>) -> Result<Call, Error> {
+        self.calls.fetch_add(1, SeqCst);
+        let call = Call(self.clone());
+        match self.life() {
+            Life::Running => Ok(call),
+            Life::Closing if current::inside_chain() => Ok(call),
+            Life::Closing | Life::Stopped => Err(Kind::ShutDown.into()),
+        }
+    }
+
+    pub(crate) async fn idle(&self) {
+        if current::inside_chain() {
+            return tracing::error!("`idle` was called from inside a chain, and cannot wait there");
+        }
+        while self.life() < Life::Stopped {
+            let seen = self.quiet().await;
+            let changed = self.changed.notified();
+            match self.store_has_work().await {
+                Ok(false) if self.changes.load(SeqCst) == seen => return,
+                Ok(false) => {}
+                Ok(true) => {
+                    self.feed.announce();
+                    // Another node may be doing the work, and would not say when it is done.
+                    timeout(feed::POLL, changed).await.ok();
+                }
+                Err(error) => {
+                    tracing::warn!(error = report(&error), "`idle` cannot read the store");
+                    sleep(Duration::from_secs(1)).await;
+                }
+            }
+        }
+    }
+
+    pub(crate) async fn shutdown(self: &Arc<Self>) -> Result<(), Error> {
+        if current::inside_chain() {
+            return Err(Kind::InsideChain("shutdown").into());
+        }
+        let first = self.life.send_if_modified(|life| {
+            std::mem::replace(life, (*life).max(Life::Closing)) == Life::Running
+        });
+        if first {
+            self.detached(self.clone().wind_down()).await
+        } else {
+            self.reaches(Life::Stopped).await;
+            Ok(())
+        }
+    }
+
+    async fn wind_down(self: Arc<Self>) -> Result<(), Error> {
+        self.feed.stopped().await;
+        for queue in 0..self.queues.len() {
+            self.update(queue, schedule::Schedule::close);
+        }
+        self.quiet().await;
+        self.report_losses();
+        let left = self.leave().await;
+        self.life.send_replace(Life::Stopped);
+        left
+    }
+
+    /// Waits until this process has no work in hand, and returns the count of changes then.
+    async fn quiet(&self) -> u64 {
+        loop {
+            let mut changed = pin!(self.changed.notified());
+            changed.as_mut().enable();
+            let seen = self.changes.load(SeqCst);
+            if self.calls.load(SeqCst) == 0
+                && self.queues.iter().all(Queue::is_idle)
+                && self.changes.load(SeqCst) == seen
+            {
+                return seen;
+            }
+            changed.await;
+        }
+    }
+
+    fn report_losses(&self) {
+        for (queue, settings) in self.queues.iter().zip(&self.registry.queues) {
+            let count = queue.schedule.lock().drop_delayed();
+            if count > 0 {
+                let queue = settings.name;
+                tracing::warn!(queue, count, "delayed messages in memory are lost at shutdown");
+            }
+        }
+    }
+
+    /// Runs `work` to its end, even if the returned future is dropped.
+    async fn detached<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T, Error>> + Send + 'static,
+    ) -> Result<T, Error> {
+        self.runtime.spawn(work).await.map_err(|error| Kind::Interrupted(error.into()))?
+    }
+
+    pub(crate) fn gate(&self) -> Result<&Gate, Error> {
+        self.store.as_ref().ok_or_else(|| Kind::Miswired("there is no store").into())
+    }
+
+    fn life(&self) -> Life {
+        *self.life.borrow()
+    }
+
+    async fn reaches(&self, life: Life) {
+        // The sender is a field of `self`, so the channel cannot close.
+        self.life.subscribe().wait_for(|now| *now >= life).await.ok();
+    }
+
+    fn touch(&self) {
+        self.changes.fetch_add(1, SeqCst);
+        self.changed.notify_waiters();
+    }
+}
+
+/// The moment that is `wait` from now, or one so far off that it never comes.
+pub(crate) fn later(wait: Duration) -> Instant {
+    const THIRTY_YEARS: Duration = Duration::from_secs(30 * 365 * 24 * 60 * 60);
+    Instant::now() + wait.min(THIRTY_YEARS)
+}

@@ -1,0 +1,90 @@
+//! This process as one node of a store: joining it, staying alive in it, and leaving it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::{Engine, Life};
+use crate::Error;
+use crate::error::{Kind, report};
+use crate::store::{FORMAT, Tables};
+
+/// How long a silent node keeps its work, where several share the store.
+const LEASE: Duration = Duration::from_secs(15);
+const HEARTBEAT: Duration = Duration::from_secs(3);
+/// How often to look for rows that another version of the app has written.
+const SWEEP: Duration = Duration::from_secs(60);
+
+impl Engine {
+    pub(super) async fn join(&self) -> Result<(), Error> {
+        let mut write = self.gate()?.write().await?;
+        match write.format().await? {
+            None => write.create(FORMAT).await?,
+            Some(found) if found > FORMAT => {
+                return Err(Kind::NewerFormat { found, known: FORMAT }.into());
+            }
+            Some(_) => {}
+        }
+        write.renew(&self.node, LEASE).await?;
+        for (node, expired) in write.other_nodes(&self.node).await? {
+            // A node that is alone need not wait for a lease: any other is an earlier run.
+            if expired || !self.registry.multi_node {
+                tracing::warn!(node, "taking over from a process that did not shut down");
+                write.remove_node(&node, true).await?;
+            }
+        }
+        write.commit().await
+    }
+
+    pub(super) async fn keep_alive(self: Arc<Self>) {
+        let mut swept = Instant::now();
+        loop {
+            tokio::select! {
+                () = sleep(HEARTBEAT) => {}
+                () = self.reaches(Life::Stopped) => return,
+            }
+            let sweep = swept.elapsed() >= SWEEP;
+            let mut result = if self.registry.multi_node { self.beat().await } else { Ok(()) };
+            if sweep && self.life() == Life::Running {
+                swept = Instant::now();
+                result = result.and(self.sweep().await);
+            }
+            if let Err(error) = result {
+                tracing::error!(error = report(&error), "cannot keep this node alive in the store");
+            }
+        }
+    }
+
+    async fn beat(&self) -> Result<(), Error> {
+        let mut write = self.gate()?.write().await?;
+        if self.life() == Life::Stopped {
+            return Ok(());
+        }
+        self.renew(&mut *write).await?;
+        for (node, _) in write.other_nodes(&self.node).await?.iter().filter(|(_, expired)| *expired)
+        {
+            tracing::warn!(node, "taking over from a node whose lease has run out");
+            write.remove_node(node, true).await?;
+        }
+        write.commit().await
+    }
+
+    /// Every claim goes with this, so that no row is ever held by a node that nobody would reap.
+    pub(super) async fn renew(&self, tables: &mut dyn Tables) -> Result<(), Error> {
+        if !tables.renew(&self.node, LEASE).await? {
+            tracing::error!(
+                "another process took over this one's work; \
+                 if they are meant to share the store, set `multi_node = true`"
+            );
+        }
+        Ok(())
+    }
+
+    pub(super) async fn leave(&self) -> Result<(), Error> {
+        let Some(store) = &self.store else { return Ok(()) };
+        let mut write = store.write().await?;
+        write.remove_node(&self.node, false).await?;
+        write.commit().await
+    }
+}

@@ -1,0 +1,201 @@
+//! Runs one job, and decides what its failure leads to.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::sleep;
+use tracing::{Instrument, Span};
+
+use super::delivery::{Delivery, Outbox};
+use super::registry::Chain;
+use super::schedule::Job;
+use super::{Engine, Life, current, later};
+use crate::error::report;
+use crate::glue::Run;
+use crate::store::{Claim, Receipt, Retry, Tables};
+use crate::values::Payload;
+use crate::{Envelope, Error, Outcome};
+
+pub(super) struct Ended {
+    pub(super) outcome: Outcome,
+    pub(super) reply: Option<Box<dyn Any + Send>>,
+    pub(super) error: Option<Error>,
+}
+
+/// What to write about a job's deliveries.
+enum Note<'a> {
+    /// Written ahead of an attempt, so that it stands if the process dies.
+    Crash,
+    Retry(Retry<'a>),
+    DeadLetter {
+        attempts: u32,
+        error: &'a str,
+    },
+}
+
+/// The span of one attempt. Everything that a step logs is inside it.
+pub(super) fn span(chain: &Chain, envelope: &Envelope) -> Span {
+    tracing::info_span!(
+        "chain",
+        name = chain.filing.name,
+        kind = chain.filing.chain,
+        queue = chain.filing.queue,
+        message_id = envelope.id(),
+        correlation_id = envelope.correlation_id(),
+        causation_id = envelope.causation_id(),
+        tenant = envelope.tenant(),
+        attempt = envelope.attempt(),
+    )
+}
+
+impl Engine {
+    /// Runs a chain's glue once, from `before` to `finally`.
+    pub(super) async fn attempt(
+        self: &Arc<Self>,
+        chain: &Chain,
+        envelope: Envelope,
+        receipt: Receipt,
+        messages: &mut Vec<Payload>,
+        outbox: Outbox,
+    ) -> Ended {
+        let name = self.registry.messages[chain.message].name;
+        let timeout = self.registry.queues[chain.queue].timeout;
+        let run = Arc::new(Run::new(self.clone(), name, envelope, receipt, timeout, outbox));
+        let reply = current::scope(run.clone(), (chain.body)(&run, messages)).await;
+        let (outcome, error) = run.finish().await;
+        tracing::debug!(?outcome, "the chain ended");
+        Ended { outcome, reply, error }
+    }
+
+    pub(super) async fn work(self: Arc<Self>, queue: usize, mut job: Job) {
+        let suspect = job.deliveries.iter().any(|delivery| delivery.crashes > 0);
+        let _quarantine = if suspect { Some(self.quarantine.lock().await) } else { None };
+        if suspect && !self.record(&mut job, &Note::Crash).await {
+            return self.update(queue, |schedule| schedule.retry(job, later(Duration::ZERO)));
+        }
+        match job.deliveries.split_first() {
+            Some((first, others)) => {
+                let others: Vec<_> = others.iter().map(|other| &other.envelope).collect();
+                let earlier = job.deliveries.iter().map(|d| d.failures + d.crashes).max();
+                let envelope = first.envelope.shared_with(&others);
+                let envelope = envelope.at_attempt(earlier.unwrap_or(0) + 1);
+                let (chain, span) = (first.chain.clone(), span(&first.chain, &envelope));
+                self.deliver(&chain, envelope, job).instrument(span).await;
+            }
+            None => self.update(queue, |schedule| schedule.finish(&job)),
+        }
+        if self.registry.queues[queue].durable {
+            self.feed.nudge();
+        }
+    }
+
+    async fn deliver(self: &Arc<Self>, chain: &Chain, envelope: Envelope, mut job: Job) {
+        let claims = job.deliveries.iter().filter_map(|delivery| delivery.claim.clone()).collect();
+        let lend = |delivery: &mut Delivery| std::mem::replace(&mut delivery.message, Box::new(()));
+        let mut messages = job.deliveries.iter_mut().map(lend).collect();
+        let receipt = Receipt { claims, lane: None };
+        let ended = self.attempt(chain, envelope, receipt, &mut messages, Outbox::default()).await;
+        for (delivery, message) in job.deliveries.iter_mut().zip(messages) {
+            delivery.message = message;
+        }
+        match (ended.outcome, ended.error) {
+            (Outcome::Failed | Outcome::CommitUnknown, Some(error)) => {
+                self.handle_failure(chain, job, &error).await;
+            }
+            _ => self.update(chain.queue, |schedule| schedule.finish(&job)),
+        }
+    }
+
+    async fn handle_failure(self: &Arc<Self>, chain: &Chain, mut job: Job, failure: &Error) {
+        let (queue, settings) = (chain.queue, &self.registry.queues[chain.queue]);
+        let earlier = job.deliveries.iter().map(|delivery| delivery.failures).max().unwrap_or(0);
+        let (attempts, error) = (earlier + 1, &report(failure));
+        for delivery in &mut job.deliveries {
+            (delivery.failures, delivery.crashes) = (attempts, 0);
+        }
+        // A stored delivery that did commit is gone, so its retry is safe. One in memory is not.
+        let repeatable = settings.durable || !failure.may_have_committed();
+        let wait = settings.retry.get(earlier as usize).copied().filter(|_| repeatable);
+
+        if let Some(wait) = wait {
+            tracing::warn!(error, ?wait, "the attempt failed and will be retried");
+            // One that blocks no lane and holds no batch together can wait in the store.
+            let release =
+                matches!(&job.deliveries[..], [one] if one.lane.is_none() && one.claim.is_some());
+            let note = Note::Retry(Retry { attempts, error, wait, release });
+            let recorded = self.record(&mut job, &note).await;
+            if recorded && (release || job.deliveries.is_empty()) {
+                self.feed.announce();
+                self.update(queue, |schedule| schedule.finish(&job));
+            } else {
+                self.update(queue, |schedule| schedule.retry(job, later(wait)));
+            }
+        } else if repeatable && job.deliveries.len() > 1 {
+            tracing::warn!(error, "the batch failed for good, so its members will run singly");
+            let retry = Retry { attempts, error, wait: Duration::ZERO, release: false };
+            self.record(&mut job, &Note::Retry(retry)).await;
+            self.update(queue, |schedule| schedule.split(job));
+        } else if self.record(&mut job, &Note::DeadLetter { attempts, error }).await {
+            for delivery in std::mem::take(&mut job.deliveries) {
+                tracing::error!(error, id = delivery.envelope.id(), "the message is dead-lettered");
+                if !settings.durable {
+                    self.bury(delivery, error);
+                }
+            }
+            self.update(queue, |schedule| schedule.finish(&job));
+        } else {
+            self.update(queue, |schedule| schedule.retry(job, later(Duration::ZERO)));
+        }
+    }
+
+    /// Writes `note` on a durable job, and drops the deliveries that are no longer this node's.
+    ///
+    /// It keeps trying while the store is down. It returns false only if a shutdown ended that, and
+    /// then the job is for the next start.
+    async fn record(&self, job: &mut Job, note: &Note<'_>) -> bool {
+        let mut pause = Duration::from_millis(50);
+        while let Err(error) = self.try_record(job, note).await {
+            tracing::error!(error = report(&error), "cannot record an attempt in the store");
+            sleep(pause).await;
+            if self.life() > Life::Running {
+                return false;
+            }
+            pause = (pause * 2).min(Duration::from_secs(5));
+        }
+        true
+    }
+
+    async fn try_record(&self, job: &mut Job, note: &Note<'_>) -> Result<(), Error> {
+        if job.deliveries.iter().all(|delivery| delivery.claim.is_none()) {
+            return Ok(());
+        }
+        let mut write = self.gate()?.write().await?;
+        let mut held = Vec::new();
+        for delivery in &job.deliveries {
+            let Some(claim) = &delivery.claim else { continue };
+            held.push(match note {
+                Note::Crash => write.set_crashes(claim, delivery.crashes + 1).await?,
+                Note::Retry(retry) => write.postpone(claim, retry).await?,
+                Note::DeadLetter { attempts, error } => {
+                    dead_letter(&mut *write, claim, *attempts, error).await?
+                }
+            });
+        }
+        write.commit().await?;
+        let mut held = held.into_iter();
+        job.deliveries.retain(|_| held.next().unwrap_or(false));
+        Ok(())
+    }
+}
+
+/// Moves a claimed delivery to the dead letters, and returns whether the claim still held.
+pub(super) async fn dead_letter(
+    tables: &mut dyn Tables,
+    claim: &Claim,
+    attempts: u32,
+    error: &str,
+) -> Result<bool, Error> {
+    tables.copy_to_dead_letters(claim, attempts, error).await?;
+    tables.delete(claim).await
+}

@@ -1,0 +1,215 @@
+//! How the glue registers its store, queues, chains and routes.
+
+use std::any::Any;
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::Run;
+use crate::engine::{Body, Key, MessageType, QueueSettings, Registry, Role};
+use crate::store::Store;
+use crate::values::Payload;
+use crate::{BoxError, RoutedMessage, Sender};
+
+/// One queue's settings in one profile.
+#[derive(Clone, Copy, Debug)]
+pub struct Queue {
+    /// Whether its messages are kept in the store.
+    pub durable: bool,
+    /// Whether it runs one message at a time.
+    pub sequential: bool,
+    /// How many chains it runs at once.
+    pub concurrency: usize,
+    /// How many messages outside publishers can put on it, if it is in memory.
+    pub capacity: usize,
+    /// The wait before each retry.
+    pub retry_ms: &'static [u64],
+    /// The time that an attempt has to reach its commit.
+    pub timeout_ms: u64,
+}
+
+/// How one chain or route takes in messages of type `M`.
+#[must_use]
+pub struct Intake<M> {
+    message: MessageType,
+    queue: &'static str,
+    key: Option<Key>,
+    marker: PhantomData<fn(M)>,
+}
+
+impl<M: Any + Send + Sync> Intake<M> {
+    /// Messages called `name`, on `queue`.
+    pub fn new(name: &'static str, queue: &'static str) -> Self {
+        Self { message: MessageType::new::<M>(name), queue, key: None, marker: PhantomData }
+    }
+
+    /// Older names that stored messages may have.
+    pub fn aliases(mut self, aliases: &'static [&'static str]) -> Self {
+        self.message.aliases = aliases;
+        self
+    }
+
+    /// The messages can be stored.
+    pub fn stored(mut self) -> Self
+    where
+        M: Serialize + DeserializeOwned,
+    {
+        self.message.encode = Some(encode::<M>);
+        self.message.decode = Some(|json| Ok(Box::new(serde_json::from_str::<M>(json)?)));
+        self
+    }
+
+    /// The messages can be copied, because two chains in memory each need one.
+    pub fn cloned(mut self) -> Self
+    where
+        M: Clone,
+    {
+        self.message.clone = Some(|message| Ok(Box::new(typed::<M>(message)?.clone())));
+        self
+    }
+
+    /// The queue is partitioned, by this field of the messages.
+    pub fn partition_by(
+        mut self,
+        field: &'static str,
+        key: fn(&M) -> Result<String, BoxError>,
+    ) -> Self {
+        self.key = Some(Key { field, of: Box::new(move |message| key(typed(message)?)) });
+        self
+    }
+}
+
+/// A generated `async fn chain`, which borrows its arguments.
+pub trait ChainFn<'a, S: 'a, M: ?Sized + 'a, R>:
+    Fn(&'a S, &'a Run, &'a M) -> <Self as ChainFn<'a, S, M, R>>::Running
+{
+    /// The function's future.
+    type Running: Future<Output = Option<R>> + Send + 'a;
+}
+
+impl<'a, S: 'a, M: ?Sized + 'a, R, F, Running> ChainFn<'a, S, M, R> for F
+where
+    F: Fn(&'a S, &'a Run, &'a M) -> Running,
+    Running: Future<Output = Option<R>> + Send + 'a,
+{
+    type Running = Running;
+}
+
+/// Collects what the glue registers.
+pub struct Wiring<'a, S> {
+    services: Arc<S>,
+    registry: &'a mut Registry,
+}
+
+impl<'a, S: Send + Sync + 'static> Wiring<'a, S> {
+    pub(crate) fn new(services: &Arc<S>, registry: &'a mut Registry) -> Self {
+        Self { services: services.clone(), registry }
+    }
+
+    /// Keeps the runtime's tables behind `pool`.
+    pub fn store(&mut self, pool: &(impl Store + Clone)) {
+        self.registry.store = Some(Arc::new(pool.clone()));
+    }
+
+    /// Other processes share the store.
+    pub fn multi_node(&mut self) {
+        self.registry.multi_node = true;
+    }
+
+    /// Adds a queue, ahead of the chains that run on it.
+    pub fn queue(&mut self, name: &'static str, queue: Queue) {
+        self.registry.queues.push(QueueSettings {
+            name,
+            durable: queue.durable,
+            sequential: queue.sequential,
+            concurrency: queue.concurrency,
+            capacity: queue.capacity,
+            retry: queue.retry_ms.iter().copied().map(Duration::from_millis).collect(),
+            timeout: Duration::from_millis(queue.timeout_ms),
+        });
+    }
+
+    /// Adds the plain chain of `M`.
+    pub fn chain<M, R, F>(&mut self, intake: Intake<M>, chain: F)
+    where
+        M: Any + Send + Sync,
+        R: Any + Send,
+        F: for<'r> ChainFn<'r, S, M, R> + Copy + Send + Sync + 'static,
+    {
+        let services = self.services.clone();
+        self.add(
+            intake,
+            Role::Plain,
+            Box::new(move |run, messages| {
+                let services = services.clone();
+                Box::pin(async move {
+                    let message = messages.first()?.downcast_ref()?;
+                    let reply = run.contain(chain(&services, run, message)).await?;
+                    Some(Box::new(reply) as Box<dyn Any + Send>)
+                })
+            }),
+        );
+    }
+
+    /// Adds the batch chain of `M`.
+    pub fn batch<M, F>(&mut self, intake: Intake<M>, size: usize, wait_ms: u64, chain: F)
+    where
+        M: Any + Send + Sync,
+        F: for<'r> ChainFn<'r, S, [M], ()> + Copy + Send + Sync + 'static,
+    {
+        let services = self.services.clone();
+        self.add(
+            intake,
+            Role::Batch { size, wait: Duration::from_millis(wait_ms) },
+            Box::new(move |run, messages| {
+                let services = services.clone();
+                Box::pin(async move {
+                    // The members move into a slice and back, so they need not be `Clone`.
+                    let members: Vec<M> =
+                        messages.drain(..).flat_map(Payload::downcast).map(|m| *m).collect();
+                    let done = run.contain(chain(&services, run, &members)).await;
+                    messages.extend(members.into_iter().map(|m| Box::new(m) as Payload));
+                    Some(Box::new(done?) as Box<dyn Any + Send>)
+                })
+            }),
+        );
+    }
+
+    /// Sends `M` out through `sender`.
+    pub fn route<M>(&mut self, mut intake: Intake<M>, sender: &Arc<dyn Sender>)
+    where
+        M: Any + Send + Sync + Serialize,
+    {
+        intake.message.encode = Some(encode::<M>);
+        let (name, sender) = (intake.message.name, sender.clone());
+        self.add(
+            intake,
+            Role::Route,
+            Box::new(move |run, messages| {
+                let sender = sender.clone();
+                Box::pin(async move {
+                    let json = messages.first()?.downcast_ref::<String>()?.clone();
+                    let message = RoutedMessage { name, json, envelope: run.envelope().clone() };
+                    run.without_session(async { sender.send(message).await }).await?;
+                    Some(Box::new(()) as Box<dyn Any + Send>)
+                })
+            }),
+        );
+    }
+
+    fn add<M>(&mut self, intake: Intake<M>, role: Role, body: Body) {
+        let Intake { message, queue, key, .. } = intake;
+        self.registry.add(message, queue, role, key, body);
+    }
+}
+
+fn typed<M: Any>(message: &Payload) -> Result<&M, BoxError> {
+    message.downcast_ref().ok_or_else(|| "the message has another type than its chain".into())
+}
+
+fn encode<M: Any + Serialize>(message: &Payload) -> Result<String, BoxError> {
+    Ok(serde_json::to_string(typed::<M>(message)?)?)
+}

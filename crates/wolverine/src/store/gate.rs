@@ -1,0 +1,78 @@
+//! Makes this process's transactions take turns at the store.
+//!
+//! Left to the database, SQLite's writers would poll for its one lock and starve each other until
+//! `busy_timeout` failed them. The gate is fair and has no timeout.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::{Connection, Store, Tables};
+use crate::Error;
+use crate::engine::current;
+use crate::error::Kind;
+
+pub(crate) type Permit = OwnedSemaphorePermit;
+
+pub(crate) struct Gate {
+    store: Arc<dyn Store>,
+    turns: Arc<Semaphore>,
+}
+
+impl Gate {
+    pub(crate) fn new(store: Arc<dyn Store>) -> Self {
+        let turns = Arc::new(Semaphore::new(store.writers().max(1)));
+        Self { store, turns }
+    }
+
+    /// Refuses a chain that holds a permit already, since it would wait for itself.
+    pub(crate) fn check_reentry() -> Result<(), Error> {
+        if current::holds_store() { Err(Kind::InsideTransaction.into()) } else { Ok(()) }
+    }
+
+    pub(crate) async fn permit(&self) -> Result<Permit, Error> {
+        Self::check_reentry()?;
+        self.turns.clone().acquire_owned().await.map_err(|_| Kind::ShutDown.into())
+    }
+
+    /// Reads take a turn too: outside WAL mode, a reader makes a commit wait or fail.
+    pub(crate) async fn read(&self) -> Result<Read, Error> {
+        let permit = self.permit().await?;
+        Ok(Open { connection: self.store.connect().await?, _permit: permit })
+    }
+
+    pub(crate) async fn write(&self) -> Result<Write, Error> {
+        let permit = self.permit().await?;
+        Ok(Open { connection: self.store.transaction().await?, _permit: permit })
+    }
+}
+
+/// A connection and its turn.
+pub(crate) struct Open<const WRITES: bool> {
+    connection: Box<dyn Connection>,
+    _permit: Permit,
+}
+
+pub(crate) type Read = Open<false>;
+pub(crate) type Write = Open<true>;
+
+impl Write {
+    pub(crate) async fn commit(self) -> Result<(), Error> {
+        self.connection.commit().await
+    }
+}
+
+impl<const WRITES: bool> Deref for Open<WRITES> {
+    type Target = dyn Tables;
+
+    fn deref(&self) -> &Self::Target {
+        &**self.connection
+    }
+}
+
+impl<const WRITES: bool> DerefMut for Open<WRITES> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut **self.connection
+    }
+}

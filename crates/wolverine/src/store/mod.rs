@@ -1,0 +1,262 @@
+//! The interface between the runtime and a database, and the gate in front of it.
+//!
+//! A store implements [`Tables`]: single statements with no logic of their own. The protocols that
+//! combine them are written once, in `engine`. All times are on the database's clock, so durations
+//! cross this interface and instants do not.
+
+mod gate;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+
+use std::time::{Duration, SystemTime};
+
+use async_trait::async_trait;
+
+pub(crate) use self::gate::{Gate, Permit, Write};
+use crate::Error;
+use crate::error::{Fault, Kind};
+
+/// The format of the tables that this version creates.
+pub(crate) const FORMAT: i64 = 1;
+
+type Result<T> = std::result::Result<T, Error>;
+
+/// A provider's pool that can hold the runtime's tables.
+#[async_trait]
+pub trait Store: Send + Sync + 'static {
+    /// How many transactions can make progress at once.
+    fn writers(&self) -> usize;
+    /// A connection outside any transaction.
+    async fn connect(&self) -> Result<Box<dyn Connection>>;
+    /// A transaction that may write.
+    async fn transaction(&self) -> Result<Box<dyn Connection>>;
+}
+
+/// A connection of the runtime's own. Dropping it rolls back.
+#[async_trait]
+pub trait Connection: Send + std::ops::DerefMut<Target = dyn Tables> {
+    /// Commits the transaction, if there is one.
+    async fn commit(self: Box<Self>) -> Result<()>;
+}
+
+/// A chain's or a caller's transaction on a store.
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a transaction on the app's store")]
+pub trait Session: Send {
+    /// The pool that such transactions come from.
+    type Pool;
+
+    /// The runtime's tables, as this transaction sees them.
+    fn tables(&mut self) -> &mut dyn Tables;
+}
+
+/// The statements of one dialect.
+#[async_trait]
+pub trait Tables: Send {
+    /// The recorded format, or `None` if there are no tables yet.
+    async fn format(&mut self) -> Result<Option<i64>>;
+    /// Creates the tables and records `format`.
+    async fn create(&mut self, format: i64) -> Result<()>;
+
+    /// Records that `node` lives for `lease` more. Returns whether it was known.
+    async fn renew(&mut self, node: &str, lease: Duration) -> Result<bool>;
+    /// The other nodes, each with whether its lease has run out.
+    async fn other_nodes(&mut self, node: &str) -> Result<Vec<(String, bool)>>;
+    /// Forgets `node`, and frees its lanes and deliveries. If it `crashed`, they count one crash,
+    /// unless they have counted one already.
+    async fn remove_node(&mut self, node: &str, crashed: bool) -> Result<()>;
+
+    /// Appends deliveries, in order.
+    async fn insert(&mut self, rows: &[NewRow]) -> Result<()>;
+    /// The time until the next waiting delivery is due.
+    async fn next_due(&mut self) -> Result<Option<Duration>>;
+    /// Makes the waiting deliveries that are due ready.
+    async fn wake_due(&mut self) -> Result<()>;
+    /// Whether a delivery of one of `kinds` is due, claimed or between two attempts.
+    async fn has_work(&mut self, queue: &str, kinds: &[String]) -> Result<bool>;
+
+    /// The lanes of the oldest ready deliveries, leaving out lanes that another node holds.
+    async fn peek(&mut self, wanted: &Wanted<'_>) -> Result<Vec<Option<String>>>;
+    /// Takes those of `lanes` that no other node holds, and returns them with their tokens.
+    async fn take_lanes(
+        &mut self,
+        queue: &str,
+        lanes: &[String],
+        holder: Holder<'_>,
+    ) -> Result<Vec<Lease>>;
+    /// Frees those of `lanes` that `node` holds.
+    async fn release_lanes(&mut self, queue: &str, lanes: &[String], node: &str) -> Result<()>;
+    /// Claims the oldest ready deliveries that have no lane, or one that the node holds.
+    async fn claim(&mut self, wanted: &Wanted<'_>, token: &str) -> Result<Vec<Row>>;
+    /// Makes the deliveries that were claimed under `token` ready again.
+    async fn unclaim(&mut self, token: &str) -> Result<()>;
+    /// The last ready delivery of one of `kinds` on a lane, up to `ceiling`.
+    async fn last_ready(
+        &mut self,
+        lane: (&str, &str),
+        kinds: &[String],
+        ceiling: i64,
+    ) -> Result<Option<i64>>;
+
+    /// Checks a lane's token by a write, so that the lane cannot be taken before the commit.
+    async fn confirm_lane(&mut self, queue: &str, lease: &Lease) -> Result<bool>;
+    /// Deletes a delivery. Like all that take a claim, it returns whether the claim still held.
+    async fn delete(&mut self, claim: &Claim) -> Result<bool>;
+    /// Sets a delivery's count of crashes.
+    async fn set_crashes(&mut self, claim: &Claim, crashes: u32) -> Result<bool>;
+    /// Records a failed attempt.
+    async fn postpone(&mut self, claim: &Claim, retry: &Retry<'_>) -> Result<bool>;
+    /// Copies a delivery to the dead letters.
+    async fn copy_to_dead_letters(
+        &mut self,
+        claim: &Claim,
+        attempts: u32,
+        error: &str,
+    ) -> Result<()>;
+
+    /// Dead letters with an id above `after`, oldest first.
+    async fn dead_letters(&mut self, after: i64, limit: usize) -> Result<Vec<DeadRow>>;
+    /// Appends a dead letter to the deliveries, filed as it was.
+    async fn copy_to_deliveries(&mut self, id: i64) -> Result<Option<Filed>>;
+    /// Deletes a dead letter, and returns whether it was there.
+    async fn delete_dead_letter(&mut self, id: i64) -> Result<bool>;
+
+    /// How many unclaimed deliveries there are of each filing.
+    async fn census(&mut self) -> Result<Vec<(Filing, u64)>>;
+    /// The unclaimed deliveries of one filing above `after`, oldest first.
+    async fn filed_as(&mut self, filing: &Filing, after: i64, limit: usize) -> Result<Vec<Filed>>;
+    /// Files an unclaimed delivery anew.
+    async fn refile(&mut self, id: i64, filing: &Filing, lane: Option<&str>) -> Result<()>;
+}
+
+/// Where a delivery is filed, and by which rule.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Filing {
+    pub(crate) queue: String,
+    /// The partition field, `*` on a sequential queue, and empty on an unordered one.
+    pub(crate) keyed_by: String,
+    /// `message`, `batch` or `route:NAME`.
+    pub(crate) chain: String,
+    pub(crate) name: String,
+}
+
+impl Filing {
+    /// The text by which statements pick out, within a queue, the deliveries that the app takes.
+    pub(crate) fn kind(&self) -> String {
+        format!("{} {} {}", self.chain, self.name, self.keyed_by)
+    }
+}
+
+/// An unclaimed delivery, as much of it as filing needs.
+pub struct Filed {
+    pub(crate) id: i64,
+    pub(crate) filing: Filing,
+    pub(crate) body: String,
+}
+
+/// A delivery to append.
+#[cfg_attr(not(feature = "sqlite"), expect(dead_code, reason = "only stores read it"))]
+pub struct NewRow {
+    pub(crate) filing: Filing,
+    pub(crate) lane: Option<String>,
+    pub(crate) body: String,
+    pub(crate) envelope: String,
+    pub(crate) delay: Duration,
+}
+
+/// A claimed delivery.
+pub struct Row {
+    pub(crate) id: i64,
+    pub(crate) filing: Filing,
+    pub(crate) lane: Option<String>,
+    pub(crate) body: String,
+    pub(crate) envelope: String,
+    pub(crate) attempts: u32,
+    pub(crate) crashes: u32,
+    /// What is left of the wait before its retry.
+    pub(crate) wait: Duration,
+}
+
+/// A stored dead letter.
+pub struct DeadRow {
+    pub(crate) id: i64,
+    pub(crate) queue: String,
+    pub(crate) name: String,
+    pub(crate) body: String,
+    pub(crate) envelope: String,
+    pub(crate) attempts: u32,
+    pub(crate) error: String,
+    pub(crate) failed_at: SystemTime,
+}
+
+/// Which deliveries a node has room for.
+#[cfg_attr(not(feature = "sqlite"), expect(dead_code, reason = "only stores read it"))]
+pub struct Wanted<'a> {
+    pub(crate) node: &'a str,
+    pub(crate) queue: &'a str,
+    pub(crate) kinds: &'a [String],
+    pub(crate) full_lanes: &'a [String],
+    pub(crate) limit: usize,
+}
+
+/// A node, and the fresh token under which it takes lanes.
+#[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "sqlite"), expect(dead_code, reason = "only stores read it"))]
+pub struct Holder<'a> {
+    pub(crate) node: &'a str,
+    pub(crate) token: &'a str,
+}
+
+/// A node's hold on one delivery.
+#[derive(Clone)]
+#[cfg_attr(not(feature = "sqlite"), expect(dead_code, reason = "only stores read it"))]
+pub struct Claim {
+    pub(crate) id: i64,
+    pub(crate) token: std::sync::Arc<str>,
+}
+
+/// A node's hold on one lane.
+#[derive(Clone)]
+#[cfg_attr(not(feature = "sqlite"), expect(dead_code, reason = "only stores read it"))]
+pub struct Lease {
+    pub(crate) lane: String,
+    pub(crate) token: String,
+}
+
+/// A failed attempt that is to be repeated.
+#[cfg_attr(not(feature = "sqlite"), expect(dead_code, reason = "only stores read it"))]
+pub struct Retry<'a> {
+    pub(crate) attempts: u32,
+    pub(crate) error: &'a str,
+    pub(crate) wait: Duration,
+    /// Whether the claim is given up for the wait. One that blocks a lane is not.
+    pub(crate) release: bool,
+}
+
+/// What a chain must still hold when it commits.
+#[derive(Default)]
+pub(crate) struct Receipt {
+    pub(crate) claims: Vec<Claim>,
+    /// The queue and lane of an `invoke`, which has no delivery whose claim could stand for it.
+    pub(crate) lane: Option<(&'static str, Lease)>,
+}
+
+impl Receipt {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.claims.is_empty() && self.lane.is_none()
+    }
+
+    /// Trades the incoming deliveries for the outgoing ones, unless another node took them over.
+    pub(crate) async fn exchange(&self, tables: &mut dyn Tables, rows: &[NewRow]) -> Result<()> {
+        let mut held = match &self.lane {
+            Some((queue, lease)) => tables.confirm_lane(queue, lease).await?,
+            None => true,
+        };
+        for claim in &self.claims {
+            held = held && tables.delete(claim).await?;
+        }
+        if !held {
+            return Err(Kind::Store(Fault::ClaimLost.into()).into());
+        }
+        tables.insert(rows).await
+    }
+}

@@ -1,0 +1,121 @@
+//! The types that give a step's return value its meaning.
+
+use std::any::{Any, type_name};
+use std::fmt;
+use std::time::Duration;
+
+/// The answer to [`App::invoke`](crate::App::invoke). Later hooks can borrow the `T`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Reply<T>(pub T);
+
+/// A value for later hooks only. Without the wrapper it would be sent as a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Local<T>(pub T);
+
+/// A message for later. Return it from a step, or publish it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Delayed<M> {
+    pub(crate) delay: Duration,
+    pub(crate) message: M,
+}
+
+impl<M> Delayed<M> {
+    /// Holds `message` back for `delay`. On a durable queue it survives a restart.
+    pub fn by(delay: Duration, message: M) -> Self {
+        Self { delay, message }
+    }
+
+    /// How long the message is held back.
+    pub fn delay(&self) -> Duration {
+        self.delay
+    }
+
+    /// The message that is held back.
+    pub fn message(&self) -> &M {
+        &self.message
+    }
+}
+
+/// Messages of mixed types, sent in order.
+///
+/// The generator cannot see what is inside. A message that nothing handles or routes fails the
+/// chain before it commits.
+#[derive(Default)]
+pub struct OutgoingMessages(pub(crate) Vec<AnyMessage>);
+
+impl OutgoingMessages {
+    /// No messages.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a message or a [`Delayed`] one.
+    pub fn push(&mut self, message: impl Any + Send + Sync) {
+        self.0.push(AnyMessage::new(message));
+    }
+
+    /// Adds a message or a [`Delayed`] one.
+    #[must_use]
+    pub fn with(mut self, message: impl Any + Send + Sync) -> Self {
+        self.push(message);
+        self
+    }
+
+    /// How many messages there are.
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Whether there are no messages.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The messages of one type, for a handler's unit test.
+    pub fn of_type<M: Any>(&self) -> impl Iterator<Item = &M> {
+        self.0.iter().filter_map(|message| message.value.downcast_ref())
+    }
+}
+
+impl<M: Any + Send + Sync> Extend<M> for OutgoingMessages {
+    fn extend<I: IntoIterator<Item = M>>(&mut self, messages: I) {
+        self.0.extend(messages.into_iter().map(AnyMessage::new));
+    }
+}
+
+impl<M: Any + Send + Sync> FromIterator<M> for OutgoingMessages {
+    fn from_iter<I: IntoIterator<Item = M>>(messages: I) -> Self {
+        Self(messages.into_iter().map(AnyMessage::new).collect())
+    }
+}
+
+impl fmt::Debug for OutgoingMessages {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_list().entries(self.0.iter().map(|message| message.type_name)).finish()
+    }
+}
+
+/// Turns the members of a batch into values of another shape, for a handler of [`Self::Batch`].
+pub trait Batcher {
+    /// The message that is batched.
+    type Item;
+    /// What the handler takes. It need not be a collection.
+    type Batch;
+
+    /// Groups `items`, which are in arrival order. All the batches of one call commit together.
+    fn batch(items: Vec<Self::Item>) -> Vec<Self::Batch>;
+}
+
+pub(crate) type Payload = Box<dyn Any + Send + Sync>;
+
+/// A message whose type is known only at run time.
+pub(crate) struct AnyMessage {
+    pub(crate) value: Payload,
+    pub(crate) type_name: &'static str,
+}
+
+impl AnyMessage {
+    pub(crate) fn new<M: Any + Send + Sync>(message: M) -> Self {
+        Self { value: Box::new(message), type_name: type_name::<M>() }
+    }
+}
