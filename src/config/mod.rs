@@ -1,0 +1,128 @@
+//! Reads `wolverine.toml`. Names stay unresolved here, and keep their places for later errors.
+
+mod provider;
+mod reader;
+mod sections;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(crate) use self::provider::{Provider, Template};
+use crate::Error;
+use crate::diagnostic::errors::{INPUT_TOO_LARGE, INVALID_CONFIG};
+use crate::diagnostic::{Diagnostic, Level};
+use crate::source::{Name, Source, Span};
+
+pub(crate) const FILE_NAME: &str = "wolverine.toml";
+const SIZE_LIMIT: u64 = 1 << 20;
+
+pub(crate) struct Config {
+    pub(crate) source: Arc<Source>,
+    /// The folder of the file, which all printed paths start from.
+    pub(crate) folder: PathBuf,
+    pub(crate) package: Option<Name>,
+    pub(crate) binary: Option<Name>,
+    pub(crate) output: Option<Name>,
+    /// An index into `providers`.
+    pub(crate) store: Option<usize>,
+    pub(crate) providers: Vec<Provider>,
+    pub(crate) exclude: Vec<Name>,
+    pub(crate) base: Layer,
+    pub(crate) profiles: Vec<(Name, Layer)>,
+    pub(crate) routes: Vec<Route>,
+    pub(crate) middleware: Vec<Middleware>,
+    /// `None` allows a lint.
+    pub(crate) lints: Vec<(Name, Option<Level>)>,
+}
+
+/// The settings that a profile can override.
+#[derive(Default)]
+pub(crate) struct Layer {
+    pub(crate) multi_node: Option<bool>,
+    pub(crate) queues: Vec<Queue>,
+    pub(crate) batches: Vec<Batch>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Queue {
+    pub(crate) name: Name,
+    pub(crate) messages: Option<Vec<Name>>,
+    pub(crate) partition: Option<Partition>,
+    pub(crate) sequential: Option<bool>,
+    pub(crate) concurrency: Option<usize>,
+    pub(crate) capacity: Option<usize>,
+    pub(crate) delivery: Delivery,
+}
+
+/// The settings that queues and routes share.
+#[derive(Clone, Default)]
+pub(crate) struct Delivery {
+    pub(crate) durable: Option<bool>,
+    pub(crate) retry: Option<Vec<Duration>>,
+    pub(crate) timeout: Option<Duration>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Partition {
+    Off,
+    Field(Name),
+    /// Pairs of a message and its field.
+    PerMessage(Span, Vec<(Name, Name)>),
+}
+
+pub(crate) struct Batch {
+    pub(crate) element: Name,
+    pub(crate) size: Option<usize>,
+    pub(crate) wait: Option<Duration>,
+    pub(crate) queue: Option<Name>,
+}
+
+pub(crate) struct Route {
+    pub(crate) name: Name,
+    pub(crate) messages: Vec<Name>,
+    pub(crate) delivery: Delivery,
+}
+
+pub(crate) struct Middleware {
+    pub(crate) name: Name,
+    /// `None` stands for all messages.
+    pub(crate) messages: Option<Vec<Name>>,
+}
+
+/// The nearest `wolverine.toml` in `folder` or above it.
+pub(crate) fn find(folder: &Path) -> Result<PathBuf, Error> {
+    let mut candidates = folder.ancestors().map(|folder| folder.join(FILE_NAME));
+    candidates.find(|path| path.is_file()).ok_or_else(|| {
+        Error::usage(format!(
+            "there is no `{FILE_NAME}` in `{}` or above it; \
+             run `wolverine init`, or put an empty one beside the app's `Cargo.toml`",
+            folder.display()
+        ))
+    })
+}
+
+pub(crate) fn load(path: &Path) -> Result<Config, Error> {
+    let unreadable = |error| Error::io("read", path, error);
+    // The folder is made real, since cargo reports real paths. The file itself may be a link.
+    let absolute = std::path::absolute(path).map_err(unreadable)?;
+    let folder =
+        crate::workspace::real(absolute.parent().unwrap_or(&absolute)).map_err(unreadable)?;
+    let path = &folder.join(absolute.file_name().unwrap_or_default());
+    let Some(bytes) = crate::workspace::read_up_to(path, SIZE_LIMIT).map_err(unreadable)? else {
+        let place = Source::new(&folder, path, String::new()).first_line();
+        return Err(vec![INPUT_TOO_LARGE.at(&place, "the config is larger than 1 MiB")].into());
+    };
+    let source = Source::decode(&folder, path, bytes).map_err(|place| {
+        vec![INVALID_CONFIG.at(&place, "the config is not UTF-8").help("save it as UTF-8")]
+    })?;
+    Ok(parse(source, folder)?)
+}
+
+pub(crate) fn parse(source: Arc<Source>, folder: PathBuf) -> Result<Config, Vec<Diagnostic>> {
+    let mut providers = provider::built_in()?;
+    reader::read(&source.clone(), |root| {
+        providers.extend(provider::custom(root, &providers));
+        sections::config(root, source, folder, providers)
+    })
+}

@@ -1,0 +1,188 @@
+//! The keys of each section of `wolverine.toml`.
+
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use toml::de::DeValue;
+
+use super::reader::{Table, Value};
+use super::{Batch, Config, Delivery, Layer, Middleware, Partition, Provider, Queue, Route};
+use crate::diagnostic::Level;
+use crate::diagnostic::errors::INVALID_CONFIG;
+use crate::source::{Name, Source};
+
+pub(super) fn config(
+    root: &mut Table<'_>,
+    source: Arc<Source>,
+    folder: PathBuf,
+    providers: Vec<Provider>,
+) -> Config {
+    let (mut package, mut binary, mut output) = (None, None, None);
+    let (mut store, mut has_store, mut multi_node) = (None, false, None);
+    if let Some(app) = root.get("app") {
+        app.table(|app| {
+            package = app.get("package").and_then(Value::name);
+            binary = app.get("binary").and_then(Value::name);
+            output = app.get("output").and_then(output_folder);
+            let named = app.get("store");
+            (has_store, store) =
+                (named.is_some(), named.and_then(|name| find_store(name, &providers)));
+            multi_node = app.get("multi_node").and_then(Value::flag);
+        });
+    }
+    let exclude = root.get("discovery").and_then(|it| it.table(|it| it.get("exclude")?.names())?);
+    let base = Layer { multi_node, ..layer(root, has_store) };
+    let profiles = root.each("profile", |name, table| {
+        Some((profile_name(name, table), profile(table, has_store)))
+    });
+    let routes = root.each("route", |name, table| {
+        let (messages, delivery) = (table.require("messages", &name), delivery(table, has_store));
+        Some(Route { messages: messages?.names()?, name: plain_name(name, table), delivery })
+    });
+    let middleware = root.each("middleware", |name, table| {
+        Some(Middleware { name, messages: table.get("messages").and_then(Value::names) })
+    });
+    let lints = root.get("lints").and_then(Value::entries).unwrap_or_default();
+    let lints = lints.into_iter().filter_map(|(name, value)| {
+        let level = value.one_of("level", &["allow", "warn", "deny"])?;
+        Some((name, [None, Some(Level::Warning), Some(Level::Error)][level]))
+    });
+    Config {
+        source,
+        folder,
+        package,
+        binary,
+        output,
+        store,
+        providers,
+        exclude: exclude.unwrap_or_default(),
+        base,
+        profiles,
+        routes,
+        middleware,
+        lints: lints.collect(),
+    }
+}
+
+fn find_store(value: Value<'_>, providers: &[Provider]) -> Option<usize> {
+    let stores = providers.iter().enumerate().filter(|(_, provider)| provider.is_store);
+    let (indexes, names): (Vec<_>, Vec<_>) =
+        stores.map(|(i, it)| (i, it.name.text.as_str())).unzip();
+    value.one_of("store", &names).map(|found| indexes[found])
+}
+
+fn output_folder(value: Value<'_>) -> Option<Name> {
+    let name = value.name()?;
+    let path = Path::new(&name.text);
+    let inside =
+        path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+    if inside && path.file_name().is_some() && path.extension().is_none_or(|it| it != "rs") {
+        return Some(name);
+    }
+    let wrong = INVALID_CONFIG.at(&name.span, "`output` must be a folder inside the package");
+    value.refuse(wrong.help("the default is `src/generated`"))
+}
+
+fn profile_name(name: Name, table: &Table<'_>) -> Name {
+    if name.text.eq_ignore_ascii_case("default") {
+        let wrong = INVALID_CONFIG.at(&name.span, "the profile `default` cannot be overridden");
+        table.report(wrong.help("it is the settings outside any `[profile]` table"));
+    }
+    plain_name(name, table)
+}
+
+fn profile(table: &mut Table<'_>, has_store: bool) -> Layer {
+    let multi_node =
+        table.get("app").and_then(|app| app.table(|app| app.get("multi_node")?.flag())?);
+    Layer { multi_node, ..layer(table, has_store) }
+}
+
+fn layer(table: &mut Table<'_>, has_store: bool) -> Layer {
+    let queues = table.each("queue", |name, table| Some(queue(name, table, has_store)));
+    let batches = table.each("batch", |element, table| {
+        Some(Batch {
+            element,
+            size: table.get("size").and_then(|size| size.count(100_000)),
+            wait: table.get("wait").and_then(Value::duration),
+            queue: table.get("queue").and_then(Value::name).map(|name| plain_name(name, table)),
+        })
+    });
+    Layer { multi_node: None, queues, batches }
+}
+
+fn queue(name: Name, table: &mut Table<'_>, has_store: bool) -> Queue {
+    let messages = table.get("messages").and_then(Value::names);
+    let partition = table.get("partition_by").and_then(partition);
+    let sequential = table.get("sequential").and_then(|value| {
+        if value.flag()? && partition.as_ref().is_some_and(|it| !matches!(it, Partition::Off)) {
+            let both =
+                INVALID_CONFIG.at(&value.span(), "a queue is sequential or partitioned, not both");
+            return value.refuse(both.help("remove `sequential` or `partition_by`"));
+        }
+        value.raw().as_bool()
+    });
+    Queue {
+        name: plain_name(name, table),
+        messages,
+        partition,
+        sequential,
+        concurrency: table.get("concurrency").and_then(|count| count.count(10_000)),
+        capacity: table.get("capacity").and_then(|count| count.count(100_000_000)),
+        delivery: delivery(table, has_store),
+    }
+}
+
+fn partition(value: Value<'_>) -> Option<Partition> {
+    match value.raw() {
+        DeValue::Boolean(false) => Some(Partition::Off),
+        DeValue::String(_) => field(value).map(Partition::Field),
+        DeValue::Table(_) => {
+            let pairs = value.entries()?.into_iter();
+            let pairs = pairs.filter_map(|(message, value)| Some((message, field(value)?)));
+            Some(Partition::PerMessage(value.span(), pairs.collect()))
+        }
+        _ => value.expected("a field's name, a table of `Message = \"field\"`, or `false`"),
+    }
+}
+
+fn field(value: Value<'_>) -> Option<Name> {
+    let mut name = value.name()?;
+    name.text = name.text.trim_start_matches("r#").to_owned();
+    if crate::ident::is_valid(&name.text) || name.text.parse::<u16>().is_ok() {
+        return Some(name);
+    }
+    value.refuse(INVALID_CONFIG.at(&name.span, format!("`{name}` is not the name of a field")))
+}
+
+fn delivery(table: &mut Table<'_>, has_store: bool) -> Delivery {
+    let durable = table.get("durable").and_then(|value| {
+        if value.flag()? && !has_store {
+            let wrong = INVALID_CONFIG.at(&value.span(), "nothing can be durable without a store");
+            return value.refuse(wrong.help(r#"set `store = "sqlite"` under `[app]`"#));
+        }
+        value.raw().as_bool()
+    });
+    let retry = table.get("retry").and_then(|waits| waits.list(Value::duration));
+    let timeout = table.get("timeout").and_then(|value| {
+        let timeout = value.duration()?;
+        if timeout.is_zero() {
+            return value.refuse(INVALID_CONFIG.at(&value.span(), "a timeout must be above zero"));
+        }
+        Some(timeout)
+    });
+    Delivery { durable, retry, timeout }
+}
+
+/// Checks a name that becomes an identifier in the glue, or a key in the store.
+pub(super) fn plain_name(name: Name, table: &Table<'_>) -> Name {
+    let plain = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+    let text = &name.text;
+    if !text.starts_with(|c: char| c.is_ascii_alphabetic())
+        || !text.chars().all(plain)
+        || text.len() > 64
+    {
+        let wrong = INVALID_CONFIG.at(&name.span, format!("`{name}` cannot be used as a name"));
+        table.report(wrong.help("use a letter, then up to 63 letters, digits, `_` and `-`"));
+    }
+    name
+}

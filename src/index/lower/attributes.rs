@@ -1,0 +1,140 @@
+//! Lowers attributes, and restates each `cfg` in terms that the glue can test.
+
+use proc_macro2::{TokenStream, TokenTree};
+use syn::punctuated::Punctuated;
+
+use super::{Lowering, text};
+use crate::cfg::Cfg;
+use crate::index::syntax::{Attribute, Attributes};
+use crate::source::Name;
+
+/// Attributes that can be neither a marker nor a macro that adds to the item.
+const INERT: &[&str] = &[
+    "allow",
+    "cold",
+    "deny",
+    "doc",
+    "error",
+    "expect",
+    "forbid",
+    "inline",
+    "must_use",
+    "non_exhaustive",
+    "repr",
+    "serde",
+    "track_caller",
+    "warn",
+];
+
+impl Lowering<'_> {
+    pub(super) fn attributes(&self, attributes: &[syn::Attribute]) -> Attributes {
+        let mut lowered = Attributes::default();
+        for attribute in attributes {
+            self.meta(&attribute.meta, &Cfg::ALWAYS, &mut lowered);
+        }
+        lowered
+    }
+
+    fn meta(&self, meta: &syn::Meta, condition: &Cfg, into: &mut Attributes) {
+        let first =
+            meta.path().segments.first().map(|segment| text(&segment.ident)).unwrap_or_default();
+        let name = if meta.path().segments.len() == 1 { first.as_str() } else { "" };
+        match (name, meta) {
+            _ if condition.is_never() || INERT.contains(&name) => {}
+            _ if matches!(first.as_str(), "rustfmt" | "clippy" | "diagnostic") => {}
+            ("cfg", syn::Meta::List(list)) => {
+                let cfg = Cfg::all(self.predicates(list.tokens.clone()));
+                into.cfg = into.cfg.and(&Cfg::any([condition.negated(), cfg]));
+            }
+            ("test", _) => into.cfg = into.cfg.and(&condition.negated()),
+            ("cfg_attr", syn::Meta::List(list)) => {
+                let mut parts = split(list.tokens.clone()).into_iter();
+                let condition = condition.and(&self.predicate(&parts.next().unwrap_or_default()));
+                for meta in parts.filter_map(|part| syn::parse2(part.into_iter().collect()).ok()) {
+                    self.meta(&meta, &condition, into);
+                }
+            }
+            ("path", syn::Meta::NameValue(pair)) => {
+                let path = self.strings(&pair.value).pop();
+                into.paths.extend(path.map(|path| (condition.clone(), path.text)));
+            }
+            _ => into.others.push(self.attribute(meta, condition)),
+        }
+    }
+
+    fn attribute(&self, meta: &syn::Meta, condition: &Cfg) -> Attribute {
+        let (path, cfg) = (self.written(meta.path()), condition.clone());
+        let mut attribute = Attribute { path, cfg, paths: Vec::new(), values: Vec::new() };
+        let parser = Punctuated::<syn::Meta, syn::Token![,]>::parse_terminated;
+        for argument in
+            meta.require_list().and_then(|it| it.parse_args_with(parser)).unwrap_or_default()
+        {
+            match argument {
+                syn::Meta::Path(path) => attribute.paths.push(self.written(&path)),
+                syn::Meta::NameValue(pair) => {
+                    let key = self.written(&pair.path);
+                    let values = self.strings(&pair.value).into_iter();
+                    attribute.values.extend(values.map(|value| (key.last().to_owned(), value)));
+                }
+                syn::Meta::List(_) => {}
+            }
+        }
+        attribute
+    }
+
+    fn strings(&self, value: &syn::Expr) -> Vec<Name> {
+        match value {
+            syn::Expr::Lit(syn::ExprLit { lit: syn::Lit::Str(it), .. }) => {
+                vec![Name { text: it.value(), span: self.span(it.span()) }]
+            }
+            syn::Expr::Array(list) => list.elems.iter().flat_map(|it| self.strings(it)).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    fn predicates(&self, tokens: TokenStream) -> Vec<Cfg> {
+        split(tokens).iter().map(|part| self.predicate(part)).collect()
+    }
+
+    /// What rustc would refuse counts as true here, which cannot hide a handler.
+    pub(super) fn predicate(&self, tokens: &[TokenTree]) -> Cfg {
+        match tokens {
+            [TokenTree::Ident(key)] => self.atom(text(key), None),
+            [TokenTree::Ident(key), TokenTree::Punct(_), TokenTree::Literal(value)] => {
+                match syn::Lit::new(value.clone()) {
+                    syn::Lit::Str(value) => self.atom(text(key), Some(value.value())),
+                    _ => Cfg::ALWAYS,
+                }
+            }
+            [TokenTree::Ident(operator), TokenTree::Group(group)] => {
+                let parts = self.predicates(group.stream());
+                match text(operator).as_str() {
+                    "all" => Cfg::all(parts),
+                    "any" => Cfg::any(parts),
+                    "not" => Cfg::all(parts).negated(),
+                    _ => Cfg::ALWAYS,
+                }
+            }
+            _ => Cfg::ALWAYS,
+        }
+    }
+
+    fn atom(&self, key: String, value: Option<String>) -> Cfg {
+        match (key.as_str(), &value, &self.krate.features) {
+            ("test" | "doc" | "doctest" | "false", None, _) => Cfg::NEVER,
+            ("true" | "_", None, _) => Cfg::ALWAYS,
+            ("feature", Some(name), Some(features)) => {
+                features.get(name).cloned().unwrap_or(Cfg::NEVER)
+            }
+            _ if crate::ident::is_valid(&key) => Cfg::Atom(key, value),
+            _ => Cfg::ALWAYS,
+        }
+    }
+}
+
+/// The parts of a list, between its commas.
+pub(super) fn split(tokens: TokenStream) -> Vec<Vec<TokenTree>> {
+    let tokens: Vec<_> = tokens.into_iter().collect();
+    let parts = tokens.split(|token| matches!(token, TokenTree::Punct(it) if it.as_char() == ','));
+    parts.filter(|part| !part.is_empty()).map(<[TokenTree]>::to_vec).collect()
+}

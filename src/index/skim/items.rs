@@ -1,0 +1,401 @@
+//! Finds the extent of each item by its keyword and its delimiters.
+
+use std::ops::Range;
+
+use super::lexer::{Kind, Lexer, Token};
+use super::{ANY_OWNER, GLOB, Place, Skim, Stop, mention};
+use crate::index::convention::{HANDLER_MARKERS, is_handler, is_owner_module, is_owner_type};
+
+type Result<T = ()> = std::result::Result<T, Stop>;
+
+pub(super) struct Skimmer<'a> {
+    text: &'a str,
+    lexer: Lexer<'a>,
+    skim: Skim,
+    /// Whether any body needs a second look, which few files do.
+    may_bury_handlers: bool,
+}
+
+/// What stands before an item's keyword.
+#[derive(Clone, Copy)]
+struct Lead {
+    start: usize,
+    is_test: bool,
+    is_visible: bool,
+    in_impl: bool,
+}
+
+impl<'a> Skimmer<'a> {
+    pub(super) fn new(text: &'a str, start: usize) -> Self {
+        let may_bury_handlers = has_handler_text(text);
+        let mut skim = Skim::default();
+        skim.cuts.push(0..start);
+        Self { text, lexer: Lexer::new(text, start), skim, may_bury_handlers }
+    }
+
+    pub(super) fn file(mut self) -> Result<Skim> {
+        self.items(false)?;
+        self.skim.cuts.append(&mut self.lexer.docs);
+        self.skim.mentions.sort_unstable();
+        self.skim.mentions.dedup();
+        Ok(self.skim)
+    }
+
+    /// Reads items up to the end of the file or of the enclosing braces, and passes that end.
+    fn items(&mut self, in_impl: bool) -> Result {
+        loop {
+            let next = self.lexer.peek()?;
+            if matches!(next.kind, Kind::End | Kind::Close(_)) {
+                return self.lexer.next().map(drop);
+            }
+            self.item(Lead { start: next.start, is_test: false, is_visible: false, in_impl })?;
+        }
+    }
+
+    fn item(&mut self, mut lead: Lead) -> Result {
+        loop {
+            let token = self.lexer.next()?;
+            let next = self.lexer.peek()?;
+            match (token.kind, token.keyword(), next.kind, next.keyword()) {
+                (Kind::Punct(b'#'), _, Kind::Punct(b'!'), _) => return self.inner_attribute(lead),
+                (Kind::Punct(b'#'), ..) => {
+                    let text = self.attribute()?;
+                    lead.is_test |= matches!(text, "[cfg(test)]" | "[test]");
+                }
+                (_, "pub", ..) => {
+                    lead.is_visible = true;
+                    if self.eat(Kind::Open(b'('))? {
+                        self.lexer.skip_group()?;
+                    }
+                }
+                (_, "const", _, "fn" | "unsafe" | "async" | "extern") => {}
+                (_, "unsafe" | "async" | "default" | "auto", Kind::Word, _) => {}
+                (_, "extern", _, "crate") | (_, "use", ..) => return self.import(lead),
+                (_, "extern", ..) => {
+                    self.eat(Kind::Other)?;
+                    if self.eat(Kind::Open(b'{'))? {
+                        return self.cut_body();
+                    }
+                }
+                (_, "mod", ..) if !lead.in_impl => return self.module(lead),
+                (_, "fn", ..) => return self.function(lead),
+                (_, "impl", ..) if !lead.in_impl => return self.impl_block(),
+                (_, "const" | "static", ..) => return self.constant(lead),
+                (_, "type", ..) => return self.alias(lead),
+                (_, keyword @ ("struct" | "enum" | "trait"), ..)
+                | (_, keyword @ "union", Kind::Word | Kind::RawWord, _) => {
+                    return self.type_definition(keyword == "struct");
+                }
+                _ => return self.macro_item(lead, token),
+            }
+        }
+    }
+
+    fn inner_attribute(&mut self, lead: Lead) -> Result {
+        self.lexer.next()?;
+        if self.attribute()?.contains("cfg") && !lead.in_impl {
+            self.skim.outline.push(lead.start..self.lexer.at);
+        }
+        Ok(())
+    }
+
+    /// Reads an attribute's brackets, and returns their text.
+    fn attribute(&mut self) -> Result<&'a str> {
+        let open = self.expect(|token| token.kind == Kind::Open(b'['))?;
+        let mut name = "";
+        while let next @ Token { kind: Kind::Word | Kind::RawWord | Kind::Punct(b':'), .. } =
+            self.lexer.peek()?
+        {
+            name = if self.lexer.next()?.is_name() { next.text } else { name };
+        }
+        if name == "cfg_attr" {
+            self.group(|this, word| this.note(Place::Attribute, word.text))?;
+        } else {
+            self.note(Place::Attribute, name);
+            self.lexer.skip_group()?;
+        }
+        Ok(&self.text[open.start..self.lexer.at])
+    }
+
+    fn module(&mut self, lead: Lead) -> Result {
+        self.expect(Token::is_name)?;
+        let inline =
+            self.expect(|it| matches!(it.kind, Kind::Punct(b';') | Kind::Open(b'{')))?.text == "{";
+        if lead.is_test {
+            if inline {
+                self.lexer.skip_group()?;
+            }
+            self.skim.cuts.push(lead.start..self.lexer.at);
+            return Ok(());
+        }
+        self.skim.outline.push(lead.start..self.lexer.at);
+        if inline {
+            self.items(false)?;
+            self.skim.outline.push(self.lexer.at - 1..self.lexer.at);
+        }
+        Ok(())
+    }
+
+    fn function(&mut self, lead: Lead) -> Result {
+        self.expect(Token::is_name)?;
+        if self.header(None, true)? {
+            let body = self.lexer.at;
+            self.cut_body()?;
+            if !lead.is_test {
+                self.look_for_buried_handlers(body..self.lexer.at)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn impl_block(&mut self) -> Result {
+        if self.header(Some(Place::ImplHeader), true)? {
+            self.items(true)
+        } else {
+            Err(Stop::Unrecognized)
+        }
+    }
+
+    fn type_definition(&mut self, keep_body: bool) -> Result {
+        let name = self.expect(Token::is_name)?;
+        self.note(Place::TypeName, name.text);
+        match self.header(None, false)? {
+            true if keep_body => self.lexer.skip_group(),
+            true => self.cut_body(),
+            false => Ok(()),
+        }
+    }
+
+    fn alias(&mut self, lead: Lead) -> Result {
+        let name = self.expect(Token::is_name)?;
+        if !lead.in_impl {
+            self.note(Place::TypeName, name.text);
+        }
+        self.statement(|this, token| {
+            if token.is_name() && !lead.in_impl {
+                this.skim.renames.push((name_range(token), name_range(name)));
+                if lead.is_visible {
+                    this.note(Place::Export, token.text);
+                }
+            }
+        })
+    }
+
+    fn import(&mut self, lead: Lead) -> Result {
+        let mut recent = [None; 2];
+        self.statement(|this, token| {
+            this.note_rename(&mut recent, token);
+            if lead.is_visible && (token.is_name() || token.text == GLOB) {
+                this.note(Place::Export, token.text);
+            }
+        })
+    }
+
+    fn constant(&mut self, lead: Lead) -> Result {
+        let anonymous = self.expect(Token::is_name)?.text == "_";
+        let start = self.lexer.at;
+        loop {
+            match self.lexer.next()? {
+                Token { kind: Kind::Punct(b';'), .. } => break,
+                Token { kind: Kind::Open(_), .. } if anonymous => {
+                    self.group(|this, word| this.note(Place::Macro, word.text))?;
+                }
+                Token { kind: Kind::Open(_), .. } => self.lexer.skip_group()?,
+                token => self.check_inside_item(token, false)?,
+            }
+        }
+        self.skim.cuts.push(lead.start..self.lexer.at);
+        if lead.is_test { Ok(()) } else { self.look_for_buried_handlers(start..self.lexer.at) }
+    }
+
+    fn macro_item(&mut self, lead: Lead, first: Token<'a>) -> Result {
+        let mut name = first;
+        while !self.eat(Kind::Punct(b'!'))? {
+            // A path's words have colons between them.
+            let next = self.lexer.next()?;
+            let in_path = |token: Token<'_>| token.is_name() || token.kind == Kind::Punct(b':');
+            if !in_path(name) || !in_path(next) || (name.is_name() && next.is_name()) {
+                return Err(Stop::Unrecognized);
+            }
+            name = next;
+        }
+        let is_definition = name.text == "macro_rules" && self.lexer.peek()?.is_name();
+        if is_definition {
+            self.lexer.next()?;
+        }
+        self.note(Place::Macro, name.text);
+        let open = self.expect(|token| matches!(token.kind, Kind::Open(_)) && name.is_name())?;
+
+        let (mut shapes_tree, mut words, mut recent) =
+            (name.text.starts_with("include"), 0, [None; 2]);
+        self.group(|this, word| {
+            words += 1;
+            this.note(Place::Macro, word.text);
+            this.note_rename(&mut recent, word);
+            shapes_tree |=
+                matches!(word.text, "mod" | "include" | "include_generated" | "macro_rules");
+            shapes_tree |= is_definition
+                && (word.text == "item"
+                    || is_handler(word.text)
+                    || HANDLER_MARKERS.contains(&word.text));
+        })?;
+        if open.text != "{" {
+            self.expect(|token| token.kind == Kind::Punct(b';'))?;
+        }
+        // A call with no input may be of a macro that declares modules.
+        if (shapes_tree || words == 0) && !lead.in_impl {
+            self.skim.outline.push(lead.start..self.lexer.at);
+        }
+        Ok(())
+    }
+
+    /// Reads up to `;` or to the `{` of a body, and says whether it was a body.
+    fn header(&mut self, place: Option<Place>, allow_impl: bool) -> Result<bool> {
+        let (mut angles, mut recent) = (0_usize, [Kind::End; 2]);
+        loop {
+            let token = self.lexer.next()?;
+            let is_macro_input = matches!(recent, [Kind::Word | Kind::RawWord, Kind::Punct(b'!')]);
+            match (token.kind, place) {
+                (Kind::Punct(b';'), _) => return Ok(false),
+                (Kind::Open(b'{'), _) if angles == 0 && !is_macro_input => return Ok(true),
+                (Kind::Open(_), Some(place)) => {
+                    self.group(|this, word| this.note(place, word.text))?
+                }
+                (Kind::Open(_), None) => self.lexer.skip_group()?,
+                (Kind::Punct(b'<'), _) => angles += 1,
+                (Kind::Punct(b'>'), _) if recent[1] != Kind::Punct(b'-') => {
+                    angles = angles.saturating_sub(1)
+                }
+                _ => self.check_inside_item(token, allow_impl)?,
+            }
+            if let (Some(place), true) = (place, token.is_name()) {
+                self.note(place, token.text);
+            }
+            recent = [recent[1], token.kind];
+        }
+    }
+
+    /// Gives `visit` each token up to the `;` that ends an item.
+    fn statement(&mut self, mut visit: impl FnMut(&mut Self, Token<'a>)) -> Result {
+        let depth = self.lexer.depth();
+        loop {
+            let outermost = self.lexer.depth() == depth;
+            let token = self.lexer.next()?;
+            match token.kind {
+                Kind::Punct(b';') if outermost => return Ok(()),
+                _ if outermost => self.check_inside_item(token, false)?,
+                _ => {}
+            }
+            visit(self, token);
+        }
+    }
+
+    /// A missing `;` must not let one item swallow the next, which could be a handler.
+    fn check_inside_item(&mut self, token: Token<'a>, allow_impl: bool) -> Result {
+        let starts_item = match token.keyword() {
+            "pub" | "struct" | "enum" | "trait" | "mod" => true,
+            "impl" => !allow_impl,
+            "fn" => self.lexer.peek()?.is_name(),
+            _ => matches!(token.kind, Kind::End | Kind::Close(_)),
+        };
+        if starts_item { Err(Stop::Unrecognized) } else { Ok(()) }
+    }
+
+    /// Gives `visit` each word in the rest of the innermost group.
+    fn group(&mut self, mut visit: impl FnMut(&mut Self, Token<'a>)) -> Result {
+        let depth = self.lexer.depth();
+        while self.lexer.depth() >= depth {
+            let token = self.lexer.next()?;
+            if token.is_name() {
+                visit(self, token);
+            }
+        }
+        Ok(())
+    }
+
+    fn cut_body(&mut self) -> Result {
+        let (start, docs) = (self.lexer.at, self.lexer.docs.len());
+        self.lexer.skip_group()?;
+        self.lexer.docs.truncate(docs);
+        self.skim.cuts.push(start..self.lexer.at - 1);
+        Ok(())
+    }
+
+    fn look_for_buried_handlers(&mut self, body: Range<usize>) -> Result {
+        if !self.may_bury_handlers || !has_handler_text(&self.text[body.clone()]) {
+            return Ok(());
+        }
+        let mut lexer = Lexer::new(self.text, body.start);
+        let (mut recent, mut owner_depth, mut marked) = ([""; 3], None, false);
+        // The last byte closes the body, whose opening this lexer has not seen.
+        while lexer.peek()?.start < body.end - 1 {
+            let token = lexer.next()?;
+            match (recent, token.text) {
+                ([_, "impl", name], "{") if is_owner_type(name) => {
+                    owner_depth = Some(lexer.depth())
+                }
+                ([_, "mod", name], "{") if is_owner_module(name) => {
+                    owner_depth = Some(lexer.depth())
+                }
+                (["wolverine", ":", ":"], name) => marked |= HANDLER_MARKERS.contains(&name),
+                ([.., "fn"], name) if token.is_name() => {
+                    if std::mem::take(&mut marked)
+                        || (is_handler(name) && owner_depth == Some(lexer.depth()))
+                    {
+                        self.skim.buried_handlers.push(name_range(token));
+                    }
+                }
+                _ => owner_depth = owner_depth.filter(|&depth| depth <= lexer.depth()),
+            }
+            recent = [recent[1], recent[2], token.text];
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, place: Place, name: &str) {
+        self.skim.mentions.push(mention(place, name));
+        if is_owner_type(name) && !matches!(place, Place::Attribute | Place::Export) {
+            self.skim.mentions.push(mention(Place::TypeName, ANY_OWNER));
+        }
+    }
+
+    /// Notes `a as b`, and `type b = a` inside a macro's words.
+    fn note_rename(&mut self, recent: &mut [Option<Token<'a>>; 2], token: Token<'a>) {
+        if token.is_name() {
+            match *recent {
+                [Some(from), Some(Token { text: "as", .. })] => {
+                    self.skim.renames.push((name_range(from), name_range(token)));
+                }
+                [Some(Token { text: "type", .. }), Some(to)] => {
+                    self.skim.renames.push((name_range(token), name_range(to)));
+                }
+                _ => {}
+            }
+            // In `a::{self as b}`, the name that is renamed is the one before `self`.
+            if token.text != "self" {
+                *recent = [recent[1], Some(token)];
+            }
+        }
+    }
+
+    fn eat(&mut self, kind: Kind) -> Result<bool> {
+        let found = self.lexer.peek()?.kind == kind;
+        if found {
+            self.lexer.next()?;
+        }
+        Ok(found)
+    }
+
+    fn expect(&mut self, wanted: impl Fn(&Token<'a>) -> bool) -> Result<Token<'a>> {
+        Some(self.lexer.next()?).filter(wanted).ok_or(Stop::Unrecognized)
+    }
+}
+
+fn name_range(token: Token<'_>) -> Range<usize> {
+    let start = token.start + if token.kind == Kind::RawWord { 2 } else { 0 };
+    start..start + token.text.len()
+}
+
+fn has_handler_text(text: &str) -> bool {
+    text.contains("fn handle") || text.contains("wolverine::")
+}

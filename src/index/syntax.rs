@@ -1,0 +1,181 @@
+//! What is kept of a source file: small owned items, which are `Send` as syn's trees are not.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use super::ty::{Ty, Written};
+use crate::cfg::Cfg;
+use crate::source::{Name, Span};
+
+/// Where a list of items starts in its file: at an inline module's name, or else `None`.
+pub(crate) type BodyId = Option<usize>;
+
+#[derive(Default)]
+pub(crate) struct Parsed {
+    /// The inner attributes of the file.
+    pub(crate) attributes: Attributes,
+    pub(crate) bodies: HashMap<BodyId, Vec<Item>>,
+}
+
+pub(crate) struct Item {
+    pub(crate) attributes: Attributes,
+    pub(crate) visibility: Visibility,
+    pub(crate) kind: ItemKind,
+}
+
+pub(crate) enum ItemKind {
+    Module {
+        name: Name,
+        inline: bool,
+    },
+    Use(Vec<Import>),
+    ExternCrate {
+        krate: String,
+        name: String,
+    },
+    Type(TypeDef),
+    Function(Function),
+    Impl(Impl),
+    /// The items of one branch of `cfg_if!` or `cfg_select!`.
+    Branch(Vec<Item>),
+    /// The path is `None` unless it is a literal.
+    Include {
+        path: Option<String>,
+        span: Span,
+    },
+    MacroCall(MacroCall),
+    MacroRules(Arc<MacroRules>),
+}
+
+#[derive(Clone)]
+pub(crate) enum Visibility {
+    Public,
+    Private,
+    /// `pub(crate)`, `pub(super)` or `pub(in path)`.
+    In(Vec<String>),
+}
+
+#[derive(Clone)]
+pub(crate) struct Attributes {
+    /// In terms of the app's features and the target.
+    pub(crate) cfg: Cfg,
+    /// The values of `#[path]`, each with the condition of its `cfg_attr`.
+    pub(crate) paths: Vec<(Cfg, String)>,
+    /// Those that could be a marker, a derive or another macro.
+    pub(crate) others: Vec<Attribute>,
+}
+
+impl Default for Attributes {
+    fn default() -> Self {
+        Self { cfg: Cfg::ALWAYS, paths: Vec::new(), others: Vec::new() }
+    }
+}
+
+impl Attributes {
+    pub(crate) fn named(&self, name: &str) -> impl Iterator<Item = &Attribute> {
+        self.others.iter().filter(move |attribute| attribute.path.last() == name)
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Attribute {
+    pub(crate) path: Written,
+    /// The condition of its `cfg_attr`.
+    pub(crate) cfg: Cfg,
+    /// The arguments that are paths, as in `derive(Clone)`.
+    pub(crate) paths: Vec<Written>,
+    /// The arguments of the form `key = ".."` or `key = ["..", ".."]`, one entry a string.
+    pub(crate) values: Vec<(String, Name)>,
+}
+
+pub(crate) struct Import {
+    pub(crate) path: Written,
+    /// `None` for a glob.
+    pub(crate) name: Option<String>,
+}
+
+pub(crate) struct TypeDef {
+    pub(crate) name: Name,
+    pub(crate) generics: Generics,
+    pub(crate) kind: TypeKind,
+}
+
+pub(crate) enum TypeKind {
+    Struct(Vec<Field>),
+    /// An enum or a union, whose insides nothing needs.
+    Enum,
+    Trait {
+        supertraits: Vec<Ty<Written>>,
+    },
+    Alias(Ty<Written>),
+}
+
+#[derive(Default)]
+pub(crate) struct Generics {
+    pub(crate) lifetimes: usize,
+    /// Type and const parameters, with their defaults.
+    pub(crate) parameters: Vec<(String, Option<Ty<Written>>)>,
+}
+
+pub(crate) struct Field {
+    pub(crate) name: Name,
+    pub(crate) visibility: Visibility,
+    pub(crate) ty: Ty<Written>,
+}
+
+pub(crate) struct Function {
+    pub(crate) name: Name,
+    pub(crate) is_async: bool,
+    pub(crate) is_unsafe: bool,
+    pub(crate) is_generic: bool,
+    /// A receiver comes first, with a type in terms of `Self`.
+    pub(crate) parameters: Vec<Parameter>,
+    pub(crate) output: Ty<Written>,
+    pub(crate) output_span: Span,
+}
+
+pub(crate) struct Parameter {
+    pub(crate) is_receiver: bool,
+    pub(crate) cfg: Cfg,
+    pub(crate) ty: Ty<Written>,
+    pub(crate) span: Span,
+}
+
+pub(crate) struct Impl {
+    pub(crate) generics: Generics,
+    pub(crate) of_trait: Option<Ty<Written>>,
+    pub(crate) self_ty: Ty<Written>,
+    pub(crate) span: Span,
+    pub(crate) items: Vec<Item>,
+}
+
+/// A call of a macro that the generator does not know.
+pub(crate) struct MacroCall {
+    pub(crate) name: Name,
+    /// Its input, as far as that can be read as items.
+    pub(crate) items: Vec<Item>,
+    pub(crate) clues: Clues,
+}
+
+pub(crate) struct MacroRules {
+    pub(crate) name: String,
+    /// Set if all that the macro does is to put this condition on the items that it is given.
+    pub(crate) wraps_in: Option<Cfg>,
+    pub(crate) clues: Clues,
+}
+
+/// What a macro's tokens suggest that it makes.
+#[derive(Default)]
+pub(crate) struct Clues {
+    /// The capitalized words.
+    pub(crate) mentions: BTreeSet<String>,
+    /// The names behind `struct` and the like, and those that are a whole argument.
+    pub(crate) defines: BTreeSet<String>,
+    /// The names in `mod name;`.
+    pub(crate) modules: Vec<Name>,
+    /// Whether a word is `handle` or starts with `handle_`.
+    pub(crate) has_handler_name: bool,
+    pub(crate) has_owner_name: bool,
+    /// Whether it has `wolverine::handler` or `wolverine::fallback`.
+    pub(crate) has_marker: bool,
+}

@@ -1,0 +1,476 @@
+//! Follows `mod` declarations and `include!` to their files, by rustc's rules.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::file::{File, Unreadable};
+use super::syntax::{Attributes, BodyId, Item, ItemKind, MacroCall, Parsed, Visibility};
+use super::ty::Path;
+use super::{FileId, Index, Module, ModuleId, Part, Standing};
+use crate::cfg::Cfg;
+use crate::config::Config;
+use crate::diagnostic::Diagnostic;
+use crate::diagnostic::errors::{INPUT_TOO_LARGE, INVALID_CONFIG, UNRESOLVED_MODULE};
+use crate::source::{Name, Span, normalize, relative};
+use crate::workspace::{APP, CrateId, Files, Workspace};
+
+const DEPTH_LIMIT: usize = 256;
+const MODULE_LIMIT: usize = 50_000;
+
+/// Where items stand, with all that it takes to find the files of the modules among them.
+#[derive(Clone)]
+struct Site {
+    module: ModuleId,
+    cfg: Cfg,
+    standing: Standing,
+    /// The folder that `#[path]` starts from.
+    folder: PathBuf,
+    /// In a file `name.rs`, the `name`: a plain `mod` is looked for in a folder of that name.
+    stem: Option<String>,
+    /// The files from the crate's root down to this one.
+    trail: Arc<[PathBuf]>,
+}
+
+/// A file that is to become a part of a module.
+struct Mount {
+    site: Site,
+    path: PathBuf,
+    /// What names the file, unless it is a crate's root.
+    origin: Option<Span>,
+}
+
+/// A list of items inside an outline.
+#[derive(Clone)]
+struct Cursor {
+    file: FileId,
+    body: BodyId,
+    route: Vec<usize>,
+}
+
+struct Builder<'a, 'b> {
+    index: Index<'a>,
+    config: &'b Config,
+    files: &'b dyn Files,
+    loaded: HashMap<(CrateId, PathBuf), Result<FileId, Unreadable>>,
+    pending: Vec<Mount>,
+    /// Macro calls wait until no file is pending, since their definition could be in any.
+    calls: Vec<(Site, Cursor)>,
+    used_excludes: BTreeSet<usize>,
+    budget: usize,
+}
+
+pub(super) fn build<'a>(config: &Config, workspace: &'a Workspace, files: &dyn Files) -> Index<'a> {
+    let app = Path::root(&workspace.crates[APP].name, Some(APP));
+    let index = Index {
+        workspace,
+        modules: Vec::new(),
+        glue: (app.child("generated"), false),
+        files: Vec::new(),
+        mounts: Vec::new(),
+        by_path: HashMap::new(),
+        macros: HashMap::new(),
+        mentions: HashMap::new(),
+        unskimmed: Vec::new(),
+        renames: HashMap::new(),
+        errors: Vec::new(),
+    };
+    let mut builder = Builder {
+        index,
+        config,
+        files,
+        loaded: HashMap::new(),
+        pending: Vec::new(),
+        calls: Vec::new(),
+        used_excludes: BTreeSet::new(),
+        budget: MODULE_LIMIT,
+    };
+    (0..workspace.crates.len()).for_each(|krate| builder.add_root(krate));
+    while !builder.pending.is_empty() || !builder.calls.is_empty() {
+        builder.mount_pending();
+        if builder.pending.is_empty() {
+            builder.follow_calls();
+        }
+    }
+    builder.check_excludes();
+    builder.index
+}
+
+impl Builder<'_, '_> {
+    /// The roots come first, so a crate's id is also the id of its root module.
+    fn add_root(&mut self, id: CrateId) {
+        let krate = &self.index.workspace.crates[id];
+        let module = self.add_module(Module {
+            path: Path::root(&krate.name, Some(id)),
+            krate: id,
+            cfg: krate.present.clone(),
+            standing: Standing::Scanned,
+            span: None,
+            parent: None,
+            attributes: Attributes::default(),
+            visibility: Visibility::Public,
+            parts: Vec::new(),
+            opaque: false,
+        });
+        let Module { cfg, standing, .. } = &self.index.modules[module];
+        let (cfg, standing) = (cfg.clone(), standing.clone());
+        let site =
+            Site { module, cfg, standing, folder: PathBuf::new(), stem: None, trail: Arc::new([]) };
+        self.mount(site, krate.root.clone(), None);
+    }
+
+    fn add_module(&mut self, mut module: Module) -> ModuleId {
+        let package = &self.index.workspace.crates[module.krate].package;
+        for (position, excluded) in self.config.exclude.iter().enumerate() {
+            let mut parts = excluded.text.split("::").map(|part| part.trim_start_matches("r#"));
+            let root = parts.next().filter(|root| {
+                root == package || root.replace('-', "_") == module.path.segments[0]
+            });
+            if root.is_some() && parts.eq(module.path.segments[1..].iter().map(String::as_str)) {
+                module.standing = Standing::Excluded;
+                self.used_excludes.insert(position);
+            }
+        }
+        let id = self.index.modules.len();
+        self.index.by_path.entry(module.path.clone()).or_default().push(id);
+        self.index.modules.push(module);
+        id
+    }
+
+    fn mount(&mut self, mut site: Site, path: PathBuf, origin: Option<&Span>) {
+        let place = origin.unwrap_or(&self.index.workspace.manifest);
+        let normal = normalize(&path);
+        if site.trail.contains(&normal) {
+            let name = relative(&self.config.folder, &path);
+            return self
+                .fail(&site, UNRESOLVED_MODULE.at(place, format!("`{name}` is part of itself")));
+        }
+        if self.spend(&site, place) {
+            site.trail = site.trail.iter().cloned().chain([normal]).collect();
+            site.folder = path.parent().map(PathBuf::from).unwrap_or_default();
+            self.pending.push(Mount { site, path, origin: origin.cloned() });
+        }
+    }
+
+    /// Counts one more module or file against the limits, and says whether it is within them.
+    fn spend(&mut self, site: &Site, place: &Span) -> bool {
+        let depth = site.trail.len().max(self.index.modules[site.module].path.segments.len());
+        let message = match self.budget {
+            0 => return false,
+            1 => format!("there are more than {MODULE_LIMIT} modules and files"),
+            _ if depth > DEPTH_LIMIT => format!("modules are nested more than {DEPTH_LIMIT} deep"),
+            _ => {
+                self.budget -= 1;
+                return true;
+            }
+        };
+        // Going on would leave the rest of the tree out, wherever the limit was reached.
+        self.budget = 0;
+        self.index.errors.push(INPUT_TOO_LARGE.at(place, message));
+        false
+    }
+
+    fn mount_pending(&mut self) {
+        let pending = std::mem::take(&mut self.pending);
+        let key = |mount: &Mount, index: &Index<'_>| {
+            (index.modules[mount.site.module].krate, mount.path.clone())
+        };
+        let new = pending
+            .iter()
+            .map(|it| key(it, &self.index))
+            .filter(|key| !self.loaded.contains_key(key));
+        let (files, base, crates) = (self.files, &self.config.folder, &self.index.workspace.crates);
+        let load = |(krate, path): (CrateId, PathBuf)| {
+            let file = File::load(files, base, &path, (krate, &crates[krate]));
+            ((krate, path), file)
+        };
+        for (key, file) in
+            new.collect::<BTreeSet<_>>().into_par_iter().map(load).collect::<Vec<_>>()
+        {
+            let id = file.map(|file| {
+                self.index.files.push(file);
+                self.index.mounts.push(Vec::new());
+                self.index.files.len() - 1
+            });
+            self.loaded.insert(key, id);
+        }
+
+        for mount in pending {
+            let error = match &self.loaded[&key(&mount, &self.index)] {
+                &Ok(file) => {
+                    self.enter_file(mount, file);
+                    continue;
+                }
+                Err(Unreadable::Invalid(diagnostic)) => diagnostic.clone(),
+                Err(Unreadable::Io(error)) => {
+                    let place = mount.origin.as_ref().unwrap_or(&self.index.workspace.manifest);
+                    let message = format!("cannot read `{}`", relative(base, &mount.path));
+                    UNRESOLVED_MODULE
+                        .at(place, message)
+                        .label(error.kind().to_string())
+                        .note(COULD_HIDE)
+                }
+            };
+            self.fail(&mount.site, error);
+        }
+    }
+
+    fn enter_file(&mut self, Mount { mut site, .. }: Mount, file: FileId) {
+        let inner = &self.index.files[file].outline.attributes.cfg;
+        site.cfg = site.cfg.and(inner);
+        let module = &mut self.index.modules[site.module];
+        if module.parts.is_empty() {
+            module.cfg = site.cfg.clone();
+        }
+        if site.cfg.can_hold() {
+            self.enter(&site, file, None);
+        }
+    }
+
+    fn enter(&mut self, site: &Site, file: FileId, body: BodyId) {
+        self.index.modules[site.module].parts.push(Part { file, body, cfg: site.cfg.clone() });
+        self.index.mounts[file].push(site.module);
+        self.walk(site, &Cursor { file, body, route: Vec::new() });
+    }
+
+    fn walk(&mut self, site: &Site, cursor: &Cursor) {
+        let outline = self.index.files[cursor.file].outline.clone();
+        for (position, item) in items_at(&outline, cursor).0.iter().enumerate() {
+            let site = Site { cfg: site.cfg.and(&item.attributes.cfg), ..site.clone() };
+            if !item.attributes.cfg.is_always() && !site.cfg.can_hold() {
+                continue;
+            }
+            let mut inner = cursor.clone();
+            inner.route.push(position);
+            match &item.kind {
+                ItemKind::Module { name, inline } => {
+                    self.declare(&site, item, name, inline.then_some(cursor.file))
+                }
+                ItemKind::Branch(_) => self.walk(&site, &inner),
+                ItemKind::Include { path: Some(path), span } => {
+                    let path = span.source.path.with_file_name("").join(path);
+                    self.mount(Site { stem: None, ..site }, path, Some(span));
+                }
+                ItemKind::Include { path: None, .. } => {
+                    self.index.modules[site.module].opaque = true
+                }
+                ItemKind::MacroCall(call) if call.name.text == "include_generated" => {
+                    let name = Name { text: "generated".into(), span: call.name.span.clone() };
+                    let module =
+                        self.add_child(&site, &name, Visibility::Public, Attributes::default());
+                    self.found_glue(module);
+                }
+                ItemKind::MacroCall(_) => self.calls.push((site, inner)),
+                ItemKind::MacroRules(rules) => {
+                    let krate = self.index.files[cursor.file].krate;
+                    self.index
+                        .macros
+                        .entry(rules.name.clone())
+                        .or_default()
+                        .push((krate, rules.clone()));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn follow_calls(&mut self) {
+        for (mut site, cursor) in std::mem::take(&mut self.calls) {
+            let outline = self.index.files[cursor.file].outline.clone();
+            let (_, Some(call)) = items_at(&outline, &cursor) else { continue };
+            let krate = self.index.modules[site.module].krate;
+            match self.index.wrapper_condition(krate, &call.name.text) {
+                Some(cfg) => site.cfg = site.cfg.and(&cfg),
+                None => {
+                    if let Standing::Scanned = site.standing {
+                        site.standing = Standing::InMacro(call.name.span.clone());
+                    }
+                    let definitions = self.index.macros_named(krate, &call.name.text).into_iter();
+                    let unparsed = Some(&call.clues).filter(|_| call.items.is_empty());
+                    let clues = definitions.map(|rules| &rules.clues).chain(unparsed);
+                    for name in clues.flat_map(|clues| clues.modules.clone()).collect::<Vec<_>>() {
+                        self.declare_file(
+                            &site,
+                            &name,
+                            &Visibility::Public,
+                            &Attributes::default(),
+                        );
+                    }
+                }
+            }
+            if site.cfg.can_hold() {
+                self.walk(&site, &cursor);
+            }
+        }
+    }
+
+    fn declare(&mut self, site: &Site, item: &Item, name: &Name, inline_in: Option<FileId>) {
+        // The first `#[path]` that applies is the one that counts.
+        let mut rest = site.cfg.clone();
+        let paths = item.attributes.paths.iter().map(|(cfg, path)| (cfg, Some(path)));
+        for (condition, path) in paths.chain([(&Cfg::ALWAYS, None)]) {
+            let site = Site { cfg: rest.and(condition), ..site.clone() };
+            rest = rest.and(&condition.negated());
+            let path = path.map(|path| site.folder.join(path));
+            match (inline_in, path) {
+                _ if !site.cfg.can_hold() => {}
+                (Some(file), path) if self.spend(&site, &name.span) => {
+                    let folder = path.unwrap_or_else(|| site.child_folder().join(&name.text));
+                    let module = self.add_child(
+                        &site,
+                        name,
+                        item.visibility.clone(),
+                        item.attributes.clone(),
+                    );
+                    self.enter(
+                        &Site { folder, ..self.inside(&site, module) },
+                        file,
+                        Some(name.span.start),
+                    );
+                }
+                (Some(_), _) => {}
+                (None, Some(path)) => {
+                    let module = self.add_child(
+                        &site,
+                        name,
+                        item.visibility.clone(),
+                        item.attributes.clone(),
+                    );
+                    self.mount_module(self.inside(&site, module), path, name);
+                }
+                (None, None) => self.declare_file(&site, name, &item.visibility, &item.attributes),
+            }
+        }
+    }
+
+    fn declare_file(
+        &mut self,
+        outer: &Site,
+        name: &Name,
+        visibility: &Visibility,
+        attributes: &Attributes,
+    ) {
+        let module = self.add_child(outer, name, visibility.clone(), attributes.clone());
+        let site = self.inside(outer, module);
+        let flat = outer.child_folder().join(format!("{name}.rs"));
+        let nested = outer.child_folder().join(&name.text).join("mod.rs");
+        let error = |message: &str, conjunction: &str| {
+            let [flat, nested] = [&flat, &nested].map(|path| relative(&self.config.folder, path));
+            let label = format!("`{flat}` {conjunction} `{nested}`");
+            UNRESOLVED_MODULE
+                .at(&name.span, format!("the module `{name}` has {message}"))
+                .label(label)
+        };
+        match (self.files.exists(&flat), self.files.exists(&nested) || self.is_glue(&nested)) {
+            (true, false) => {
+                self.mount_module(Site { stem: Some(name.text.clone()), ..site }, flat, name)
+            }
+            (false, true) => self.mount_module(site, nested, name),
+            (true, true) => self.fail(&site, error("two files", "and").help("remove one of them")),
+            // Published crates leave out such files as those of `cfg(docsrs)` and `cfg(fuzzing)`.
+            (false, false) if !ordinary_builds(&site.cfg).can_hold() => {
+                self.index.modules[module].opaque = true
+            }
+            (false, false) => self.fail(&site, error("no file", "or").note(COULD_HIDE)),
+        }
+    }
+
+    fn mount_module(&mut self, site: Site, path: PathBuf, name: &Name) {
+        if self.is_glue(&path) {
+            self.found_glue(site.module)
+        } else {
+            self.mount(site, path, Some(&name.span))
+        }
+    }
+
+    fn is_glue(&self, path: &std::path::Path) -> bool {
+        path.ends_with("mod.rs") && normalize(path).parent() == Some(&self.index.workspace.output)
+    }
+
+    /// The glue is never scanned, so what is on disk has no say in what is generated.
+    fn found_glue(&mut self, module: ModuleId) {
+        let module = &mut self.index.modules[module];
+        module.opaque = true;
+        if module.krate == APP {
+            self.index.glue = (module.path.clone(), true);
+        }
+    }
+
+    fn add_child(
+        &mut self,
+        site: &Site,
+        name: &Name,
+        visibility: Visibility,
+        attributes: Attributes,
+    ) -> ModuleId {
+        let parent = &self.index.modules[site.module];
+        self.add_module(Module {
+            path: parent.path.child(&name.text),
+            krate: parent.krate,
+            cfg: site.cfg.clone(),
+            standing: site.standing.clone(),
+            span: Some(name.span.clone()),
+            parent: Some(site.module),
+            attributes,
+            visibility,
+            parts: Vec::new(),
+            opaque: false,
+        })
+    }
+
+    fn inside(&self, outer: &Site, module: ModuleId) -> Site {
+        Site {
+            module,
+            standing: self.index.modules[module].standing.clone(),
+            stem: None,
+            ..outer.clone()
+        }
+    }
+
+    fn fail(&mut self, site: &Site, error: Diagnostic) {
+        self.index.modules[site.module].opaque = true;
+        if self.index.is_required(site.module) && matches!(site.standing, Standing::Scanned) {
+            self.index.errors.push(error);
+        }
+    }
+
+    fn check_excludes(&mut self) {
+        for (position, name) in self.config.exclude.iter().enumerate() {
+            if !self.used_excludes.contains(&position) {
+                let known: Vec<_> =
+                    self.index.modules.iter().map(|it| it.path.to_string()).collect();
+                let unknown = INVALID_CONFIG
+                    .at(&name.span, format!("`{name}` is no scanned crate or module"));
+                self.index.errors.push(unknown.suggest(&name.text, &known));
+            }
+        }
+    }
+}
+
+const COULD_HIDE: &str = "a module that cannot be read could hide a handler";
+
+impl Site {
+    fn child_folder(&self) -> PathBuf {
+        self.stem.as_ref().map_or_else(|| self.folder.clone(), |stem| self.folder.join(stem))
+    }
+}
+
+/// `cfg`, in the builds that set no flag of their own.
+fn ordinary_builds(cfg: &Cfg) -> Cfg {
+    let custom = cfg.keys().into_iter().filter(|key| !Cfg::is_standard(key));
+    Cfg::all(custom.map(|key| Cfg::Atom(key.to_owned(), None).negated()).chain([cfg.clone()]))
+}
+
+/// The items that a cursor points at, and the macro call whose input they are.
+fn items_at<'p>(outline: &'p Parsed, cursor: &Cursor) -> (&'p [Item], Option<&'p MacroCall>) {
+    let body = outline.bodies.get(&cursor.body).map_or(&[][..], Vec::as_slice);
+    cursor.route.iter().fold((body, None), |(items, _), &step| {
+        match items.get(step).map(|item| &item.kind) {
+            Some(ItemKind::Branch(items)) => (items, None),
+            Some(ItemKind::MacroCall(call)) => (&call.items, Some(call)),
+            _ => (&[], None),
+        }
+    })
+}

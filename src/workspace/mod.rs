@@ -1,0 +1,223 @@
+//! Asks cargo which crates make up the app, how they name each other, and which features they have.
+
+mod disk;
+mod features;
+mod packages;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use cargo_metadata::{Edition, Package, Target, TargetKind};
+
+pub(crate) use self::disk::{Disk, Files, read_up_to, real};
+use self::features::Features;
+use self::packages::{Packages, library};
+use crate::Error;
+use crate::cfg::Cfg;
+use crate::config::{self, Config};
+use crate::diagnostic::errors::INVALID_CONFIG;
+use crate::source::{Span, normalize};
+
+/// The package name of the runtime, which is never scanned.
+pub(crate) const RUNTIME: &str = "wolverine";
+
+/// An index into [`Workspace::crates`].
+pub(crate) type CrateId = usize;
+/// The crate that holds the glue.
+pub(crate) const APP: CrateId = 0;
+
+pub(crate) struct Workspace {
+    pub(crate) crates: Vec<Crate>,
+    /// The folder of the glue.
+    pub(crate) output: PathBuf,
+    /// Every manifest that had a say.
+    pub(crate) manifests: Vec<PathBuf>,
+    /// The start of the app's manifest.
+    pub(crate) manifest: Span,
+}
+
+pub(crate) struct Crate {
+    /// The name that its paths start with.
+    pub(crate) name: String,
+    pub(crate) package: String,
+    pub(crate) root: PathBuf,
+    pub(crate) reach: Reach,
+    /// When it is part of the app, in terms of the app's features and the target.
+    pub(crate) present: Cfg,
+    /// When each of its features is on, in the same terms. `None` if they are the app's own.
+    pub(crate) features: Option<BTreeMap<String, Cfg>>,
+    pub(crate) dependencies: Vec<Dependency>,
+    pub(crate) has_build_script: bool,
+    pub(crate) is_2015: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reach {
+    /// The app, or something that it depends on.
+    Linked,
+    /// A library that uses the runtime and that nothing depends on.
+    Orphan,
+    /// A binary of the app's package, while the glue is in the library.
+    Binary,
+}
+
+pub(crate) struct Dependency {
+    /// The name that the dependent's source uses.
+    pub(crate) name: String,
+    /// The package's name, with underscores.
+    pub(crate) package: String,
+    pub(crate) scanned: Option<CrateId>,
+    pub(crate) cfg: Cfg,
+}
+
+impl Workspace {
+    /// The name by which the app knows the runtime.
+    pub(crate) fn runtime(&self) -> Option<&str> {
+        let runtime = self.crates[APP].dependencies.iter().find(|it| it.package == RUNTIME);
+        runtime.map(|it| it.name.as_str())
+    }
+}
+
+/// Loads the workspace of the config's app. A build script passes its own package's folder.
+pub(crate) fn load(config: &Config, building: Option<&Path>) -> Result<Workspace, Error> {
+    let mut packages = Packages::load(config, building.unwrap_or(&config.folder))?;
+    let app = choose_package(config, &packages, building)?;
+    let linked = packages.closure(app)?;
+    let features = Features::resolve(&packages, &linked);
+    let package = &packages.all[app];
+    let manifest = packages.manifest_span(package.manifest_path.as_std_path());
+
+    let target = choose_target(config, package, &manifest)?;
+    let mut targets = vec![(app, target, Reach::Linked)];
+    for &index in &linked {
+        let own = library(&packages.all[index]).filter(|lib| !std::ptr::eq(*lib, target));
+        targets.extend(own.map(|lib| (index, lib, Reach::Linked)));
+    }
+    if !target.is_bin() {
+        targets.extend(binaries(package).map(|binary| (app, binary, Reach::Binary)));
+    }
+    for index in packages.orphans(&linked) {
+        targets.extend(library(&packages.all[index]).map(|lib| (index, lib, Reach::Orphan)));
+    }
+
+    let libraries = targets.iter().enumerate().filter(|(_, (_, target, _))| !target.is_bin());
+    let libraries: BTreeMap<usize, CrateId> =
+        libraries.map(|(id, (index, ..))| (*index, id)).collect();
+    let crates = targets.iter().map(|&(index, target, reach)| {
+        let package = &packages.all[index];
+        let mut dependencies = dependencies(&packages, &features, index, &libraries);
+        if let (true, Some(lib)) = (target.is_bin(), library(package)) {
+            let (name, package) = (underscored(&lib.name), underscored(&package.name));
+            let scanned = libraries.get(&index).copied();
+            dependencies.push(Dependency { name, package, scanned, cfg: Cfg::ALWAYS });
+        }
+        let own_terms = index == app || reach == Reach::Orphan;
+        Crate {
+            name: underscored(&target.name),
+            package: package.name.to_string(),
+            root: normalize(target.src_path.as_std_path()),
+            reach,
+            present: if own_terms { Cfg::ALWAYS } else { features.present(index) },
+            features: (!own_terms).then(|| features.of(index, package)),
+            dependencies,
+            has_build_script: index != app && package.targets.iter().any(Target::is_custom_build),
+            is_2015: target.edition == Edition::E2015,
+        }
+    });
+
+    let output = config.output.as_ref().map_or("src/generated", |output| &output.text);
+    Ok(Workspace {
+        crates: crates.collect(),
+        output: normalize(&packages::folder(package).join(output)),
+        manifests: packages.manifests(),
+        manifest,
+    })
+}
+
+fn dependencies(
+    packages: &Packages<'_>,
+    features: &Features,
+    index: usize,
+    libraries: &BTreeMap<usize, CrateId>,
+) -> Vec<Dependency> {
+    let mut found: Vec<Dependency> = Vec::new();
+    for dependency in packages::normal_dependencies(&packages.all[index]) {
+        let local = packages.locate(dependency);
+        let lib_name = local.and_then(|local| library(&packages.all[local])).map(|lib| &lib.name);
+        let name = underscored(dependency.rename.as_ref().or(lib_name).unwrap_or(&dependency.name));
+        let cfg = features.edge(index, dependency);
+        let package = underscored(&dependency.name);
+        // One dependency can be listed for several targets.
+        match found.iter_mut().find(|known| known.name == name && known.package == package) {
+            Some(known) => known.cfg = Cfg::any([known.cfg.clone(), cfg]),
+            None => {
+                let scanned = local.and_then(|local| libraries.get(&local).copied());
+                found.push(Dependency { name, package, scanned, cfg });
+            }
+        }
+    }
+    found
+}
+
+fn choose_package(
+    config: &Config,
+    packages: &Packages<'_>,
+    building: Option<&Path>,
+) -> Result<usize, Error> {
+    let names: Vec<_> = packages.all.iter().map(|package| package.name.as_str()).collect();
+    let beside = packages.in_folder(building.unwrap_or(&config.folder));
+    let Some(wanted) = &config.package else {
+        return beside.ok_or_else(|| {
+            let message = format!("there is no package beside this `{}`", config::FILE_NAME);
+            let wrong = INVALID_CONFIG.at(&config.source.first_line(), message);
+            wrong.help("name the app with `package` under `[app]`").suggest("", &names).into()
+        });
+    };
+    let Some(named) = names.iter().position(|name| *name == wanted.text) else {
+        let unknown =
+            INVALID_CONFIG.at(&wanted.span, format!("the workspace has no package `{wanted}`"));
+        return Err(unknown.suggest(&wanted.text, &names).into());
+    };
+    match beside {
+        Some(built) if building.is_some() && built != named => {
+            let message =
+                format!("this config is for `{wanted}`, and `{}` is being built", names[built]);
+            let help = format!("put a `{}` beside the build script", config::FILE_NAME);
+            Err(INVALID_CONFIG.at(&wanted.span, message).help(help).into())
+        }
+        _ => Ok(named),
+    }
+}
+
+fn choose_target<'a>(
+    config: &Config,
+    package: &'a Package,
+    manifest: &Span,
+) -> Result<&'a Target, Error> {
+    let binaries: Vec<_> = binaries(package).collect();
+    let names: Vec<_> = binaries.iter().map(|binary| binary.name.as_str()).collect();
+    let name = &package.name;
+    match (&config.binary, library(package), &binaries[..]) {
+        (Some(wanted), ..) => {
+            binaries.iter().copied().find(|it| it.name == wanted.text).ok_or_else(|| {
+                let unknown =
+                    INVALID_CONFIG.at(&wanted.span, format!("`{name}` has no binary `{wanted}`"));
+                unknown.suggest(&wanted.text, &names).into()
+            })
+        }
+        (None, Some(only), _) | (None, None, &[only]) => Ok(only),
+        (None, None, _) => {
+            let message = format!("`{name}` has no library and {} binaries", binaries.len());
+            let help = "name the one that holds the glue with `binary` under `[app]`";
+            Err(INVALID_CONFIG.at(manifest, message).help(help).suggest("", &names).into())
+        }
+    }
+}
+
+fn binaries(package: &Package) -> impl Iterator<Item = &Target> {
+    package.targets.iter().filter(|target| target.is_kind(TargetKind::Bin))
+}
+
+fn underscored(name: &str) -> String {
+    name.replace('-', "_")
+}
