@@ -50,6 +50,11 @@ impl Cfg {
         Self::join(parts, false)
     }
 
+    /// Like [`Self::any`], but `ALWAYS` if the parts leave out no build.
+    pub(crate) fn either(parts: impl IntoIterator<Item = Self>) -> Self {
+        Self::any(parts).given(&Self::ALWAYS)
+    }
+
     pub(crate) fn and(&self, other: &Self) -> Self {
         if other.is_always() { self.clone() } else { Self::all([self.clone(), other.clone()]) }
     }

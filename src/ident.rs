@@ -1,6 +1,6 @@
 //! Makes identifiers. Keywords are escaped here and nowhere else.
 
-use heck::ToSnakeCase;
+use heck::{ToSnakeCase, ToUpperCamelCase};
 use proc_macro2::{Ident, Span};
 
 /// Every word that some edition reserves.
@@ -45,6 +45,12 @@ pub(crate) fn snake(text: &str) -> String {
         .chain(candidates)
         .find(|it| is_valid(it))
         .unwrap_or_else(|| "unnamed".into())
+}
+
+/// A name from the config in UpperCamelCase.
+pub(crate) fn upper_camel(text: &str) -> String {
+    let name = text.to_upper_camel_case();
+    if is_valid(&name) { name } else { name + "_" }
 }
 
 /// `wanted`, or else the first of `wanted_2`, `wanted_3` and so on that is free.

@@ -1,12 +1,36 @@
-//! x
-#![allow(dead_code)]
+//! Generates the glue of a wolverine app: for each message a transaction, its handlers, the
+//! outbox, the commit, and only then the after-commit hooks.
+//!
+//! Most apps run the `wolverine` binary and commit the glue. This library is for the other two ways:
+//!
+//! - [`build`] generates the glue in a build script.
+//! - [`generate`] returns it in memory, for a snapshot test.
+//!
+//! Neither needs the binary's dependencies, which `default-features = false` leaves out.
+
 mod cfg;
+mod chain;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 mod config;
+mod describe;
 mod diagnostic;
+mod discover;
+mod emit;
 mod error;
 mod ident;
 mod index;
+mod lint;
+mod output;
+mod pipeline;
+mod script;
 mod source;
 mod workspace;
+
+pub use describe::Model;
 pub use diagnostic::Diagnostic;
+pub use emit::File;
 pub use error::Error;
+pub use pipeline::{Glue, generate};
+pub use script::build;

@@ -1,1 +1,5 @@
-fn main() {}
+//! The `wolverine` binary.
+
+fn main() -> std::process::ExitCode {
+    wolverine_codegen::cli::run()
+}

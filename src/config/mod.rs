@@ -36,6 +36,13 @@ pub(crate) struct Config {
     pub(crate) lints: Vec<(Name, Option<Level>)>,
 }
 
+impl Config {
+    /// The base settings, and then each profile's.
+    pub(crate) fn layers(&self) -> impl Iterator<Item = &Layer> {
+        std::iter::once(&self.base).chain(self.profiles.iter().map(|(_, layer)| layer))
+    }
+}
+
 /// The settings that a profile can override.
 #[derive(Default)]
 pub(crate) struct Layer {
@@ -53,6 +60,28 @@ pub(crate) struct Queue {
     pub(crate) concurrency: Option<usize>,
     pub(crate) capacity: Option<usize>,
     pub(crate) delivery: Delivery,
+}
+
+impl Queue {
+    /// A profile's table on top of this one. Each kind of order turns the other off.
+    pub(crate) fn overlaid_with(&self, top: &Self) -> Self {
+        let is_partitioned =
+            matches!(top.partition, Some(Partition::Field(_) | Partition::PerMessage(..)));
+        let (base, top) = (self.clone(), top.clone());
+        Self {
+            name: top.name,
+            messages: top.messages.or(base.messages),
+            partition: top.partition.or(base.partition.filter(|_| top.sequential != Some(true))),
+            sequential: top.sequential.or(base.sequential.filter(|_| !is_partitioned)),
+            concurrency: top.concurrency.or(base.concurrency),
+            capacity: top.capacity.or(base.capacity),
+            delivery: Delivery {
+                durable: top.delivery.durable.or(base.delivery.durable),
+                retry: top.delivery.retry.or(base.delivery.retry),
+                timeout: top.delivery.timeout.or(base.delivery.timeout),
+            },
+        }
+    }
 }
 
 /// The settings that queues and routes share.

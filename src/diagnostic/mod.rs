@@ -20,6 +20,10 @@ pub(crate) struct Code {
 }
 
 impl Code {
+    pub(crate) const fn warning(name: &'static str, explanation: &'static str) -> Self {
+        Self { name, level: Level::Warning, explanation }
+    }
+
     pub(crate) fn at(&'static self, span: &Span, message: impl Into<String>) -> Diagnostic {
         Diagnostic(Box::new(Parts {
             code: self,
@@ -37,6 +41,13 @@ impl Code {
 pub(crate) enum Level {
     Error,
     Warning,
+}
+
+#[cfg(feature = "cli")]
+impl Level {
+    pub(crate) fn name(self) -> &'static str {
+        if self == Self::Error { "error" } else { "warning" }
+    }
 }
 
 /// An error or a warning about the source or the config. It displays as rustc's do.

@@ -67,7 +67,7 @@ impl Diagnostic {
         }
         let json = Json {
             code: self.code(),
-            level: self.level_name(),
+            level: self.0.level.name(),
             message: self.message(),
             file: self.file(),
             line: self.line(),
@@ -89,13 +89,9 @@ impl Diagnostic {
         let body: String =
             std::iter::once(self.0.message.clone()).chain(notes).chain(help).collect();
         let file = crate::source::relative(root, &self.0.primary.span.source.path);
-        let (level, line, column) = (self.level_name(), self.line(), self.column());
+        let (level, line, column) = (self.0.level.name(), self.line(), self.column());
         let (file, title, body) = (property(&file), property(self.code()), data(&body));
         format!("::{level} file={file},line={line},col={column},title={title}::{body}")
-    }
-
-    fn level_name(&self) -> &'static str {
-        if self.is_error() { "error" } else { "warning" }
     }
 
     /// Formats without snippets lose nothing: labels become notes.

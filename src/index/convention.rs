@@ -57,7 +57,7 @@ pub(crate) const PRIMITIVES: &[&str] = &[
 ];
 
 /// The part of std's prelude that appears in signatures.
-pub(super) const PRELUDE: &[&str] = &[
+pub(crate) const PRELUDE: &[&str] = &[
     "std::boxed::Box",
     "std::clone::Clone",
     "std::convert::AsRef",

@@ -19,9 +19,7 @@ use rayon::prelude::*;
 
 use self::file::File;
 pub(crate) use self::lower::parse_type;
-pub(crate) use self::resolve::{
-    Bound, Context, Definition, Entry, Fork, Namespace, Resolver, Unreachable,
-};
+pub(crate) use self::resolve::{Bound, Context, Entry, Fork, Namespace, Resolver};
 pub(crate) use self::skim::{ANY_OWNER, Place};
 use self::skim::{Mention, mention};
 use self::syntax::{Attributes, BodyId, MacroRules, Parsed};
@@ -30,7 +28,7 @@ use crate::cfg::Cfg;
 use crate::config::Config;
 use crate::diagnostic::Diagnostic;
 use crate::source::Span;
-use crate::workspace::{CrateId, Files, Reach, Workspace};
+use crate::workspace::{Crate, CrateId, Files, Reach, Workspace};
 
 pub(crate) type ModuleId = usize;
 type FileId = usize;
@@ -117,6 +115,15 @@ impl<'a> Index<'a> {
         self.files.iter().map(|file| file.source.path.as_path())
     }
 
+    /// The first line of a module's file.
+    pub(crate) fn start_of(&self, module: ModuleId) -> Option<Span> {
+        Some(self.files[self.modules[module].parts.first()?.file].source.first_line())
+    }
+
+    pub(crate) fn crate_of(&self, module: ModuleId) -> &'a Crate {
+        &self.workspace.crates[self.modules[module].krate]
+    }
+
     pub(crate) fn modules_at(&self, path: &Path) -> &[ModuleId] {
         self.by_path.get(path).map_or(&[], Vec::as_slice)
     }
@@ -159,7 +166,7 @@ impl<'a> Index<'a> {
     pub(crate) fn prefetch(&self, modules: &BTreeSet<ModuleId>) {
         let parts = modules.iter().flat_map(|&module| &self.modules[module].parts);
         let files: BTreeSet<_> = parts.map(|part| part.file).collect();
-        files.par_iter().for_each(|&file| drop(self.parsed(file)));
+        files.par_iter().for_each(|&file| _ = self.parsed(file));
     }
 
     /// The definitions that a call of `name` in `krate` could mean: the crate's own, or else any.

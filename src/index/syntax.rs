@@ -100,6 +100,13 @@ pub(crate) struct TypeDef {
     pub(crate) kind: TypeKind,
 }
 
+impl TypeDef {
+    /// Its fields, if it is a struct.
+    pub(crate) fn fields(&self) -> &[Field] {
+        if let TypeKind::Struct(fields) = &self.kind { fields } else { &[] }
+    }
+}
+
 pub(crate) enum TypeKind {
     Struct(Vec<Field>),
     /// An enum or a union, whose insides nothing needs.

@@ -61,6 +61,11 @@ impl Path {
         self.segments.last().map_or("", String::as_str)
     }
 
+    /// The last two segments, as in `Owner::function`.
+    pub(crate) fn tail(&self) -> String {
+        self.segments[self.segments.len().saturating_sub(2)..].join("::")
+    }
+
     /// Whether this is the unscanned item `text`.
     pub(crate) fn is(&self, text: &str) -> bool {
         self.krate.is_none() && self.segments.iter().map(String::as_str).eq(text.split("::"))

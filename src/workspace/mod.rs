@@ -11,6 +11,8 @@ use cargo_metadata::{Edition, Package, Target, TargetKind};
 
 pub(crate) use self::disk::{Disk, Files, read_up_to, real};
 use self::features::Features;
+#[cfg(feature = "cli")]
+pub(crate) use self::packages::is_stray;
 use self::packages::{Packages, library};
 use crate::Error;
 use crate::cfg::Cfg;
@@ -34,6 +36,8 @@ pub(crate) struct Workspace {
     pub(crate) manifests: Vec<PathBuf>,
     /// The start of the app's manifest.
     pub(crate) manifest: Span,
+    /// Whether a build script is generating the glue.
+    pub(crate) is_building: bool,
 }
 
 pub(crate) struct Crate {
@@ -131,6 +135,7 @@ pub(crate) fn load(config: &Config, building: Option<&Path>) -> Result<Workspace
         output: normalize(&packages::folder(package).join(output)),
         manifests: packages.manifests(),
         manifest,
+        is_building: building.is_some(),
     })
 }
 

@@ -183,6 +183,13 @@ impl<'a> Packages<'a> {
     }
 }
 
+/// Whether a package lies under a workspace that does not list it, which cargo refuses.
+#[cfg(feature = "cli")]
+pub(crate) fn is_stray(manifest: &Path) -> bool {
+    let answer = MetadataCommand::new().manifest_path(manifest).no_deps().exec();
+    answer.is_err_and(|error| error.to_string().contains("believes it's in a workspace"))
+}
+
 /// `cargo metadata --no-deps` does not apply patches, so they are read from the root manifest.
 fn patches(root: &Path) -> BTreeMap<String, PathBuf> {
     let text = std::fs::read_to_string(root.join(MANIFEST)).unwrap_or_default();

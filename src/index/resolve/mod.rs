@@ -14,7 +14,6 @@ use std::collections::HashMap;
 pub(crate) use self::bounds::Bound;
 pub(crate) use self::scope::Entry;
 use self::scope::Scope;
-pub(crate) use self::spell::Unreachable;
 pub(crate) use self::types::{Context, Definition, Fork};
 use super::ty::Path;
 use super::{Index, ModuleId};

@@ -99,7 +99,21 @@ impl Resolver<'_> {
         ))
     }
 
-    /// When the item is there at all.
+    /// When a type or a module is there at all.
+    pub(crate) fn existence_of(&self, path: &Path) -> Cfg {
+        self.existence(path, Namespace::Type)
+    }
+
+    /// Whether naming the item would draw a warning.
+    pub(crate) fn is_deprecated(&self, path: &Path) -> bool {
+        let paths = std::iter::successors(Some(path.clone()), Path::parent);
+        let modules = paths
+            .flat_map(|it| self.index.modules_at(&it))
+            .map(|&it| &self.index.modules[it].attributes);
+        let definitions = self.definitions(path).into_iter().map(|it| &it.entry.item.attributes);
+        definitions.chain(modules).any(|attributes| attributes.named("deprecated").next().is_some())
+    }
+
     fn existence(&self, path: &Path, namespace: Namespace) -> Cfg {
         let Some(parent) = path.parent().filter(|_| path.krate.is_some()) else {
             return Cfg::ALWAYS;

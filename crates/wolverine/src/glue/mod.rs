@@ -8,7 +8,7 @@ mod wiring;
 
 pub use key::{ByDisplay, ByHash, BySerde, KeyOf};
 pub use run::{Halt, Run, Slot};
-pub use wiring::{Intake, Queue, Wiring};
+pub use wiring::{Batch, Intake, Queue, Wiring};
 
 use crate::{AppBuilder, Delayed};
 

@@ -38,6 +38,11 @@ impl<T> Slot<T> {
         self.0.insert(session)
     }
 
+    /// Whether the transaction was begun and not committed.
+    pub fn is_open(&self) -> bool {
+        self.0.is_some()
+    }
+
     /// The session, for its commit.
     pub fn take(&mut self) -> Result<T, BoxError> {
         self.0.take().ok_or_else(|| Fault::NotBegun.into())
@@ -167,7 +172,7 @@ impl Run {
     /// Runs a provider's commit frame. `refused` says whether an error proves that nothing landed.
     pub async fn commit<T, E: Into<BoxError>>(
         &self,
-        commit: impl Future<Output = Result<T, E>>,
+        commit: impl IntoFuture<Output = Result<T, E>>,
         refused: fn(&E) -> bool,
     ) -> Result<(), BoxError> {
         let before = std::mem::replace(&mut self.state.lock().stage, Stage::Committing);
@@ -191,7 +196,10 @@ impl Run {
     }
 
     /// Runs a provider's rollback frame. Its failure changes nothing: there was no commit.
-    pub async fn roll_back<T, E: Into<BoxError>>(&self, frame: impl Future<Output = Result<T, E>>) {
+    pub async fn roll_back<T, E: Into<BoxError>>(
+        &self,
+        frame: impl IntoFuture<Output = Result<T, E>>,
+    ) {
         if let Err(Halt(Some(error))) = caught(async { Ok(frame.await.map(drop)?) }).await {
             tracing::warn!(error = report(&*error), "the rollback failed");
         }

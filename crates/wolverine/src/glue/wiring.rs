@@ -17,6 +17,8 @@ use crate::{BoxError, RoutedMessage, Sender};
 /// One queue's settings in one profile.
 #[derive(Clone, Copy, Debug)]
 pub struct Queue {
+    /// What it is called in the config and in the store.
+    pub name: &'static str,
     /// Whether its messages are kept in the store.
     pub durable: bool,
     /// Whether it runs one message at a time.
@@ -29,6 +31,15 @@ pub struct Queue {
     pub retry_ms: &'static [u64],
     /// The time that an attempt has to reach its commit.
     pub timeout_ms: u64,
+}
+
+/// When a batch closes.
+#[derive(Clone, Copy, Debug)]
+pub struct Batch {
+    /// At this many members.
+    pub size: usize,
+    /// This long after its first member.
+    pub wait_ms: u64,
 }
 
 /// How one chain or route takes in messages of type `M`.
@@ -120,9 +131,9 @@ impl<'a, S: Send + Sync + 'static> Wiring<'a, S> {
     }
 
     /// Adds a queue, ahead of the chains that run on it.
-    pub fn queue(&mut self, name: &'static str, queue: Queue) {
+    pub fn queue(&mut self, queue: Queue) {
         self.registry.queues.push(QueueSettings {
-            name,
+            name: queue.name,
             durable: queue.durable,
             sequential: queue.sequential,
             concurrency: queue.concurrency,
@@ -155,7 +166,7 @@ impl<'a, S: Send + Sync + 'static> Wiring<'a, S> {
     }
 
     /// Adds the batch chain of `M`.
-    pub fn batch<M, F>(&mut self, intake: Intake<M>, size: usize, wait_ms: u64, chain: F)
+    pub fn batch<M, F>(&mut self, intake: Intake<M>, Batch { size, wait_ms }: Batch, chain: F)
     where
         M: Any + Send + Sync,
         F: for<'r> ChainFn<'r, S, [M], ()> + Copy + Send + Sync + 'static,

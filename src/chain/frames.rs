@@ -1,0 +1,219 @@
+//! A chain whose parameters are bound: one list of frames for each phase.
+
+use crate::cfg::Cfg;
+use crate::discover::model::{Model, OwnerId, Phase, ProviderId, Step, StepId};
+use crate::discover::shape::Leaf;
+use crate::index::ty::{Spelling, Ty};
+use crate::source::Span;
+
+/// A type as the glue writes it.
+pub(crate) type Spelled = Ty<Spelling>;
+/// An index into [`Frames::values`].
+pub(crate) type ValueId = usize;
+/// An index into [`Plan::services`](super::Plan::services).
+pub(crate) type ServiceId = usize;
+
+pub(crate) struct Frames {
+    /// Private, so that only [`Frames::file`] decides where a frame stands.
+    phases: [Vec<Frame>; Phase::ALL.len()],
+    pub(crate) values: Vec<Value>,
+    /// In the order of their commits.
+    pub(crate) sessions: Vec<Session>,
+    /// There are several if `cfg` decides the reply's type.
+    pub(crate) replies: Vec<(ValueId, Spelled)>,
+}
+
+pub(crate) enum Frame {
+    /// A `Batcher` turns the members into batches.
+    Split(Spelled),
+    Begin(ProviderId),
+    Call(Call),
+    Guard(ProviderId),
+    SaveOutbox(ProviderId),
+    Commit(ProviderId),
+    Flush,
+}
+
+pub(crate) struct Session {
+    pub(crate) provider: ProviderId,
+    pub(crate) cfg: Cfg,
+    /// No step takes it. It is the store's, and is begun only if there is an outbox to write.
+    pub(crate) is_lazy: bool,
+}
+
+pub(crate) struct Call {
+    pub(crate) step: StepId,
+    pub(crate) cfg: Cfg,
+    pub(crate) callee: Callee,
+    /// One for each parameter.
+    pub(crate) arguments: Vec<Argument>,
+    /// One for each leaf of the return type.
+    pub(crate) results: Vec<Fate>,
+    /// Whether it runs once for each batch that a `Batcher` made.
+    pub(crate) is_per_batch: bool,
+}
+
+pub(crate) enum Callee {
+    Function(Spelling),
+    Method(Spelled),
+}
+
+/// What becomes of one returned value.
+#[derive(Clone, Copy)]
+pub(crate) struct Fate {
+    pub(crate) is_sent: bool,
+    /// Set if later steps could take it.
+    pub(crate) value: Option<ValueId>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Argument {
+    Message(Passing),
+    /// All the members of a batch.
+    Members(Passing),
+    /// One of a `Batcher`'s batches.
+    Batch(Passing),
+    Session(ProviderId),
+    Pool(ProviderId, Passing),
+    Envelope(Passing),
+    Outcome(Passing),
+    Outgoing,
+    Value(ValueId, Passing),
+    Service(ServiceId, Passing),
+    /// It stands in where there is an error, so no glue is made of it.
+    Unbound,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Passing {
+    Borrow,
+    BorrowMut,
+    /// A borrow of the trait object inside an `Arc` or a `Box`.
+    Inner {
+        is_mut: bool,
+    },
+    Clone,
+    /// A borrow of a clone, which makes a `&Vec<M>` of a slice.
+    BorrowClone,
+    Move,
+    /// `Option<&T>`. `wraps` is set if the value is a plain `T`.
+    Optional {
+        is_mut: bool,
+        wraps: bool,
+    },
+}
+
+impl Passing {
+    pub(crate) fn is_mut(self) -> bool {
+        matches!(
+            self,
+            Self::BorrowMut | Self::Inner { is_mut: true } | Self::Optional { is_mut: true, .. }
+        )
+    }
+}
+
+/// Something that a step returned, and that later steps may take.
+pub(crate) struct Value {
+    /// `T`, `Option<T>` or `Vec<T>`.
+    pub(crate) ty: Ty,
+    pub(crate) origin: Origin,
+    pub(crate) owner: OwnerId,
+    pub(crate) phase: Phase,
+    pub(crate) cfg: Cfg,
+    pub(crate) span: Span,
+    pub(crate) is_per_batch: bool,
+    /// Whether a step takes it within the scope that made it.
+    pub(crate) is_taken_inside: bool,
+    /// Whether it is needed beyond that scope, and so kept in a slot that may stay empty.
+    pub(crate) has_slot: bool,
+    pub(crate) is_mutated: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Origin {
+    Local,
+    Reply,
+    Sent,
+}
+
+impl Value {
+    /// Whether a step of `phase` finds it in its slot, and so only if it was produced.
+    pub(crate) fn is_from_slot_in(&self, phase: Phase) -> bool {
+        self.is_per_batch || self.phase.is_past_commit() || phase == Phase::Finally
+    }
+
+    /// Whether the glue has to hold on to it.
+    pub(crate) fn is_kept(&self) -> bool {
+        self.is_taken_inside || self.has_slot || self.origin == Origin::Reply
+    }
+}
+
+impl Frames {
+    pub(super) fn new() -> Self {
+        Self {
+            phases: Default::default(),
+            values: Vec::new(),
+            sessions: Vec::new(),
+            replies: Vec::new(),
+        }
+    }
+
+    /// Puts a frame at the end of its phase. A frame's kind decides which that is.
+    ///
+    /// `begin` has no phase of its own. It is filed with the frame that is the first to need it.
+    pub(super) fn file(&mut self, model: &Model, begins: &[ProviderId], frame: Frame) {
+        let phase = match &frame {
+            Frame::Split(_) | Frame::Begin(_) => Phase::Before,
+            Frame::Call(call) => model.steps[call.step].phase,
+            Frame::Guard(_) | Frame::SaveOutbox(_) => Phase::Outbox,
+            Frame::Commit(_) => Phase::Commit,
+            Frame::Flush => Phase::Flush,
+        };
+        let frames = &mut self.phases[phase as usize];
+        frames.extend(begins.iter().copied().map(Frame::Begin));
+        frames.push(frame);
+    }
+
+    pub(crate) fn of(&self, phase: Phase) -> &[Frame] {
+        &self.phases[phase as usize]
+    }
+
+    /// All frames, in the order in which they run.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (Phase, &Frame)> {
+        Phase::ALL
+            .into_iter()
+            .flat_map(|phase| self.of(phase).iter().map(move |frame| (phase, frame)))
+    }
+
+    pub(crate) fn calls(&self) -> impl Iterator<Item = &Call> {
+        self.iter()
+            .filter_map(|(_, frame)| if let Frame::Call(call) = frame { Some(call) } else { None })
+    }
+
+    pub(crate) fn session(&self, provider: ProviderId) -> Option<&Session> {
+        self.sessions.iter().find(|session| session.provider == provider)
+    }
+
+    /// The reply of the builds in which `cfg` holds, if they all have the same.
+    pub(crate) fn reply_under(&self, cfg: &Cfg) -> Option<ValueId> {
+        self.replies.iter().map(|(id, _)| *id).find(|&id| cfg.implies(&self.values[id].cfg))
+    }
+}
+
+impl Call {
+    pub(crate) fn sessions(&self) -> impl Iterator<Item = ProviderId> {
+        self.arguments
+            .iter()
+            .filter_map(|it| if let Argument::Session(id) = it { Some(*id) } else { None })
+    }
+
+    /// The messages among what `step`, its own step, returns.
+    pub(crate) fn sent<'s>(&self, step: &'s Step) -> impl Iterator<Item = Leaf<'s>> {
+        let leaves = step.output.leaves().into_iter().zip(&self.results);
+        leaves.filter(|(_, fate)| fate.is_sent).map(|(leaf, _)| leaf)
+    }
+
+    pub(crate) fn sends(&self) -> bool {
+        self.results.iter().any(|fate| fate.is_sent) || self.arguments.contains(&Argument::Outgoing)
+    }
+}

@@ -1,0 +1,298 @@
+//! Binds the parameters of each chain's steps, and files its frames under their phases.
+//!
+//! All that can go wrong with the glue goes wrong here at the latest, so that `emit` cannot fail.
+
+mod bind;
+pub(crate) mod frames;
+mod passing;
+mod returns;
+mod roster;
+mod services;
+mod spell;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use self::frames::{Argument, Call, Frame, Frames, Origin, Passing, Session, Spelled};
+use self::passing::core;
+use self::roster::Roster;
+pub(crate) use self::services::Field;
+use self::services::Needs;
+use self::spell::Speller;
+use crate::cfg::Cfg;
+use crate::config::Config;
+use crate::diagnostic::Diagnostic;
+use crate::diagnostic::errors::{UNBOUND_PARAMETER, UNUSED_VALUE};
+use crate::discover::missing_bounds;
+use crate::discover::model::{Chain, Kind, Model, Phase, ProviderId, Step, StepId};
+use crate::discover::shape::Wrapper;
+use crate::index::ty::Ty;
+use crate::index::{Bound, Resolver};
+use crate::source::Span;
+
+/// What the glue is made from, beside the model.
+pub(crate) struct Plan {
+    /// One for each of the model's chains.
+    pub(crate) chains: Vec<Frames>,
+    /// One for each of the model's messages.
+    pub(crate) messages: Vec<Spelled>,
+    pub(crate) services: Vec<Field>,
+    pub(crate) pools: BTreeMap<ProviderId, Field>,
+    pub(crate) names_deprecated: bool,
+}
+
+/// What all chains share while they are bound.
+struct App<'r, 'a> {
+    config: &'r Config,
+    speller: Speller<'r, 'a>,
+    needs: Needs,
+    /// Every type that a step returns, with one such place.
+    returned: BTreeMap<Ty, Span>,
+    batch_types: BTreeSet<Ty>,
+}
+
+struct Binder<'b, 'r, 'a> {
+    app: &'b mut App<'r, 'a>,
+    model: &'r Model,
+    chain: &'r Chain,
+    frames: Frames,
+}
+
+pub(crate) fn plan(
+    config: &Config,
+    model: &Model,
+    resolver: &Resolver<'_>,
+) -> (Plan, Vec<Diagnostic>) {
+    let rosters = roster::rosters(model);
+    let mut app = App {
+        config,
+        speller: Speller { resolver, errors: Vec::new(), names_deprecated: false },
+        needs: Needs::default(),
+        returned: BTreeMap::new(),
+        batch_types: model
+            .chains
+            .iter()
+            .filter(|it| it.is_batch())
+            .map(|it| model.subject_of(it))
+            .collect(),
+    };
+    for step in rosters.iter().flatten().map(|(step, _)| &model.steps[*step]) {
+        for leaf in step.output.leaves() {
+            app.returned.entry(core(leaf.ty).clone()).or_insert_with(|| step.output_span.clone());
+        }
+    }
+    if let Some(store) = config.store {
+        app.needs.pool(store, &Cfg::ALWAYS, &config.source.first_line());
+    }
+
+    let bind = |(chain, roster)| {
+        Binder { app: &mut app, model, chain, frames: Frames::new() }.frames(roster)
+    };
+    let chains = model.chains.iter().zip(&rosters).map(bind).collect();
+    let App { mut speller, needs, .. } = app;
+    speller.errors.extend(unused_values(model, &rosters));
+    let messages =
+        model.messages.iter().map(|it| speller.ty(&it.ty, &it.taken, &it.span)).collect();
+    let (services, pools) = needs.into_fields(config, model, &mut speller);
+    (
+        Plan { chains, messages, services, pools, names_deprecated: speller.names_deprecated },
+        speller.errors,
+    )
+}
+
+impl App<'_, '_> {
+    fn report(&mut self, error: Diagnostic) {
+        self.speller.errors.push(error);
+    }
+
+    fn require(&mut self, ty: &Ty, bound: Bound, span: &Span, why: &str) {
+        self.speller.errors.extend(missing_bounds(self.speller.resolver, ty, &[bound], span, why));
+    }
+}
+
+impl Binder<'_, '_, '_> {
+    fn frames(mut self, roster: &Roster) -> Frames {
+        let model = self.model;
+        let mut calls: Vec<_> = roster.iter().map(|(step, cfg)| self.call(*step, cfg)).collect();
+        self.settle_replies(&calls);
+        self.move_last_uses(&mut calls);
+        self.frames.sessions = self.sessions(&calls);
+
+        if let Kind::Custom(batcher) = &self.chain.kind {
+            let batcher = self.app.speller.ty(&batcher.ty, &self.chain.cfg, &batcher.span);
+            self.frames.file(model, &[], Frame::Split(batcher));
+        }
+        let mut begun = BTreeSet::new();
+        for call in calls {
+            let begins: Vec<_> =
+                call.sessions().filter(|&provider| begun.insert(provider)).collect();
+            self.frames.file(model, &begins, Frame::Call(call));
+        }
+        let (config, providers) = (
+            self.app.config,
+            self.frames.sessions.iter().map(|it| it.provider).collect::<Vec<_>>(),
+        );
+        for &provider in providers
+            .iter()
+            .filter(|it| begun.contains(it) && config.providers[**it].guard.is_some())
+        {
+            self.frames.file(model, &[], Frame::Guard(provider));
+        }
+        if let Some(store) = config.store {
+            self.frames.file(
+                model,
+                Some(store).filter(|it| !begun.contains(it)).as_slice(),
+                Frame::SaveOutbox(store),
+            );
+        }
+        for provider in providers {
+            self.frames.file(model, &[], Frame::Commit(provider));
+        }
+        self.frames.file(model, &[], Frame::Flush);
+        self.frames
+    }
+
+    fn call(&mut self, id: StepId, cfg: &Cfg) -> Call {
+        let step = &self.model.steps[id];
+        // A step with a flaw may have unknown types, so whatever else is said of it could mislead.
+        self.app.speller.errors.extend(step.flaws.iter().cloned());
+        let mut arguments = Vec::new();
+        for parameter in &step.parameters {
+            let bound = if step.flaws.is_empty() {
+                self.bind(step, cfg, parameter)
+            } else {
+                Ok(Argument::Unbound)
+            };
+            arguments
+                .push(bound.map_err(|error| self.app.report(error)).unwrap_or(Argument::Unbound));
+        }
+        self.check_borrows(step, &arguments);
+        let is_per_batch = arguments.iter().any(|argument| match *argument {
+            Argument::Value(id, _) => self.frames.values[id].is_per_batch,
+            other => matches!(other, Argument::Batch(_)),
+        });
+
+        let known = self.app.speller.errors.len();
+        let (callee, results) =
+            (self.app.speller.callee(step, cfg), self.results(step, cfg, is_per_batch));
+        if !step.flaws.is_empty() {
+            self.app.speller.errors.truncate(known);
+        }
+        Call { step: id, cfg: cfg.clone(), callee, arguments, results, is_per_batch }
+    }
+
+    /// What one parameter may change, no other can have.
+    fn check_borrows(&mut self, step: &Step, arguments: &[Argument]) {
+        let changes = |position: usize| {
+            step.parameters[position].ty.walk().any(|it| matches!(it, Ty::Mut(_)))
+        };
+        for (second, argument) in arguments.iter().enumerate() {
+            let is_same = |other: &Argument| match (*argument, *other) {
+                (Argument::Value(a, _), Argument::Value(b, _))
+                | (Argument::Session(a), Argument::Session(b)) => a == b,
+                both => both == (Argument::Outgoing, Argument::Outgoing),
+            };
+            if let Some(first) = arguments[..second]
+                .iter()
+                .position(is_same)
+                .filter(|&it| changes(it) || changes(second))
+            {
+                let (first, second) = (&step.parameters[first], &step.parameters[second]);
+                let error = UNBOUND_PARAMETER
+                    .at(&second.span, format!("`{:#}` cannot be lent twice", second.ty));
+                self.app.report(error.related(&first.span, "this parameter has it already"));
+            }
+        }
+    }
+
+    /// A value that is taken whole moves if nothing needs it afterwards, and is cloned otherwise.
+    fn move_last_uses(&mut self, calls: &mut [Call]) {
+        let mut needed_later = BTreeSet::new();
+        for call in calls.iter_mut().rev() {
+            let taken = call
+                .arguments
+                .iter()
+                .filter_map(|it| if let Argument::Value(id, _) = it { Some(*id) } else { None });
+            let taken: Vec<_> = taken.collect();
+            for (argument, parameter) in
+                call.arguments.iter_mut().zip(&self.model.steps[call.step].parameters)
+            {
+                let Argument::Value(id, passing @ Passing::Clone) = argument else { continue };
+                let value = &self.frames.values[*id];
+                let is_last =
+                    !needed_later.contains(id) && taken.iter().filter(|it| *it == id).count() == 1;
+                if is_last && !call.is_per_batch && !value.has_slot && value.origin != Origin::Reply
+                {
+                    *passing = Passing::Move;
+                } else {
+                    self.app.require(
+                        &value.ty,
+                        Bound::Clone,
+                        &parameter.span,
+                        "this takes a copy, since the value is needed again",
+                    );
+                }
+            }
+            needed_later.extend(taken);
+        }
+    }
+
+    /// The store commits last, so that no message leaves for a write that another provider lost.
+    fn sessions(&self, calls: &[Call]) -> Vec<Session> {
+        let store = self.app.config.store;
+        let mut sessions: Vec<Session> = Vec::new();
+        for (call, provider) in
+            calls.iter().flat_map(|call| call.sessions().map(move |it| (call, it)))
+        {
+            match sessions.iter_mut().find(|known| known.provider == provider) {
+                Some(known) => known.cfg = Cfg::either([known.cfg.clone(), call.cfg.clone()]),
+                None => sessions.push(Session { provider, cfg: call.cfg.clone(), is_lazy: false }),
+            }
+        }
+        let is_lazy = sessions.iter().all(|session| Some(session.provider) != store);
+        sessions.retain(|session| Some(session.provider) != store);
+        sessions.extend(store.map(|provider| Session {
+            provider,
+            cfg: self.chain.cfg.clone(),
+            is_lazy,
+        }));
+        sessions
+    }
+}
+
+/// The values of `before` hooks that no step of any of their chains asks for.
+fn unused_values(model: &Model, rosters: &[Roster]) -> Vec<Diagnostic> {
+    let mut wanted: BTreeMap<(&Span, &Ty), (&Step, bool)> = BTreeMap::new();
+    for roster in rosters {
+        let steps = || roster.iter().map(|(step, _)| &model.steps[*step]);
+        for hook in steps().filter(|step| step.phase == Phase::Before && step.flaws.is_empty()) {
+            let leaves =
+                hook.output.leaves().into_iter().filter(|it| it.ty.problems().next().is_none());
+            for leaf in leaves.filter(|it| matches!(it.wrapper, Wrapper::None | Wrapper::Local)) {
+                // A parameter that asks for it in the wrong way has an error of its own.
+                let asks = |step: &Step| {
+                    let mut parameters = step.parameters.iter().filter(|it| {
+                        !step.subject().is_some_and(|subject| std::ptr::eq(subject, *it))
+                    });
+                    !std::ptr::eq(step, hook)
+                        && (!step.flaws.is_empty()
+                            || parameters
+                                .any(|it| it.ty.walk().any(|part| core(part) == core(leaf.ty))))
+                };
+                wanted.entry((&hook.output_span, leaf.ty)).or_insert((hook, false)).1 |=
+                    steps().any(asks);
+            }
+        }
+    }
+    let unused = wanted.into_iter().filter(|(_, (_, is_wanted))| !is_wanted);
+    let errors = unused.map(|((span, ty), (hook, _))| {
+        let error = UNUSED_VALUE
+            .at(span, format!("no step takes the `{ty:#}` that `{}` returns", hook.title()));
+        let error = error.label("the chain goes on, whatever this is");
+        if ty.path().is_some_and(|it| it.krate.is_some()) && model.message_ids.contains_key(ty) {
+            error.help("to send it from a `before` hook, return it in `OutgoingMessages`")
+        } else {
+            error.help("to stop the chain, return `ControlFlow<()>`; to fail it, return a `Result`")
+        }
+    });
+    errors.collect()
+}

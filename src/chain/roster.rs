@@ -1,0 +1,134 @@
+//! Says which steps join a chain, and in what order.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::passing::core;
+use crate::cfg::Cfg;
+use crate::discover::model::{Chain, Model, OwnerId, Phase, Step, StepId, named_by};
+use crate::index::ty::Ty;
+
+/// Steps in the order in which they run, each with when it does.
+pub(super) type Roster = Vec<(StepId, Cfg)>;
+
+/// One roster for each chain.
+pub(super) fn rosters(model: &Model) -> Vec<Roster> {
+    let taken = |step: &StepId| model.steps[*step].subject().map(|subject| named_by(&subject.ty));
+    let mut by_owner: Vec<BTreeSet<Ty>> =
+        model.owners.iter().map(|it| it.handlers.iter().filter_map(taken).collect()).collect();
+    for chain in &model.chains {
+        for step in model.handlers_of(chain) {
+            by_owner[step.owner].extend(names_of(model, chain));
+        }
+    }
+    let subjects = Subjects { model, all: by_owner.iter().flatten().cloned().collect(), by_owner };
+    model.chains.iter().map(|chain| subjects.roster(chain)).collect()
+}
+
+/// The types by which a hook can name a chain.
+fn names_of(model: &Model, chain: &Chain) -> Vec<Ty> {
+    let members = chain.is_batch().then(|| Ty::Slice(model.message_of(chain).ty.clone().into()));
+    members.into_iter().chain([named_by(&model.subject_of(chain))]).collect()
+}
+
+/// The messages and batches that have handlers.
+struct Subjects<'m> {
+    model: &'m Model,
+    by_owner: Vec<BTreeSet<Ty>>,
+    all: BTreeSet<Ty>,
+}
+
+impl Subjects<'_> {
+    fn roster(&self, chain: &Chain) -> Roster {
+        let model = self.model;
+        let mut middleware: Vec<_> =
+            chain.middleware.iter().map(|it| (it.owner, it.cfg.clone())).collect();
+        let mut owners = BTreeMap::new();
+        for (step, installed) in &chain.handlers {
+            let owner = model.steps[*step].owner;
+            let (_, cfg) = match middleware.iter_mut().find(|(it, _)| *it == owner) {
+                Some(both) => both,
+                None => owners.entry(&model.owners[owner].path).or_insert((owner, Cfg::NEVER)),
+            };
+            *cfg = Cfg::any([cfg.clone(), installed.clone()]);
+        }
+
+        let mut roster = Roster::new();
+        for phase in Phase::ALL {
+            let hooks = |(owner, cfg): &(OwnerId, Cfg)| self.hooks(chain, *owner, cfg, phase);
+            match phase {
+                Phase::Before => {
+                    roster.extend(middleware.iter().chain(owners.values()).flat_map(hooks))
+                }
+                Phase::Handle => roster.extend(chain.handlers.iter().cloned()),
+                _ => roster.extend(owners.values().chain(middleware.iter().rev()).flat_map(hooks)),
+            }
+        }
+        roster
+    }
+
+    /// One owner's hooks of one phase, each behind those whose values it takes.
+    fn hooks(&self, chain: &Chain, owner: OwnerId, present: &Cfg, phase: Phase) -> Roster {
+        let steps = &self.model.steps;
+        let hooks = self.model.owners[owner].hooks.iter().copied();
+        let joining = hooks.filter(|&it| {
+            steps[it].phase == phase
+                && steps[it].cfg.overlaps(present)
+                && self.joins(&steps[it], chain)
+        });
+        let (mut waiting, mut ordered) = (joining.collect::<Vec<_>>(), Roster::new());
+        while !waiting.is_empty() {
+            let is_ready = |&hook: &StepId| {
+                !waiting.iter().any(|&it| it != hook && takes_from(&steps[hook], &steps[it]))
+            };
+            // In a circle nothing is ready, and binding then says which value comes too late.
+            let next = waiting.remove(waiting.iter().position(is_ready).unwrap_or(0));
+            ordered.push((next, steps[next].cfg.and(present)));
+        }
+        ordered
+    }
+
+    fn joins(&self, hook: &Step, chain: &Chain) -> bool {
+        let (model, owner) = (self.model, &self.model.owners[hook.owner]);
+        let wraps = chain.middleware.iter().any(|it| it.owner == hook.owner);
+        // `impl Handler<A>` and `impl Handler<B>` are blocks of two types.
+        if !wraps
+            && hook.flaws.is_empty()
+            && !model
+                .handlers_of(chain)
+                .any(|it| it.owner == hook.owner && it.self_ty == hook.self_ty)
+        {
+            return false;
+        }
+        let is_subject = |ty: &Ty| match wraps {
+            true => {
+                self.all.contains(ty)
+                    && !owner.hooks.iter().any(|&it| returns(&model.steps[it], ty))
+            }
+            false => self.by_owner[hook.owner].contains(ty),
+        };
+        let parameters = hook.parameters.iter().filter(|it| !it.is_receiver);
+        let named: BTreeSet<_> = parameters.map(|it| named_by(&it.ty)).filter(is_subject).collect();
+        let own = names_of(model, chain);
+        match named.iter().filter(|it| own.contains(it)).count() {
+            all if all == named.len() => true,
+            0 => false,
+            // In `after_commit(&Place, &Placed)`, one is the message and the other what its handler returns.
+            _ => {
+                let supplies_all = |handler: &Step| {
+                    let subject = handler.subject().map(|it| named_by(&it.ty));
+                    named.iter().all(|ty| Some(ty) == subject.as_ref() || returns(handler, ty))
+                };
+                model.handlers_of(chain).any(supplies_all)
+                    || !owner.handlers.iter().any(|&it| supplies_all(&model.steps[it]))
+            }
+        }
+    }
+}
+
+fn returns(step: &Step, ty: &Ty) -> bool {
+    step.output.leaves().iter().any(|leaf| core(leaf.ty) == core(ty))
+}
+
+fn takes_from(taker: &Step, giver: &Step) -> bool {
+    taker.parameters.iter().any(|parameter| returns(giver, &parameter.ty))
+}

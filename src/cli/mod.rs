@@ -1,0 +1,81 @@
+//! The command line. It is public only so that the binary can call it.
+
+mod codegen;
+mod console;
+mod describe;
+mod explain;
+mod init;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use self::console::{Console, Status};
+use crate::{Error, config};
+
+/// Generates readable glue for message handlers: transaction, handler, outbox, commit, and only
+/// then the after-commit hooks.
+#[derive(Parser)]
+#[command(name = "wolverine", version, after_help = EXIT_STATUS)]
+struct Arguments {
+    /// The config [default: the nearest wolverine.toml, here or above]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXIT_STATUS: &str = "\
+Exit status:
+  0  fine, perhaps with warnings
+  1  errors in the source or the config, stale glue, or warnings under --deny-warnings
+  2  bad usage, or a file that cannot be read or written";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Check the handlers, then write the glue
+    Codegen(codegen::Options),
+    /// Show the chains, or say why something is or is not a handler
+    Describe(describe::Options),
+    /// Explain a diagnostic, or list them all
+    Explain {
+        /// A code, such as unsequenced-batch
+        code: Option<String>,
+    },
+    /// Create a starter app, or set an existing package up
+    Init(init::Options),
+    /// Print a shell's completion script
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+/// Runs the process's arguments.
+pub fn run() -> ExitCode {
+    let Arguments { config, command } = Arguments::parse();
+    let config = || config.map_or_else(|| config::find(&current_folder()?), Ok);
+    let mut console = Console::default();
+    let status = match command {
+        Command::Codegen(options) => {
+            config().and_then(|it| codegen::run(&it, &options, &mut console))
+        }
+        Command::Describe(options) => {
+            config().and_then(|it| describe::run(&it, &options, &mut console))
+        }
+        Command::Explain { code } => explain::run(code.as_deref(), &mut console),
+        Command::Init(options) => init::run(&options, &mut console),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "wolverine", &mut script);
+            console.print(&String::from_utf8_lossy(&script));
+            Ok(Status::Fine)
+        }
+    };
+    console.finish(status)
+}
+
+fn current_folder() -> Result<PathBuf, Error> {
+    std::env::current_dir().map_err(|error| Error::io("read", ".".as_ref(), error))
+}

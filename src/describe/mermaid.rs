@@ -1,0 +1,68 @@
+//! Draws the flow of messages, as a Mermaid flowchart.
+
+use std::collections::BTreeSet;
+
+use crate::chain::frames::Argument;
+use crate::discover::model::{ChainId, Phase};
+use crate::discover::shape::Wrapper;
+use crate::lint::App;
+
+/// Messages are rounded, handlers are boxes, and routes are flags. A dotted arrow is a message that
+/// leaves late: a delayed one, or one from behind the commit.
+pub(crate) fn flowchart(app: App<'_>, chains: &[ChainId]) -> String {
+    let model = app.model;
+    let (mut messages, mut lines) = (BTreeSet::new(), Vec::new());
+    for &id in chains {
+        let chain = &model.chains[id];
+        let handlers: Vec<_> = model.handlers_of(chain).map(|step| label(&step.title())).collect();
+        let arrow = if chain.is_batch() { "==>|batch|" } else { "-->" };
+        lines.push(format!("m{} {arrow} c{id}[\"{}\"]", chain.message, handlers.join("<br>")));
+        messages.insert(chain.message);
+
+        let mut arrows = BTreeSet::new();
+        for call in app.plan.chains[id].calls() {
+            let step = &model.steps[call.step];
+            let late = (step.phase > Phase::Commit).then(|| step.phase.name());
+            let arrow =
+                |late: Option<&str>| late.map_or("-->".into(), |why| format!("-.->|{why}|"));
+            let mut is_mixed = call.arguments.contains(&Argument::Outgoing);
+            for leaf in call.sent(step) {
+                is_mixed |= leaf.wrapper == Wrapper::Outgoing;
+                if let Some(&message) = model.message_ids.get(leaf.ty) {
+                    messages.insert(message);
+                    arrows.insert(format!(
+                        "c{id} {} m{message}",
+                        arrow(late.or((leaf.wrapper == Wrapper::Delayed).then_some("delayed")))
+                    ));
+                }
+            }
+            arrows.extend(
+                is_mixed.then(|| format!("c{id} {} o{id}([\"OutgoingMessages\"])", arrow(late))),
+            );
+        }
+        lines.extend(arrows);
+    }
+    for (id, route) in model.routes.iter().enumerate() {
+        if chains.len() == model.chains.len() {
+            messages.extend(&route.messages);
+        }
+        let shown = route.messages.iter().filter(|it| messages.contains(it));
+        lines.extend(
+            shown.map(|message| {
+                format!("m{message} --> r{id}>\"route {}\"]", label(&route.name.text))
+            }),
+        );
+    }
+    let nodes = messages
+        .iter()
+        .map(|&id| format!("m{id}([\"{}\"])", label(&format!("{:#}", model.messages[id].ty))));
+    nodes.chain(lines).fold("flowchart LR\n".into(), |chart, line| chart + "    " + &line + "\n")
+}
+
+/// Mermaid reads quotes, HTML and Markdown in a label, so all but plain characters become entities.
+fn label(text: &str) -> String {
+    let is_plain = |c: char| c.is_alphanumeric() || "_:, -".contains(c);
+    text.chars()
+        .map(|c| if is_plain(c) { c.to_string() } else { format!("#{};", u32::from(c)) })
+        .collect()
+}

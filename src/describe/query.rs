@@ -1,0 +1,167 @@
+//! Answers `describe NAME`: which chains a name has a part in, and why something is or is not a
+//! handler.
+
+use super::Model;
+use crate::Error;
+use crate::diagnostic::closest;
+use crate::discover::model::{ChainId, Kind, Owner, Phase, Step};
+use crate::index::ty::{Path, Ty};
+use crate::index::{Resolver, Standing};
+use crate::lint::App;
+
+/// The chains that have this name, or whose message, owner or step has a path that ends in it.
+pub(crate) fn chains_named(app: App<'_>, name: &str) -> Vec<ChainId> {
+    let model = app.model;
+    let named = app.chains().enumerate().filter(|(_, (chain, frames))| {
+        let batcher =
+            if let Kind::Custom(it) = &chain.kind { vec![&it.ty, &it.batch] } else { Vec::new() };
+        chain.name == name
+            || batcher
+                .into_iter()
+                .chain([&model.message_of(chain).ty])
+                .any(|ty| is_called(ty, name))
+            || frames.calls().any(|call| is_or_is_in(&model.steps[call.step].path, name))
+    });
+    named.map(|(id, _)| id).collect()
+}
+
+pub(crate) fn unknown(app: App<'_>, what: &str, name: &str) -> Error {
+    let model = app.model;
+    let types = model
+        .messages
+        .iter()
+        .filter_map(|it| it.ty.head())
+        .chain(model.owners.iter().map(|it| &it.path));
+    let known: Vec<_> =
+        types.map(Path::name).chain(model.chains.iter().map(|it| it.name.as_str())).collect();
+    let close =
+        closest(name, &known).filter(|it| *it != name).map(|it| format!("; did you mean `{it}`?"));
+    Error::usage(format!("there is no {what} `{name}`{}", close.unwrap_or_default()))
+}
+
+impl Model {
+    /// The part of the model that concerns `name`, with notes on what that is.
+    pub(crate) fn about(app: App<'_>, resolver: &Resolver<'_>, name: &str) -> Result<Self, Error> {
+        let mut about = Self::of_chains(app, &chains_named(app, name));
+        let is_routed = |route: &crate::discover::model::Route| {
+            route.name.text == name
+                || route.messages.iter().any(|&id| is_called(&app.model.messages[id].ty, name))
+        };
+        let mut routes = app.model.routes.iter();
+        about.routes.retain(|_| routes.next().is_some_and(is_routed));
+        about.notes = notes(app, resolver, name);
+        if about.chains.is_empty() && about.routes.is_empty() && about.notes.is_empty() {
+            // A function of something that is no owner has never been read. Its type says why.
+            about.notes = name
+                .rsplit_once("::")
+                .map(|(outer, _)| outsiders(app, resolver, outer))
+                .unwrap_or_default();
+            if about.notes.is_empty() {
+                return Err(unknown(app, "scanned type, module or chain", name));
+            }
+        }
+        Ok(about)
+    }
+}
+
+fn notes(app: App<'_>, resolver: &Resolver<'_>, name: &str) -> Vec<String> {
+    let model = app.model;
+    let mut notes = outsiders(app, resolver, name);
+    for owner in &model.owners {
+        if owner.path.ends_with(name) && owner.handlers.is_empty() {
+            let what = if owner.is_middleware {
+                "is middleware"
+            } else {
+                "is an owner, and has no handler"
+            };
+            notes.push(format!("`{}` {what}.", owner.path));
+        }
+        let steps = owner
+            .handlers
+            .iter()
+            .chain(&owner.hooks)
+            .filter(|&&id| is_or_is_in(&model.steps[id].path, name));
+        notes.extend(steps.map(|&id| {
+            let is_called =
+                app.plan.chains.iter().any(|frames| frames.calls().any(|call| call.step == id));
+            step_note(owner, &model.steps[id], is_called)
+        }));
+        let helpers = owner.helpers.iter().map(|(helper, _)| owner.path.child(&helper.text));
+        notes.extend(helpers.filter(|path| is_or_is_in(path, name)).map(|path| {
+            format!("`{path}` is neither a handler nor a hook: it has no such name, and no attribute marks it.")
+        }));
+    }
+    let skipped = model
+        .skipped
+        .iter()
+        .filter(|it| is_or_is_in(&it.path, name) || it.takes.iter().any(|ty| is_called(ty, name)));
+    notes.extend(skipped.map(|it| {
+        let help = it.help.as_ref().map(|help| format!("\n  help: {help}")).unwrap_or_default();
+        format!("`{}` is not a handler, because {}.\n  --> {}{help}", it.path, it.why, it.span)
+    }));
+    notes.dedup();
+    notes
+}
+
+fn step_note(owner: &Owner, step: &Step, is_called: bool) -> String {
+    let why = match (step.is_marked, step.phase, owner.is_module) {
+        (true, ..) => "an attribute marks it",
+        (_, Phase::Handle, true) => {
+            "it has a handler's name, and its module's name ends in `_handler` or has a marked function"
+        }
+        (_, Phase::Handle, false) => {
+            "it has a handler's name, and its type's name ends in `Handler` or has a marked function"
+        }
+        _ => "it has that hook's name",
+    };
+    let role = match step.subject() {
+        Some(subject) => format!(
+            "a {} of `{}`",
+            if step.is_fallback { "fallback" } else { "handler" },
+            subject.ty.peeled()
+        ),
+        None => format!("a hook of the phase `{}`", step.phase.name()),
+    };
+    let idle = if is_called { "" } else { " No chain calls it." };
+    format!("`{}` is {role}, because {why}.{idle}", step.path)
+}
+
+/// Notes on the scanned types and modules of that name that are neither owners nor handled.
+fn outsiders(app: App<'_>, resolver: &Resolver<'_>, name: &str) -> Vec<String> {
+    let model = app.model;
+    let is_known = |path: &Path| {
+        let is_subject = |chain| {
+            [&model.subject_of(chain), &model.message_of(chain).ty]
+                .iter()
+                .any(|it| it.head() == Some(path))
+        };
+        model.owners.iter().any(|it| it.path == *path) || model.chains.iter().any(is_subject)
+    };
+    let notes = resolver.find_by_suffix(name).into_iter().filter(|path| !is_known(path)).map(|path| {
+        let modules = app.index.modules_at(&path);
+        let home = modules.first().copied().or(resolver.definitions(&path).first().map(|it| it.entry.module));
+        let service = app.plan.services.iter().find(|it| it.ty.head() == Some(&path));
+        let ending = if modules.is_empty() { "Handler" } else { "_handler" };
+        let rule = match path.name().ends_with(ending) {
+            true => "it is an alias or a trait".to_owned(),
+            false => format!("its name does not end in `{ending}`, and none of its functions is marked `#[wolverine::handler]`"),
+        };
+        match service {
+            _ if home.is_some_and(|it| matches!(app.index.modules[it].standing, Standing::Excluded)) => {
+                format!("`{path}` is not scanned for handlers, because `[discovery] exclude` covers it.")
+            }
+            Some(service) => format!("`{path}` is the service `Services::{}`.", service.name),
+            None if modules.is_empty() => format!("`{path}` has no handlers, because {rule}. No handler takes it as its message."),
+            None => format!("`{path}` has no handlers, because {rule}."),
+        }
+    });
+    notes.collect()
+}
+
+fn is_called(ty: &Ty, name: &str) -> bool {
+    ty.head().is_some_and(|path| path.ends_with(name)) || ty.to_string() == name
+}
+
+fn is_or_is_in(function: &Path, name: &str) -> bool {
+    function.ends_with(name) || function.parent().is_some_and(|owner| owner.ends_with(name))
+}

@@ -1,0 +1,63 @@
+//! The `#[wolverine::..]` attributes that bear on an item, its own and those around it.
+
+use super::model::Allowed;
+use crate::cfg::Cfg;
+use crate::index::syntax::{Attribute, Attributes};
+use crate::index::{Entry, ModuleId, Resolver};
+
+#[derive(Clone)]
+pub(super) struct Marker<'a> {
+    pub(super) name: String,
+    pub(super) attribute: &'a Attribute,
+    /// Where the paths in its arguments are resolved.
+    pub(super) module: ModuleId,
+}
+
+/// The outermost comes first.
+#[derive(Clone, Default)]
+pub(super) struct Markers<'a>(pub(super) Vec<Marker<'a>>);
+
+impl<'a> Markers<'a> {
+    pub(super) fn on(resolver: &Resolver<'a>, entry: &Entry<'a>) -> Self {
+        Self::among(resolver, entry.module, &entry.item.attributes)
+    }
+
+    /// Those on a module and on the modules around it.
+    pub(super) fn around(resolver: &Resolver<'a>, module: ModuleId) -> Self {
+        let module = &resolver.index.modules[module];
+        module.parent.map_or_else(Self::default, |parent| {
+            Self::around(resolver, parent).and(&Self::among(resolver, parent, &module.attributes))
+        })
+    }
+
+    fn among(resolver: &Resolver<'a>, module: ModuleId, attributes: &'a Attributes) -> Self {
+        let candidates = attributes.others.iter().filter(|it| it.path.last() != "derive");
+        let markers = candidates.filter_map(|attribute| {
+            Some(Marker { name: resolver.marker(module, attribute)?, attribute, module })
+        });
+        Self(markers.collect())
+    }
+
+    pub(super) fn and(mut self, inner: &Self) -> Self {
+        let is_new = |it: &&Marker<'a>| {
+            !self.0.iter().any(|known| std::ptr::eq(known.attribute, it.attribute))
+        };
+        let new: Vec<_> = inner.0.iter().filter(is_new).cloned().collect();
+        self.0.extend(new);
+        self
+    }
+
+    pub(super) fn named(&self, name: &str) -> impl Iterator<Item = &Marker<'a>> {
+        self.0.iter().filter(move |marker| marker.name == name)
+    }
+
+    /// When a marker of this name applies, which `cfg_attr` can make depend on the build.
+    pub(super) fn when(&self, name: &str) -> Cfg {
+        Cfg::any(self.named(name).map(|marker| marker.attribute.cfg.clone()))
+    }
+
+    pub(super) fn allowed(&self) -> Allowed {
+        let lints = self.named("allow_lint").flat_map(|marker| &marker.attribute.paths);
+        lints.map(|lint| lint.last().replace('_', "-")).collect()
+    }
+}

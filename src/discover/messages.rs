@@ -1,0 +1,220 @@
+//! Names the messages, gives them their routes, and checks that they can go where they are sent.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Discovery;
+use super::markers::Markers;
+use super::model::{Chain, Kind, Message, MessageId, Order, Queue, Route};
+use super::naming::{distinct_names, full_name};
+use crate::cfg::Cfg;
+use crate::diagnostic::Diagnostic;
+use crate::diagnostic::errors::{DUPLICATE_NAME, MISSING_BOUND};
+use crate::ident::{snake, unique};
+use crate::index::ty::Ty;
+use crate::index::{Bound, Resolver};
+use crate::source::{Name, Span};
+
+impl Discovery<'_, '_> {
+    /// Notes that something takes `ty` when `cfg` holds.
+    pub(super) fn add_message(&mut self, ty: &Ty, span: &Span, cfg: &Cfg) -> MessageId {
+        if let Some(&id) = self.model.message_ids.get(ty) {
+            let message = &mut self.model.messages[id];
+            message.taken = Cfg::either([message.taken.clone(), cfg.clone()]);
+            return id;
+        }
+        let definitions = ty.path().map(|path| self.resolver.definitions(path)).unwrap_or_default();
+        let markers =
+            definitions.first().map(|it| Markers::on(self.resolver, it.entry)).unwrap_or_default();
+        let values = |key: &str| -> Vec<Name> {
+            let all = markers.named("message").flat_map(|marker| &marker.attribute.values);
+            all.filter(|(it, _)| it == key).map(|(_, value)| value.clone()).collect()
+        };
+        let place = definitions.first().map_or(span, |it| &it.def.name.span).clone();
+
+        let fields =
+            definitions.iter().flat_map(|it| it.def.fields()).map(|field| &field.name.text);
+        let likely_key = fields
+            .clone()
+            .find(|it| it.ends_with("_id"))
+            .or(fields.clone().find(|it| *it == "id"))
+            .cloned();
+
+        let id = self.model.messages.len();
+        self.model.message_ids.insert(ty.clone(), id);
+        self.by_type_name
+            .entry(ty.head().map_or("", |it| it.name()).to_owned())
+            .or_default()
+            .push(id);
+        self.model.messages.push(Message {
+            ty: ty.clone(),
+            span: span.clone(),
+            name: String::new(),
+            stored_name: values("name").pop().unwrap_or(Name { text: full_name(ty), span: place }),
+            aliases: values("aliases"),
+            likely_key,
+            handled: Cfg::NEVER,
+            taken: cfg.clone(),
+            chains: Vec::new(),
+        });
+        id
+    }
+
+    pub(super) fn add_routes(&mut self) {
+        let config = self.config;
+        let providers = config.providers.iter().map(|provider| snake(&provider.name.text));
+        let mut fields: BTreeSet<_> = providers.chain(["store".to_owned()]).collect();
+        for route in &config.routes {
+            let field = snake(&route.name.text);
+            if !fields.insert(field.clone()) {
+                let error = DUPLICATE_NAME
+                    .at(&route.name.span, format!("`Services` cannot have a second `{field}`"));
+                self.errors.push(error.help("give this route another name"));
+            }
+            let mut messages = Vec::new();
+            for name in &route.messages {
+                match self.find_type(name) {
+                    Ok(ty) => {
+                        let cfg = Cfg::all(
+                            ty.walk().filter_map(Ty::path).map(|it| self.resolver.existence_of(it)),
+                        );
+                        messages.push(self.add_message(&ty, &name.span, &cfg));
+                    }
+                    Err(error) => self.errors.push(error),
+                }
+            }
+            messages.sort_unstable();
+            messages.dedup();
+            let queue = Queue { order: Order::Sequential, ..self.queue_with(&route.delivery) };
+            self.model.routes.push(Route { name: route.name.clone(), messages, queue });
+        }
+    }
+
+    pub(super) fn name_messages(&mut self) {
+        let model = &mut self.model;
+        let always = Cfg::ALWAYS;
+        let types: Vec<_> = model.messages.iter().map(|message| (&message.ty, &always)).collect();
+        let names = distinct_names(&types, &BTreeSet::new());
+        let mut taken: BTreeSet<_> = names.iter().cloned().collect();
+        for chain in &mut model.chains {
+            chain.name = names[chain.message].clone();
+            if chain.is_batch() {
+                chain.name = unique(&format!("{}_batch", chain.name), |name| taken.contains(name));
+                taken.insert(chain.name.clone());
+            }
+        }
+        for (message, name) in model.messages.iter_mut().zip(names) {
+            message.name = name;
+        }
+    }
+
+    pub(super) fn check_messages(&mut self) {
+        let (model, resolver) = (&self.model, self.resolver);
+        let mut outbound = BTreeSet::new();
+        for (id, chain) in model.chains.iter().enumerate() {
+            let message = model.message_of(chain);
+            let mut need = |bounds: &[Bound], why: &str| {
+                self.errors.extend(missing_bounds(
+                    resolver,
+                    &message.ty,
+                    bounds,
+                    &message.span,
+                    why,
+                ));
+            };
+            let mut queues = model.profiles.iter().map(|it| (it, &it.placements[id].queue));
+            if let Some((_, queue)) = queues.find(|(profile, queue)| profile.queues[*queue].durable)
+            {
+                outbound.insert(chain.message);
+                need(
+                    &[Bound::Serialize, Bound::Deserialize],
+                    &format!("it is stored, since the queue `{queue}` is durable"),
+                );
+            }
+            match chain {
+                Chain { kind: Kind::Custom(_), .. } => {
+                    need(&[Bound::Clone], "its `Batcher` gets copies, so that a retry has them too")
+                }
+                Chain { is_cloned: true, .. } => {
+                    need(&[Bound::Clone], "its plain handler and its batch in memory each need one")
+                }
+                _ => {}
+            }
+        }
+        for route in &model.routes {
+            for message in route.messages.iter().map(|&id| &model.messages[id]) {
+                let why = format!("the route `{}` sends it as JSON", route.name);
+                self.errors.extend(missing_bounds(
+                    resolver,
+                    &message.ty,
+                    &[Bound::Serialize],
+                    &message.span,
+                    &why,
+                ));
+            }
+            outbound.extend(&route.messages);
+        }
+        for Message { ty, span, .. } in &model.messages {
+            self.errors.extend(missing_bounds(
+                resolver,
+                ty,
+                &[Bound::SendSync],
+                span,
+                "a message moves between threads",
+            ));
+        }
+        self.check_stored_names(&outbound);
+    }
+
+    fn check_stored_names(&mut self, outbound: &BTreeSet<MessageId>) {
+        let mut claims: BTreeMap<&str, Vec<(&Message, &Name)>> = BTreeMap::new();
+        for message in outbound.iter().map(|&id| &self.model.messages[id]) {
+            for name in std::iter::once(&message.stored_name).chain(&message.aliases) {
+                let earlier = claims.entry(&name.text).or_default();
+                let rival = earlier
+                    .iter()
+                    .find(|(it, _)| it.ty != message.ty && it.taken.overlaps(&message.taken));
+                if let Some((first, first_name)) = rival {
+                    let error = DUPLICATE_NAME
+                        .at(&name.span, format!("two messages go by the name `{name}`"));
+                    let error = error.label(format!("`{}` does", message.ty));
+                    let error =
+                        error.related(&first_name.span, format!("and so does `{}`", first.ty));
+                    self.errors.push(
+                        error.help("give one of them `#[wolverine::message(name = \"..\")]`"),
+                    );
+                }
+                earlier.push((message, name));
+            }
+        }
+    }
+}
+
+/// The error for those of `bounds` that `ty` visibly lacks, which the glue needs at `span`.
+pub(crate) fn missing_bounds(
+    resolver: &Resolver<'_>,
+    ty: &Ty,
+    bounds: &[Bound],
+    span: &Span,
+    why: &str,
+) -> Option<Diagnostic> {
+    let missing: Vec<_> =
+        bounds.iter().copied().filter(|&bound| resolver.lacks(ty, bound)).collect();
+    let names: Vec<_> = missing.iter().map(|bound| bound.name()).collect();
+    let fix = match (missing.first()?, ty) {
+        (Bound::SendSync, Ty::Dyn(_)) => "give the trait `Send + Sync` as supertraits".to_owned(),
+        (Bound::SendSync, _) => {
+            "use `Arc` and `Mutex` in place of `Rc`, `Cell` and `RefCell`".to_owned()
+        }
+        (Bound::Error, _) => {
+            "implement `std::error::Error` for it, or fail with a type that does".to_owned()
+        }
+        _ => format!("add `#[derive({})]`", names.join(", ")),
+    };
+    let error =
+        MISSING_BOUND.at(span, format!("`{ty:#}` is not `{}`", names.join(" + "))).label(why);
+    let inner = ty.walk().find(|it| it.path().is_some_and(|path| path.krate.is_some()));
+    Some(match inner.and_then(|it| resolver.definition_span(it)) {
+        Some(definition) => error.related(definition, "it is defined here").help(fix),
+        None => error.help(fix),
+    })
+}

@@ -1,0 +1,151 @@
+//! Reads a return type by its types, never by position.
+
+use crate::index::ty::{BOX, OPTION, Ty, VEC};
+
+pub(crate) const OUTGOING: &str = "wolverine::OutgoingMessages";
+pub(crate) const REPLY: &str = "wolverine::Reply";
+
+/// A return type, opened.
+pub(crate) enum Shape {
+    Unit,
+    /// `ok` is `None` for an unscanned alias without arguments, which is presumed to hold `()`.
+    Result {
+        ok: Option<Box<Shape>>,
+        error: Option<Ty>,
+    },
+    Option(Box<Shape>),
+    Vec(Box<Shape>),
+    Tuple(Vec<Shape>),
+    Flow {
+        stop: Ty,
+        go: Box<Shape>,
+    },
+    Leaf(Wrapper, Ty),
+}
+
+/// What stands around a value to give it its meaning.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Wrapper {
+    None,
+    Reply,
+    Local,
+    Delayed,
+    Outgoing,
+}
+
+/// How many of a leaf one call returns.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Count {
+    One,
+    Optional,
+    Many,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Leaf<'a> {
+    pub(crate) wrapper: Wrapper,
+    pub(crate) ty: &'a Ty,
+    pub(crate) count: Count,
+}
+
+impl Leaf<'_> {
+    /// The type of all that one call returns of it: `T`, `Option<T>` or `Vec<T>`.
+    pub(crate) fn whole(&self) -> Ty {
+        match self.count {
+            Count::One => self.ty.clone(),
+            Count::Optional => Ty::wrapped(OPTION, self.ty.clone()),
+            Count::Many => Ty::wrapped(VEC, self.ty.clone()),
+        }
+    }
+}
+
+impl Shape {
+    pub(super) fn of(ty: &Ty) -> Self {
+        let mut arguments = ty.parts().iter().filter(|it| **it != Ty::Lifetime);
+        let (first, second) = (arguments.next(), arguments.next());
+        let open = |inner: &Ty| Box::new(Self::of(inner));
+        match (ty, first) {
+            _ if ty.is_unit() => Self::Unit,
+            (Ty::Tuple(parts), _) => Self::Tuple(parts.iter().map(Self::of).collect()),
+            (Ty::Named(path, _), _) if path.krate.is_none() && path.name().ends_with("Result") => {
+                Self::Result { ok: first.map(open), error: second.cloned() }
+            }
+            // An `Option<()>` says something that nobody would hear, so it is not opened.
+            (_, Some(inner)) if ty.is(OPTION) && !inner.is_unit() => Self::Option(open(inner)),
+            (_, Some(inner)) if ty.is(VEC) && !inner.is_unit() => Self::Vec(open(inner)),
+            (_, Some(stop)) if ty.is("std::ops::ControlFlow") => {
+                Self::Flow { stop: stop.clone(), go: open(second.unwrap_or(&Ty::UNIT)) }
+            }
+            (_, Some(inner)) if ty.is(REPLY) => Self::Leaf(Wrapper::Reply, inner.clone()),
+            (_, Some(inner)) if ty.is("wolverine::Local") => {
+                Self::Leaf(Wrapper::Local, inner.clone())
+            }
+            (_, Some(inner)) if ty.is("wolverine::Delayed") => {
+                Self::Leaf(Wrapper::Delayed, inner.clone())
+            }
+            _ if ty.is(OUTGOING) => Self::Leaf(Wrapper::Outgoing, ty.clone()),
+            _ => Self::Leaf(Wrapper::None, ty.clone()),
+        }
+    }
+
+    /// The values inside, in the order in which they are written.
+    pub(crate) fn leaves(&self) -> Vec<Leaf<'_>> {
+        let leaves = self.walk().into_iter().filter_map(|(shape, count)| match shape {
+            Self::Leaf(wrapper, ty) => Some(Leaf { wrapper: *wrapper, ty, count }),
+            _ => None,
+        });
+        leaves.collect()
+    }
+
+    /// The types that it can `Break` with.
+    pub(crate) fn stops(&self) -> Vec<&Ty> {
+        let stops = self.walk().into_iter();
+        stops
+            .filter_map(|(it, _)| if let Self::Flow { stop, .. } = it { Some(stop) } else { None })
+            .collect()
+    }
+
+    /// The types that it can fail with, as far as they are known.
+    pub(crate) fn errors(&self) -> Vec<&Ty> {
+        let errors = self.walk().into_iter();
+        errors
+            .filter_map(
+                |(it, _)| if let Self::Result { error, .. } = it { error.as_ref() } else { None },
+            )
+            .collect()
+    }
+
+    fn walk(&self) -> Vec<(&Self, Count)> {
+        let (mut found, mut stack) = (Vec::new(), vec![(self, Count::One)]);
+        while let Some((shape, count)) = stack.pop() {
+            found.push((shape, count));
+            match shape {
+                Self::Result { ok: Some(inner), .. } | Self::Flow { go: inner, .. } => {
+                    stack.push((inner, count))
+                }
+                Self::Option(inner) => stack.push((inner, count.max(Count::Optional))),
+                Self::Vec(inner) => stack.push((inner, Count::Many)),
+                Self::Tuple(parts) => stack.extend(parts.iter().rev().map(|part| (part, count))),
+                Self::Unit | Self::Result { ok: None, .. } | Self::Leaf(..) => {}
+            }
+        }
+        found
+    }
+}
+
+/// The `T` of `impl Future<Output = T>`, or of a boxed future.
+pub(super) fn awaited(ty: &Ty) -> Option<&Ty> {
+    let bounds = match ty.inside("std::pin::Pin").and_then(|it| it.inside(BOX)).unwrap_or(ty) {
+        Ty::Impl(bounds) | Ty::Dyn(bounds) => bounds,
+        Ty::Named(path, arguments) if path.krate.is_none() && path.name() == "BoxFuture" => {
+            return arguments.last();
+        }
+        _ => return None,
+    };
+    let futures = bounds
+        .iter()
+        .filter(|it| it.path().is_some_and(|it| it.krate.is_none() && it.name() == "Future"));
+    futures
+        .flat_map(Ty::parts)
+        .find_map(|it| if let Ty::Assoc(_, output) = it { Some(&**output) } else { None })
+}

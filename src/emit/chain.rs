@@ -1,0 +1,323 @@
+//! Prints one chain's file: its frames, phase by phase, and then how it is registered.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use proc_macro2::{Ident, TokenStream};
+use quote::{format_ident, quote};
+
+use super::imports::Imports;
+use super::locals::{Locals, name_of};
+use super::print::{Printer, comment, gap};
+use super::provider::{self, Fitted};
+use super::{Emitter, File, tokens};
+use crate::cfg::Cfg;
+use crate::chain::frames::{Argument, Frame, Frames, Origin, Spelled, ValueId};
+use crate::discover::model::{Chain, ChainId, Phase, ProviderId};
+use crate::ident::{ident, snake};
+
+/// Prints the function of one chain.
+pub(super) struct Body<'e> {
+    pub(super) emitter: &'e Emitter<'e>,
+    pub(super) chain: &'e Chain,
+    pub(super) frames: &'e Frames,
+    pub(super) imports: Imports,
+    /// The names that last for the whole chain.
+    pub(super) locals: Locals,
+    pub(super) message: Ident,
+    pub(super) sessions: BTreeMap<ProviderId, Held>,
+    /// For each value that is kept.
+    pub(super) values: BTreeMap<ValueId, Held>,
+    /// The lints that this chain's shape would set off.
+    pub(super) allowed: BTreeSet<&'static str>,
+}
+
+/// The names of something that may have to outlive the attempt.
+pub(super) struct Held {
+    pub(super) name: Ident,
+    pub(super) slot: Ident,
+}
+
+impl Emitter<'_> {
+    pub(super) fn chain_file(&self, id: ChainId) -> File {
+        let chain = &self.app.model.chains[id];
+        let mut body = Body::new(self, id);
+        let (message, (reply, aliases)) =
+            (body.imports.ty(&self.app.plan.messages[chain.message]), body.reply());
+        let function = body.function(&message, &reply);
+        let (allow, title) = (self.allow(&body.allowed), self.app.model.subject_of(chain));
+
+        let mut file = Printer::new();
+        let profile = self.differs_by_profile(id).then(|| quote!(Profile,));
+        let allow_types = self.allow(&BTreeSet::new());
+        let imports = body.imports.lines().into_iter().map(|line| quote!(#allow_types #line));
+        file.lines(imports.chain([quote!(use super::{#profile Services, glue};)]));
+        file.lines(aliases.iter().map(|alias| quote!(#allow_types #alias)));
+        file.item(&format!("The chain of `{title}`."), quote!(#allow #function));
+        file.item("Puts the chain on its queue.", self.wire_chain(id, &message));
+        if !chain.is_batch() {
+            file.lines([quote!(#allow_types impl glue::Answers<#message, #reply> for Services {})]);
+        }
+        File { name: format!("{}.rs", self.modules[id]), text: file.finish() }
+    }
+
+    /// The attribute that allows `lints`, and those that the names in the glue would set off.
+    pub(super) fn allow(&self, lints: &BTreeSet<&str>) -> TokenStream {
+        let deprecated = self.app.plan.names_deprecated.then_some(&"deprecated");
+        let lints = lints.iter().chain(deprecated).map(|lint| lint.parse().unwrap_or_default());
+        let lints: Vec<TokenStream> = lints.collect();
+        if lints.is_empty() { TokenStream::new() } else { quote!(#[allow(#(#lints),*)]) }
+    }
+}
+
+impl<'e> Body<'e> {
+    fn new(emitter: &'e Emitter<'e>, id: ChainId) -> Self {
+        let (app, mut locals) = (emitter.app, Locals::default());
+        let (chain, frames, imports) =
+            (&app.model.chains[id], &app.plan.chains[id], Imports::of(app, id));
+        let message = name_of(&app.model.message_of(chain).ty, Origin::Local);
+        let message = locals.fresh(&if chain.is_batch() { message + "_list" } else { message });
+        let sessions = frames.sessions.iter().map(|session| {
+            let provider = snake(&app.config.providers[session.provider].name.text);
+            let is_alone = frames.sessions.len() == 1;
+            let name = if is_alone { ident("tx") } else { locals.fresh(&format!("{provider}_tx")) };
+            (session.provider, Held { name, slot: locals.fresh(&provider) })
+        });
+        let sessions = sessions.collect();
+        let kept = frames.values.iter().enumerate().filter(|(_, value)| value.is_kept());
+        let values = kept.map(|(id, value)| {
+            let name = locals.fresh(&name_of(&value.ty, value.origin));
+            (id, Held { slot: locals.fresh(&format!("kept_{name}")), name })
+        });
+        let values = values.collect();
+        Self {
+            emitter,
+            chain,
+            frames,
+            imports,
+            locals,
+            message,
+            sessions,
+            values,
+            allowed: BTreeSet::new(),
+        }
+    }
+
+    /// The reply's type, and the aliases that define it if `cfg` decides what it is.
+    fn reply(&self) -> (TokenStream, Vec<TokenStream>) {
+        let alias = |ty: TokenStream, cfg: &Cfg| {
+            let cfg = tokens::cfg(cfg, &self.chain.cfg);
+            quote!(#cfg type Reply = #ty;)
+        };
+        match &self.frames.replies[..] {
+            [] => (quote!(()), Vec::new()),
+            [(id, ty)] if self.chain.cfg.implies(&self.frames.values[*id].cfg) => {
+                (self.imports.ty(ty), Vec::new())
+            }
+            replies => {
+                let cfg_of = |(id, _): &(ValueId, Spelled)| self.frames.values[*id].cfg.clone();
+                let without = Cfg::any(replies.iter().map(cfg_of)).negated();
+                let unit = without.overlaps(&self.chain.cfg).then(|| alias(quote!(()), &without));
+                let aliases =
+                    replies.iter().map(|reply| alias(tokens::ty(&reply.1), &cfg_of(reply)));
+                (quote!(Reply), aliases.chain(unit).collect())
+            }
+        }
+    }
+
+    fn function(&mut self, message: &TokenStream, reply: &TokenStream) -> TokenStream {
+        let frames = self.frames;
+        let slots = self.slots();
+        let phases: Vec<_> = Phase::ALL
+            .into_iter()
+            .filter(|&it| it != Phase::Finally)
+            .map(|it| self.phase(it))
+            .collect();
+        let (rollback, finally) = (self.rollback(), self.phase(Phase::Finally));
+
+        let (mut result, mut joins) = (quote!(()), Vec::new());
+        for (id, _) in &frames.replies {
+            let (value, Held { name, slot }) = (&frames.values[*id], &self.values[id]);
+            match value.has_slot {
+                true => {
+                    joins.push((tokens::cfg(&value.cfg, &self.chain.cfg), quote!(done.and(#slot))))
+                }
+                false => result = quote!(#name),
+            }
+        }
+        let gap = gap();
+        let end = match &joins[..] {
+            [] if rollback.is_empty() && finally.is_empty() => quote!(run.attempt(attempt).await),
+            _ => {
+                let done = match &joins[..] {
+                    [(cfg, join)] if cfg.is_empty() => join.clone(),
+                    _ => joins
+                        .iter()
+                        .map(|(cfg, join)| quote!(#cfg let done = #join;))
+                        .chain([quote!(done)])
+                        .collect(),
+                };
+                quote!(let done = run.attempt(attempt).await; #rollback #finally #gap #done)
+            }
+        };
+
+        if frames.calls().any(|call| !self.chain.cfg.implies(&call.cfg)) {
+            self.allowed.extend(["clippy::let_and_return", "unused_mut", "unused_variables"]);
+        }
+        let is_shared = |it: &Argument| matches!(it, Argument::Service(..) | Argument::Pool(..));
+        let uses_services = !frames.sessions.is_empty()
+            || frames.calls().flat_map(|it| &it.arguments).any(is_shared);
+        let services = format_ident!("{}services", if uses_services { "" } else { "_" });
+        let (name, message) = (
+            &self.message,
+            if self.chain.is_batch() { quote!([#message]) } else { message.clone() },
+        );
+        quote! {
+            async fn chain(#services: &Services, run: &glue::Run, #name: &#message) -> Option<#reply> {
+                #slots
+                let attempt = async { #(#phases)* #gap Ok(#result) };
+                #end
+            }
+        }
+    }
+
+    /// What has to outlive the attempt, because a rollback or a later hook needs it.
+    fn slots(&self) -> TokenStream {
+        let mut slots = TokenStream::new();
+        for session in &self.frames.sessions {
+            let (cfg, slot) = (
+                tokens::cfg(&session.cfg, &self.chain.cfg),
+                &self.sessions[&session.provider].slot,
+            );
+            slots.extend(quote!(#cfg let mut #slot = glue::Slot::empty();));
+        }
+        if self.keeps_batches() {
+            slots.extend(quote!(let mut batches = Vec::new();));
+        }
+        for (id, value) in self.frames.values.iter().enumerate().filter(|(_, value)| value.has_slot)
+        {
+            let (cfg, slot) = (tokens::cfg(&value.cfg, &self.chain.cfg), &self.values[&id].slot);
+            let empty = if value.is_per_batch {
+                quote!(std::collections::BTreeMap::new())
+            } else {
+                quote!(None)
+            };
+            slots.extend(quote!(#cfg let mut #slot = #empty;));
+        }
+        slots
+    }
+
+    fn keeps_batches(&self) -> bool {
+        self.frames
+            .of(Phase::Finally)
+            .iter()
+            .any(|frame| matches!(frame, Frame::Call(call) if call.is_per_batch))
+    }
+
+    fn phase(&mut self, phase: Phase) -> TokenStream {
+        let (mut statements, mut heading) = (TokenStream::new(), "");
+        for frame in self.frames.of(phase) {
+            let own_heading = match frame {
+                Frame::Begin(provider) if self.is_lazy(*provider) => continue,
+                Frame::Begin(_) => "begin",
+                Frame::Split(_) => "batch",
+                _ => phase.name(),
+            };
+            if std::mem::replace(&mut heading, own_heading) != own_heading {
+                statements.extend(comment(heading));
+            }
+            let (cfg, own) = match frame {
+                Frame::Call(call) => {
+                    (tokens::cfg(&call.cfg, &self.chain.cfg), self.call(call, phase))
+                }
+                Frame::Split(batcher) => (TokenStream::new(), vec![self.split(batcher)]),
+                Frame::Begin(provider) => (self.cfg_of(*provider), self.begin(*provider)),
+                Frame::Guard(provider) => (self.cfg_of(*provider), self.guard(*provider)),
+                Frame::SaveOutbox(provider) => {
+                    (TokenStream::new(), vec![self.save_outbox(*provider)])
+                }
+                Frame::Commit(provider) => (self.cfg_of(*provider), vec![self.commit(*provider)]),
+                Frame::Flush => (TokenStream::new(), vec![quote!(run.flush();)]),
+            };
+            statements.extend(own.iter().map(|statement| quote!(#cfg #statement)));
+        }
+        statements
+    }
+
+    fn split(&self, batcher: &Spelled) -> TokenStream {
+        let (batcher, runtime, members) =
+            (self.imports.ty(batcher), &self.emitter.runtime, &self.message);
+        let split = quote!(<#batcher as #runtime::Batcher>::batch(#members.to_vec()));
+        if self.keeps_batches() {
+            quote!(batches.append(&mut #split);)
+        } else {
+            quote!(let batches = #split;)
+        }
+    }
+
+    fn begin(&self, provider: ProviderId) -> Vec<TokenStream> {
+        let app = self.emitter.app;
+        let (Held { name, slot }, pool) =
+            (&self.sessions[&provider], ident(&app.plan.pools[&provider].name));
+        let begun = provider::tried(&app.config.providers[provider].begin, &quote!(services.#pool));
+        let wait =
+            (app.config.store == Some(provider)).then(|| quote!(run.wait_for_store().await?;));
+        wait.into_iter()
+            .chain([quote!(let #name = #begun;), quote!(let #name = #slot.set(#name);)])
+            .collect()
+    }
+
+    fn guard(&self, provider: ProviderId) -> Vec<TokenStream> {
+        let session = &self.sessions[&provider].name;
+        let guard = self.emitter.app.config.providers[provider].guard.iter();
+        guard
+            .map(|template| template.fill(&quote!(#session)))
+            .map(|it| quote!(run.guard(#it)?;))
+            .collect()
+    }
+
+    fn save_outbox(&self, store: ProviderId) -> TokenStream {
+        let session = &self.sessions[&store].name;
+        let save = quote!(run.save_outbox(#session).await?;);
+        if !self.is_lazy(store) {
+            return save;
+        }
+        let begin = self.begin(store);
+        quote!(if run.needs_outbox() { #(#begin)* #save })
+    }
+
+    fn commit(&mut self, id: ProviderId) -> TokenStream {
+        let (Held { name, slot }, provider) =
+            (&self.sessions[&id], &self.emitter.app.config.providers[id]);
+        let refused =
+            provider.refused.as_ref().map_or(quote!(|_| false), |it| it.fill(&TokenStream::new()));
+        let Fitted { tokens, may_waste_mut } = provider::commit(&provider.commit, slot, name);
+        self.allowed.extend(may_waste_mut.then_some("unused_mut"));
+        let commit = quote!(run.commit(#tokens, #refused).await?;);
+        if self.is_lazy(id) { quote!(if #slot.is_open() { #commit }) } else { commit }
+    }
+
+    fn rollback(&mut self) -> TokenStream {
+        let mut statements =
+            if self.frames.sessions.is_empty() { TokenStream::new() } else { comment("rollback") };
+        for session in &self.frames.sessions {
+            let (Held { name, slot }, cfg) =
+                (&self.sessions[&session.provider], self.cfg_of(session.provider));
+            let template = &self.emitter.app.config.providers[session.provider].rollback;
+            let Fitted { tokens, may_waste_mut } = provider::rollback(template, slot, name);
+            self.allowed.extend(may_waste_mut.then_some("unused_mut"));
+            statements.extend(quote!(#cfg #tokens));
+        }
+        statements
+    }
+
+    fn is_lazy(&self, provider: ProviderId) -> bool {
+        self.frames.session(provider).is_some_and(|session| session.is_lazy)
+    }
+
+    fn cfg_of(&self, provider: ProviderId) -> TokenStream {
+        self.frames
+            .session(provider)
+            .map(|it| tokens::cfg(&it.cfg, &self.chain.cfg))
+            .unwrap_or_default()
+    }
+}

@@ -1,0 +1,309 @@
+//! Prints the statements that take a step's return value apart, and keep or send what is inside.
+
+use proc_macro2::{Ident, TokenStream};
+use quote::quote;
+
+use super::chain::{Body, Held};
+use super::locals::{Locals, name_of};
+use crate::chain::frames::{Argument, Call, Fate, Origin, ValueId};
+use crate::discover::shape::{Count, Leaf, OUTGOING, REPLY, Shape, Wrapper};
+use crate::index::ty::{OPTION, Spelling, Ty};
+
+type Statements = Vec<TokenStream>;
+
+pub(super) struct Opener<'b, 'e> {
+    body: &'b mut Body<'e>,
+    call: &'b Call,
+    output: &'e Shape,
+    locals: Locals,
+    /// Whether what is being opened stands in an `Option` or a `Vec`.
+    is_nested: bool,
+}
+
+impl<'b, 'e> Opener<'b, 'e> {
+    pub(super) fn new(body: &'b mut Body<'e>, call: &'b Call) -> Self {
+        let output = &body.emitter.app.model.steps[call.step].output;
+        Self { locals: body.locals.clone(), body, call, output, is_nested: false }
+    }
+
+    pub(super) fn open_call(mut self, mut call: TokenStream) -> Statements {
+        let mut shape = self.output;
+        if !self.call.arguments.contains(&Argument::Outgoing) {
+            return self.open(call, shape);
+        }
+        // What the step pushed was sent before what it returns.
+        while let Shape::Result { ok: Some(inner), .. } = shape {
+            (call, shape) = (quote!(#call?), inner);
+        }
+        let runtime = &self.body.emitter.runtime;
+        let mut statements = vec![quote!(let mut outgoing = #runtime::OutgoingMessages::new();)];
+        let mut called = match shape {
+            Shape::Unit | Shape::Result { .. } => self.open(call, shape),
+            _ => self.bind(call, shape),
+        };
+        called.insert(1, quote!(run.cascade_all(outgoing)?;));
+        statements.extend(called);
+        statements
+    }
+
+    fn open(&mut self, value: TokenStream, shape: &Shape) -> Statements {
+        match shape {
+            Shape::Unit => vec![quote!(#value;)],
+            // If the alias holds something after all, this does not compile, and so nothing is lost.
+            Shape::Result { ok: None, .. } => vec![quote!(let () = #value?;)],
+            Shape::Result { ok: Some(inner), .. } => self.open(quote!(#value?), inner),
+            Shape::Flow { stop, go } => self.flow(&value, stop, go),
+            Shape::Option(inner) | Shape::Vec(inner)
+                if !self.is_inert(shape) && self.kept_whole(shape).is_none() =>
+            {
+                self.each(&value, shape, inner)
+            }
+            _ => self.bind(value, shape),
+        }
+    }
+
+    /// One `let`, and then whatever its variables need.
+    fn bind(&mut self, value: TokenStream, shape: &Shape) -> Statements {
+        let (pattern, mut statements) = self.pattern(shape);
+        statements.insert(0, quote!(let #pattern = #value;));
+        statements
+    }
+
+    /// A pattern for the shape, and the statements that deal with what it binds.
+    fn pattern(&mut self, shape: &Shape) -> (TokenStream, Statements) {
+        if let Some(id) = self.kept_whole(shape) {
+            return (self.declare(id), self.keep(id));
+        }
+        match shape {
+            Shape::Unit => (quote!(()), Vec::new()),
+            // It is bound, and not dropped at once, because it may be a guard.
+            _ if self.is_inert(shape) => {
+                let name = self.locals.fresh(&format!("_{}", name_for(shape)));
+                (quote!(#name), Vec::new())
+            }
+            Shape::Leaf(wrapper, ty) => self.leaf(*wrapper, ty),
+            Shape::Tuple(parts) => {
+                let (patterns, rests): (Vec<_>, Vec<_>) =
+                    parts.iter().map(|part| self.pattern(part)).unzip();
+                // A value is kept before a later part can end the chain, so that `finally` gets it.
+                let mut rests: Vec<_> = parts.iter().zip(rests).collect();
+                rests.sort_by_key(|(part, _)| {
+                    can_end(part) || self.leaves_of(part).iter().any(|(_, it)| it.is_sent)
+                });
+                let comma = (parts.len() == 1).then(|| quote!(,));
+                (
+                    quote!((#(#patterns),* #comma)),
+                    rests.into_iter().flat_map(|(_, rest)| rest).collect(),
+                )
+            }
+            _ => {
+                let name = self.locals.fresh(&name_for(shape));
+                (quote!(#name), self.open(quote!(#name), shape))
+            }
+        }
+    }
+
+    fn leaf(&mut self, wrapper: Wrapper, ty: &Ty) -> (TokenStream, Statements) {
+        let (leaf, fate) = self.fate(ty);
+        let (binding, statements) = match self.kept(fate) {
+            Some(id) if leaf.count == Count::One => (self.declare(id), self.keep(id)),
+            Some(id) => {
+                let name = &self.body.values[&id].name;
+                let item = self.locals.fresh(&format!("{}_item", name_of(ty, Origin::Local)));
+                let send = fate.is_sent.then(|| quote!(run.cascade(Clone::clone(&#item))?;));
+                let gather = if leaf.count == Count::Many {
+                    quote!(#name.push(#item);)
+                } else {
+                    quote!(#name.replace(#item);)
+                };
+                (quote!(#item), send.into_iter().chain([gather]).collect())
+            }
+            None => {
+                let name = self.locals.fresh(&name_of(ty, Origin::Sent));
+                let send = if wrapper == Wrapper::Outgoing {
+                    quote!(cascade_all)
+                } else {
+                    quote!(cascade)
+                };
+                (quote!(#name), vec![quote!(run.#send(#name)?;)])
+            }
+        };
+        let runtime = &self.body.emitter.runtime;
+        let pattern = match wrapper {
+            Wrapper::Reply => quote!(#runtime::Reply(#binding)),
+            Wrapper::Local => quote!(#runtime::Local(#binding)),
+            Wrapper::None | Wrapper::Delayed | Wrapper::Outgoing => binding,
+        };
+        (pattern, statements)
+    }
+
+    /// Goes through an `Option` or a `Vec`, and gathers the values in it that later steps take.
+    fn each(&mut self, value: &TokenStream, shape: &Shape, inner: &Shape) -> Statements {
+        let was_nested = std::mem::replace(&mut self.is_nested, true);
+        let (pattern, inside) = self.pattern(inner);
+        self.is_nested = was_nested;
+        let each = match shape {
+            Shape::Option(_) => quote!(if let Some(#pattern) = #value { #(#inside)* }),
+            _ => quote!(for #pattern in #value { #(#inside)* }),
+        };
+        if was_nested {
+            self.body.allowed.extend(["clippy::collapsible_match", "clippy::manual_flatten"]);
+            return vec![each];
+        }
+        let (mut ahead, mut behind) = (Vec::new(), vec![each]);
+        for (leaf, id) in
+            self.leaves_of(shape).into_iter().filter_map(|(leaf, it)| Some((leaf, self.kept(it)?)))
+        {
+            let name = &self.body.values[&id].name;
+            let empty = if leaf.count == Count::Many { quote!(Vec::new()) } else { quote!(None) };
+            ahead.push(quote!(let mut #name = #empty;));
+            behind.extend(self.store(id));
+        }
+        ahead.extend(behind);
+        ahead
+    }
+
+    fn flow(&mut self, value: &TokenStream, stop: &Ty, go: &Shape) -> Statements {
+        if self.is_nested {
+            self.body.allowed.extend(["clippy::collapsible_if", "clippy::collapsible_match"]);
+        }
+        let (stopped, stopping) = self.stop(stop);
+        if matches!(go, Shape::Unit) && stop.is_unit() {
+            return vec![quote!(if #value.is_break() { #stopping })];
+        }
+        let mut flow = quote!(std::ops::ControlFlow);
+        if self.body.chain.cfg.implies(&self.call.cfg) {
+            self.body.imports.add(Spelling(["std", "ops", "ControlFlow"].map(String::from).into()));
+            flow = quote!(ControlFlow);
+        }
+        if matches!(go, Shape::Unit) {
+            return vec![quote!(if let #flow::Break(#stopped) = #value { #stopping })];
+        }
+        let (pattern, mut statements) = self.pattern(go);
+        let branch = match stop.is_unit() {
+            true => quote!(let #flow::Continue(#pattern) = #value else { #stopping };),
+            false => quote! {
+                let #pattern = match #value {
+                    #flow::Continue(value) => value,
+                    #flow::Break(#stopped) => { #stopping }
+                };
+            },
+        };
+        statements.insert(0, branch);
+        statements
+    }
+
+    /// A pattern for what a `Break` carries, and the statements that end the chain with it.
+    fn stop(&mut self, stop: &Ty) -> (TokenStream, TokenStream) {
+        let (frames, runtime) = (self.body.frames, &self.body.emitter.runtime);
+        let Some(given) = stop.inside(REPLY) else {
+            return match stop.is(OUTGOING) {
+                true => (quote!(outgoing), quote!(return run.stop_and_send(outgoing);)),
+                false => (quote!(()), quote!(return run.stop();)),
+            };
+        };
+        let Some(id) = frames.reply_under(&self.call.cfg) else {
+            return (quote!(#runtime::Reply(())), quote!(return run.stop_and_reply(());));
+        };
+        let (value, slot) = (&frames.values[id], &self.body.values[&id].slot);
+        let reply = if value.ty.inside(OPTION) == Some(given) {
+            quote!(Some(reply))
+        } else {
+            quote!(reply)
+        };
+        let stopping = match value.has_slot {
+            true => quote!(#slot.replace(#reply); return run.stop_and_reply(());),
+            false => quote!(return run.stop_and_reply(#reply);),
+        };
+        (quote!(#runtime::Reply(reply)), stopping)
+    }
+
+    fn declare(&self, id: ValueId) -> TokenStream {
+        let (value, name) = (&self.body.frames.values[id], &self.body.values[&id].name);
+        if value.is_mutated && !value.has_slot { quote!(mut #name) } else { quote!(#name) }
+    }
+
+    /// Sends copies of a kept value if it is a message, and stores it.
+    fn keep(&mut self, id: ValueId) -> Statements {
+        let (value, name) = (&self.body.frames.values[id], &self.body.values[&id].name);
+        let leaf = self
+            .leaves_of(self.output)
+            .into_iter()
+            .find(|(_, fate)| fate.value == Some(id) && fate.is_sent);
+        let send = leaf.map(|(leaf, _)| {
+            let mut item = || -> Ident {
+                self.locals.fresh(&format!("{}_item", name_of(leaf.ty, value.origin)))
+            };
+            match (leaf.count, item()) {
+                (Count::One, _) => quote!(run.cascade(Clone::clone(&#name))?;),
+                (Count::Optional, item) => {
+                    quote!(if let Some(#item) = &#name { run.cascade(Clone::clone(#item))?; })
+                }
+                (Count::Many, item) => {
+                    quote!(for #item in &#name { run.cascade(Clone::clone(#item))?; })
+                }
+            }
+        });
+        send.into_iter().chain(self.store(id)).collect()
+    }
+
+    fn store(&self, id: ValueId) -> Option<TokenStream> {
+        let (value, Held { name, slot }) = (&self.body.frames.values[id], &self.body.values[&id]);
+        value.has_slot.then(|| match (value.is_per_batch, value.is_taken_inside) {
+            (true, _) => quote!(#slot.insert(index, #name);),
+            (false, true) => quote!(let #name = #slot.insert(#name);),
+            (false, false) => quote!(#slot.replace(#name);),
+        })
+    }
+
+    /// The value, if the shape is a plain `Option<T>` or `Vec<T>` that later steps take as it is.
+    fn kept_whole(&self, shape: &Shape) -> Option<ValueId> {
+        let (Shape::Option(inner) | Shape::Vec(inner)) = shape else { return None };
+        let Shape::Leaf(Wrapper::None, ty) = &**inner else { return None };
+        self.kept(self.fate(ty).1).filter(|_| !self.is_nested)
+    }
+
+    fn kept(&self, fate: Fate) -> Option<ValueId> {
+        fate.value.filter(|id| self.body.values.contains_key(id))
+    }
+
+    /// Whether nothing in the shape is sent, kept, or able to end the chain.
+    fn is_inert(&self, shape: &Shape) -> bool {
+        !can_end(shape)
+            && self
+                .leaves_of(shape)
+                .iter()
+                .all(|(_, fate)| !fate.is_sent && self.kept(*fate).is_none())
+    }
+
+    fn leaves_of(&self, shape: &Shape) -> Vec<(Leaf<'e>, Fate)> {
+        shape.leaves().iter().map(|leaf| self.fate(leaf.ty)).collect()
+    }
+
+    /// The leaf that `ty` is the type of, with its count in the whole return value.
+    fn fate(&self, ty: &Ty) -> (Leaf<'e>, Fate) {
+        let leaves = self.output.leaves();
+        let position = leaves.iter().position(|leaf| std::ptr::eq(leaf.ty, ty)).unwrap_or_default();
+        (leaves[position], self.call.results[position])
+    }
+}
+
+fn can_end(shape: &Shape) -> bool {
+    match shape {
+        Shape::Result { .. } | Shape::Flow { .. } => true,
+        Shape::Option(inner) | Shape::Vec(inner) => can_end(inner),
+        Shape::Tuple(parts) => parts.iter().any(can_end),
+        Shape::Unit | Shape::Leaf(..) => false,
+    }
+}
+
+fn name_for(shape: &Shape) -> String {
+    match shape {
+        Shape::Leaf(_, ty) => name_of(ty, Origin::Local),
+        Shape::Option(inner) => format!("optional_{}", name_for(inner)),
+        Shape::Vec(inner) => format!("{}_list", name_for(inner)),
+        Shape::Result { .. } => "result".into(),
+        Shape::Flow { .. } => "flow".into(),
+        Shape::Unit | Shape::Tuple(_) => "values".into(),
+    }
+}

@@ -1,0 +1,152 @@
+//! Prints `mod.rs`: all of the glue that the app itself names.
+
+use std::collections::BTreeSet;
+
+use proc_macro2::TokenStream;
+use quote::quote;
+
+use super::print::Printer;
+use super::wire::variant;
+use super::{Emitter, File, ROOT, tokens};
+use crate::cfg::Cfg;
+use crate::discover::model::Chain;
+use crate::ident::{ident, snake};
+
+impl Emitter<'_> {
+    pub(super) fn root_file(&self) -> File {
+        let (model, plan, runtime) = (self.app.model, self.app.plan, &self.runtime);
+        let mut file = Printer::new();
+        file.lines([quote!(use #runtime::__glue as glue;), quote!(glue::require_version!(1);)]);
+        file.lines(model.chains.iter().zip(&self.modules).map(|(chain, name)| {
+            // rustc looks for no file of a module whose name is not ASCII.
+            let path = (!name.is_ascii()).then(|| format!("{name}.rs")).into_iter();
+            let (cfg, name) = (when(&chain.cfg), ident(name));
+            quote!(#cfg #(#[path = #path])* mod #name;)
+        }));
+
+        // The app need not use these, and need not export them.
+        let public = |more: &[&'static str]| {
+            self.allow(&more.iter().copied().chain(["dead_code", "unreachable_pub"]).collect())
+        };
+        let (plain, fields) = (public(&[]), self.fields());
+        let allow = public(&["clippy::type_complexity", "private_interfaces"]);
+        file.item("What the steps share.", quote!(#allow pub struct Services { #(#fields,)* }));
+        file.item("The running app.", quote!(#plain pub type App = #runtime::App<Services>;));
+        let app = quote!(pub fn app(services: Services) -> #runtime::AppBuilder<Services> { glue::app(services) });
+        file.item("Prepares the app. `start` runs it.", quote!(#plain #app));
+        let (allow, variants) = (public(&["clippy::enum_variant_names"]), self.variants());
+        let derive = quote!(#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]);
+        file.item(
+            "The profiles of `wolverine.toml`.",
+            quote!(#allow #derive pub enum Profile { #(#variants,)* }),
+        );
+        self.queries(&mut file, &plain);
+
+        let allow = self.allow(&BTreeSet::new());
+        let store = self
+            .app
+            .config
+            .store
+            .map_or(quote!(()), |store| tokens::ty(&plan.pools[&store].spelled));
+        let wire = self.wire_app();
+        file.item("", quote!(#allow impl glue::Glue for Services { type Profile = Profile; type Store = #store; #wire }));
+        file.lines(model.messages.iter().zip(&plan.messages).map(|(message, ty)| {
+            let (cfg, ty) = (when(&message.taken), tokens::ty(ty));
+            quote!(#cfg #allow impl glue::Accepts<#ty> for Services {})
+        }));
+        File { name: ROOT.into(), text: file.finish() }
+    }
+
+    /// The pools, then the services by name, then the routes.
+    fn fields(&self) -> Vec<TokenStream> {
+        let (app, runtime) = (self.app, &self.runtime);
+        let field = |name: &str, doc: String, cfg: &Cfg, ty: TokenStream| {
+            let (name, cfg) = (ident(name), when(cfg));
+            quote!(#[doc = #doc] #cfg pub #name: #ty)
+        };
+        let pools = app.plan.pools.iter().map(|(&provider, pool)| {
+            let doc =
+                format!(" The pool of the provider `{}`.", app.config.providers[provider].name);
+            field(&pool.name, doc, &pool.cfg, tokens::ty(&pool.spelled))
+        });
+        let mut services: Vec<_> = app.plan.services.iter().collect();
+        services.sort_by_key(|service| (&service.name, &service.cfg));
+        let services = services.into_iter().map(|service| {
+            let (doc, ty) =
+                (format!(" The service `{:#}`.", service.ty), tokens::ty(&service.spelled));
+            field(&service.name, doc, &service.cfg, quote!(std::sync::Arc<#ty>))
+        });
+        let routes = app.model.routes.iter().map(|route| {
+            let (doc, ty) = (
+                format!(" Sends the messages of the route `{}`.", route.name),
+                quote!(std::sync::Arc<dyn #runtime::Sender>),
+            );
+            field(&snake(&route.name.text), doc, &Cfg::ALWAYS, ty)
+        });
+        pools.chain(services).chain(routes).collect()
+    }
+
+    fn variants(&self) -> Vec<TokenStream> {
+        let variants = self.app.model.profiles.iter().enumerate().map(|(position, profile)| {
+            let (name, doc) = (
+                variant(profile),
+                format!(" `[profile.{}]`, on top of the base settings.", profile.name),
+            );
+            if position == 0 {
+                quote!(#[doc = " The base settings."] #[default] #name)
+            } else {
+                quote!(#[doc = #doc] #name)
+            }
+        });
+        variants.collect()
+    }
+
+    /// What answers from the model at run time.
+    fn queries(&self, file: &mut Printer, allow: &TokenStream) {
+        let (model, plan) = (self.app.model, self.app.plan);
+        let type_id = |message: usize| {
+            let ty = tokens::ty(&plan.messages[message]);
+            quote!(std::any::TypeId::of::<#ty>())
+        };
+        let handled = model.messages.iter().enumerate().filter(|(_, it)| !it.chains.is_empty());
+        let handled = handled.map(|(id, message)| {
+            [when(&message.handled), type_id(id)].into_iter().collect::<TokenStream>()
+        });
+        file.item(
+            "Whether `M` has a handler: a plain one, a batch, or a fallback.",
+            quote! {
+                #allow
+                pub fn handles<M: 'static>() -> bool {
+                    const HANDLED: &[std::any::TypeId] = &[#(#handled),*];
+                    HANDLED.contains(&std::any::TypeId::of::<M>())
+                }
+            },
+        );
+
+        let batches = || model.chains.iter().filter(|chain| chain.is_batch());
+        let each = |part: &dyn Fn(&Chain) -> TokenStream| -> Vec<TokenStream> {
+            batches().map(|chain| [when(&chain.cfg), part(chain)].into_iter().collect()).collect()
+        };
+        let mappings = each(&|chain| {
+            let (element, batch) =
+                (model.message_of(chain).ty.to_string(), model.subject_of(chain).to_string());
+            quote!((#element, #batch))
+        });
+        let elements = each(&|chain| type_id(chain.message));
+        let mappings =
+            quote!(#allow pub const BATCH_MAPPINGS: &[(&str, &str)] = &[#(#mappings),*];);
+        file.item("The path of each batched message, with that of its batch.", mappings);
+        file.item("The path of the batch that `M` is gathered into, if there is one.", quote! {
+            #allow
+            pub fn batch_type_of<M: 'static>() -> Option<&'static str> {
+                const ELEMENTS: &[std::any::TypeId] = &[#(#elements),*];
+                let position = ELEMENTS.iter().position(|id| *id == std::any::TypeId::of::<M>())?;
+                BATCH_MAPPINGS.get(position).map(|mapping| mapping.1)
+            }
+        });
+    }
+}
+
+fn when(cfg: &Cfg) -> TokenStream {
+    tokens::cfg(cfg, &Cfg::ALWAYS)
+}

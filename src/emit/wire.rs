@@ -1,0 +1,139 @@
+//! Prints what registers the queues, chains and routes with the runtime, for each profile.
+
+use std::collections::BTreeSet;
+
+use proc_macro2::{Ident, TokenStream};
+use quote::quote;
+
+use super::{Emitter, tokens};
+use crate::cfg::Cfg;
+use crate::discover::model::{ChainId, Message, Order, Placement, Profile, Queue};
+use crate::ident::{ident, snake, upper_camel};
+
+pub(super) fn variant(profile: &Profile) -> Ident {
+    ident(&upper_camel(&profile.name))
+}
+
+impl Emitter<'_> {
+    pub(super) fn differs_by_profile(&self, chain: ChainId) -> bool {
+        let settings = |it: &'_ Profile| {
+            let Placement { queue, key, batch, .. } = it.placements[chain].clone();
+            (queue, key.map(|key| key.field), batch)
+        };
+        self.app.model.profiles.windows(2).any(|pair| settings(&pair[0]) != settings(&pair[1]))
+    }
+
+    /// The function `wire` of a chain's module.
+    pub(super) fn wire_chain(&self, id: ChainId, ty: &TokenStream) -> TokenStream {
+        let chain = &self.app.model.chains[id];
+        let statements = self.by_profile(|profile| {
+            let Placement { queue, key, batch, .. } = &profile.placements[id];
+            let intake = intake(self.app.model.message_of(chain), ty, queue);
+            let (stored, cloned) = (
+                chain.is_stored.then(|| quote!(.stored())),
+                chain.is_cloned.then(|| quote!(.cloned())),
+            );
+            let key = key.as_ref().map(|key| {
+                let (name, field) = (&key.field, tokens::field(&key.field));
+                quote!(.partition_by(#name, |message| glue::key!(message.#field)))
+            });
+            let register =
+                match batch.map(|(size, wait)| (tokens::count(size), tokens::millis(wait))) {
+                    Some((size, wait)) => quote! {
+                        let batch = glue::Batch { size: #size, wait_ms: #wait };
+                        app.batch(intake, batch, chain);
+                    },
+                    None => quote!(app.chain(intake, chain);),
+                };
+            quote!(let intake = #intake #stored #cloned #key; #register)
+        });
+        let profile = self.differs_by_profile(id).then(|| quote!(, profile: Profile));
+        let allow = self.allow(&BTreeSet::new());
+        quote!(#allow pub(super) fn wire(app: &mut glue::Wiring<'_, Services> #profile) { #statements })
+    }
+
+    /// The method `wire` of `Services`.
+    pub(super) fn wire_app(&self) -> TokenStream {
+        let (model, plan) = (self.app.model, self.app.plan);
+        let store = self.app.config.store.map(|_| quote!(app.store(&self.store);));
+        let is_shared = |name: &String, queue: &Queue| {
+            model.profiles.iter().all(|it| it.queues.get(name) == Some(queue))
+        };
+        let queues = |profile: &Profile, shared: bool| -> TokenStream {
+            let own =
+                profile.queues.iter().filter(|(name, queue)| is_shared(name, queue) == shared);
+            own.map(|(name, settings)| queue(name, settings)).collect()
+        };
+        let shared = model.profiles.first().map(|profile| queues(profile, true));
+        let own = self.by_profile(|profile| {
+            let (nodes, queues) =
+                (profile.multi_node.then(|| quote!(app.multi_node();)), queues(profile, false));
+            quote!(#nodes #queues)
+        });
+
+        let chains = model.chains.iter().enumerate().map(|(id, chain)| {
+            let (cfg, module) = (tokens::cfg(&chain.cfg, &Cfg::ALWAYS), ident(&self.modules[id]));
+            let profile = self.differs_by_profile(id).then(|| quote!(, profile));
+            quote!(#cfg #module::wire(app #profile);)
+        });
+        let routes = model.routes.iter().map(|route| {
+            let (name, sender) = (format!("route:{}", route.name), ident(&snake(&route.name.text)));
+            let messages = route.messages.iter().map(|&id| {
+                let intake = intake(&model.messages[id], &tokens::ty(&plan.messages[id]), &name);
+                let cfg = tokens::cfg(&model.messages[id].taken, &Cfg::ALWAYS);
+                quote!(#cfg app.route(#intake, &self.#sender);)
+            });
+            std::iter::once(queue(&name, &route.queue)).chain(messages).collect::<TokenStream>()
+        });
+        quote! {
+            #[allow(unused_variables)]
+            fn wire(&self, app: &mut glue::Wiring<'_, Self>, profile: Profile) {
+                #store #shared #own #(#chains)* #(#routes)*
+            }
+        }
+    }
+
+    /// The statements of each profile, in a `match` only if they differ.
+    fn by_profile(&self, statements: impl Fn(&Profile) -> TokenStream) -> TokenStream {
+        let mut arms: Vec<(String, TokenStream, Vec<Ident>)> = Vec::new();
+        for profile in &self.app.model.profiles {
+            let statements = statements(profile);
+            let text = statements.to_string();
+            match arms.iter_mut().find(|(known, ..)| *known == text) {
+                Some((.., variants)) => variants.push(variant(profile)),
+                None => arms.push((text, statements, vec![variant(profile)])),
+            }
+        }
+        if let [(_, only, _)] = &arms[..] {
+            return only.clone();
+        }
+        let arms = arms
+            .iter()
+            .map(|(_, statements, variants)| quote!(#(Profile::#variants)|* => { #statements }));
+        quote!(match profile { #(#arms)* })
+    }
+}
+
+fn intake(message: &Message, ty: &TokenStream, queue: &str) -> TokenStream {
+    let (name, aliases) = (&message.stored_name.text, message.aliases.iter().map(|it| &it.text));
+    let aliases = (!message.aliases.is_empty()).then(|| quote!(.aliases(&[#(#aliases),*])));
+    quote!(glue::Intake::<#ty>::new(#name, #queue) #aliases)
+}
+
+fn queue(name: &str, queue: &Queue) -> TokenStream {
+    let (durable, sequential) = (queue.durable, queue.order == Order::Sequential);
+    let [concurrency, capacity] = [queue.concurrency, queue.capacity].map(tokens::count);
+    let (retry, timeout) =
+        (queue.retry.iter().copied().map(tokens::millis), tokens::millis(queue.timeout));
+    quote! {
+        app.queue(glue::Queue {
+            name: #name,
+            durable: #durable,
+            sequential: #sequential,
+            concurrency: #concurrency,
+            capacity: #capacity,
+            retry_ms: &[#(#retry),*],
+            timeout_ms: #timeout,
+        });
+    }
+}

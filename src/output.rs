@@ -1,0 +1,140 @@
+//! Compares the glue with what is on disk, and writes the difference.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::{fs, process};
+
+use crate::Error;
+use crate::config::Config;
+use crate::diagnostic::errors::FOREIGN_FILE;
+use crate::emit::{File, MARK};
+use crate::source::{Source, relative};
+
+/// What the name of a file starts with while it is being written.
+const DRAFT: &str = ".wolverine-draft-";
+
+/// A file that is not as it should be.
+pub(crate) struct Change<'f> {
+    pub(crate) path: PathBuf,
+    /// What is on disk, with plain line ends. `None` if the file is missing.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the CLI shows a diff"))]
+    pub(crate) old: Option<String>,
+    /// `None` if the file is left over.
+    pub(crate) new: Option<&'f str>,
+}
+
+enum Found {
+    Nothing,
+    Own(String),
+    Foreign,
+}
+
+/// The files to write, in their order, and then those to remove.
+pub(crate) fn compare<'f>(
+    config: &Config,
+    folder: &Path,
+    files: &'f [File],
+) -> Result<Vec<Change<'f>>, Error> {
+    let (mut changes, mut in_the_way) = (Vec::new(), Vec::new());
+    let mut others: BTreeSet<_> = names_in(folder)?;
+    for File { name, text } in files {
+        others.remove(&OsString::from(name));
+        let (path, new) = (folder.join(name), Some(text.as_str()));
+        match look(&path)? {
+            Found::Own(old) if old == *text => {}
+            Found::Own(old) => changes.push(Change { path, old: Some(old), new }),
+            Found::Nothing => changes.push(Change { path, old: None, new }),
+            Found::Foreign => {
+                let message = format!(
+                    "wolverine did not generate `{}`, and will not overwrite it",
+                    relative(&config.folder, &path)
+                );
+                let error = FOREIGN_FILE
+                    .at(&Source::new(&config.folder, &path, String::new()).first_line(), message);
+                in_the_way
+                    .push(error.help("move it, or set `output` under `[app]` to another folder"));
+            }
+        }
+    }
+    for path in others
+        .iter()
+        .map(|name| folder.join(name))
+        .filter(|it| it.extension().is_some_and(|it| it == "rs"))
+    {
+        if let Found::Own(old) = look(&path)? {
+            changes.push(Change { path, old: Some(old), new: None });
+        }
+    }
+    if in_the_way.is_empty() { Ok(changes) } else { Err(Error::of(in_the_way)) }
+}
+
+/// Brings the folder up to date. No reader ever sees a part of a file.
+pub(crate) fn write<'f>(
+    config: &Config,
+    folder: &Path,
+    files: &'f [File],
+) -> Result<Vec<Change<'f>>, Error> {
+    fs::create_dir_all(folder).map_err(|error| Error::io("create", folder, error))?;
+    // Where a folder cannot be locked, two runs still write whole files, under drafts of their own.
+    let lock = fs::File::open(folder).and_then(|it| it.lock().map(|()| it));
+    let changes = compare(config, folder, files)?;
+    let own_drafts = format!("{DRAFT}{}-", process::id());
+    let written = apply(&changes, |position| folder.join(format!("{own_drafts}{position}")));
+
+    // Under the lock, any other draft is from a run that was killed.
+    let drafts = if lock.is_ok() { DRAFT } else { &own_drafts };
+    for name in names_in(folder)?.iter().filter(|name| name.to_string_lossy().starts_with(drafts)) {
+        remove(&folder.join(name))?;
+    }
+    written.map(|()| changes)
+}
+
+/// All drafts are written before the first takes its place, so a full disk changes nothing.
+fn apply(changes: &[Change<'_>], draft: impl Fn(usize) -> PathBuf) -> Result<(), Error> {
+    for (position, Change { path, new, .. }) in changes.iter().enumerate() {
+        new.map_or(Ok(()), |text| fs::write(draft(position), text))
+            .map_err(|error| Error::io("write", path, error))?;
+    }
+    changes.iter().enumerate().try_for_each(|(position, Change { path, new, .. })| match new {
+        Some(_) => {
+            fs::rename(draft(position), path).map_err(|error| Error::io("write", path, error))
+        }
+        None => remove(path),
+    })
+}
+
+fn remove(path: &Path) -> Result<(), Error> {
+    or_if_missing(fs::remove_file(path), ()).map_err(|error| Error::io("remove", path, error))
+}
+
+fn names_in(folder: &Path) -> Result<BTreeSet<OsString>, Error> {
+    let names = fs::read_dir(folder)
+        .and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
+    or_if_missing(names, BTreeSet::new()).map_err(|error| Error::io("read", folder, error))
+}
+
+fn look(path: &Path) -> Result<Found, Error> {
+    let read = || {
+        if !fs::symlink_metadata(path)?.is_file() {
+            return Ok(Found::Foreign);
+        }
+        let (mut file, mut bytes) = (fs::File::open(path)?, Vec::new());
+        file.by_ref().take(64).read_to_end(&mut bytes)?;
+        if !String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').starts_with(MARK) {
+            return Ok(Found::Foreign);
+        }
+        file.read_to_end(&mut bytes)?;
+        Ok(Found::Own(
+            String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n"),
+        ))
+    };
+    or_if_missing(read(), Found::Nothing).map_err(|error| Error::io("read", path, error))
+}
+
+fn or_if_missing<T>(result: io::Result<T>, instead: T) -> io::Result<T> {
+    result.or_else(
+        |error| if error.kind() == io::ErrorKind::NotFound { Ok(instead) } else { Err(error) },
+    )
+}

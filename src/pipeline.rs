@@ -1,0 +1,122 @@
+//! Runs the stages in their order. The binary, build scripts and tests all come through here.
+
+use std::fmt;
+use std::num::NonZero;
+use std::path::Path;
+
+use crate::describe::Model;
+use crate::diagnostic::{Diagnostic, tidy};
+use crate::emit::{self, File};
+use crate::index::{Index, Resolver};
+use crate::lint::{self, App};
+use crate::workspace::{self, Disk};
+use crate::{Error, chain, config, discover};
+
+/// Holds the deepest input that the limits let through, even unoptimised. Only the pages that are
+/// touched take memory.
+const STACK: usize = 256 << 20;
+const MAX_THREADS: usize = 8;
+
+/// An app's glue and model, in memory. It displays as all its files, each under its name.
+#[derive(Debug)]
+pub struct Glue {
+    files: Vec<File>,
+    model: Model,
+    warnings: Vec<Diagnostic>,
+}
+
+impl Glue {
+    /// One file for each chain, and then `mod.rs`.
+    pub fn files(&self) -> &[File] {
+        &self.files
+    }
+
+    /// What `wolverine describe` prints.
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    /// The warnings, in the order of their places.
+    pub fn warnings(&self) -> &[Diagnostic] {
+        &self.warnings
+    }
+}
+
+impl fmt::Display for Glue {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&emit::listing(&self.files))
+    }
+}
+
+/// Generates the glue for a `wolverine.toml`, and writes nothing.
+///
+/// ```
+/// let glue = wolverine_codegen::generate("wolverine.toml")?;
+/// assert!(glue.warnings().is_empty());
+/// assert!(glue.files().iter().any(|file| file.name() == "mod.rs"));
+/// # Ok::<(), wolverine_codegen::Error>(())
+/// ```
+///
+/// # Errors
+/// If the source or the config has an error, or a file cannot be read.
+pub fn generate(config: impl AsRef<Path>) -> Result<Glue, Error> {
+    analyze(config.as_ref(), None, |analysis| {
+        let files = analysis.emit()?;
+        Ok(Glue { files, model: Model::of(analysis.app), warnings: analysis.diagnostics })
+    })
+}
+
+/// What all the stages ahead of `emit` found.
+pub(crate) struct Analysis<'a> {
+    pub(crate) app: App<'a>,
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the CLI asks about names"))]
+    pub(crate) resolver: &'a Resolver<'a>,
+    /// Errors too, since the model is whole without the glue.
+    pub(crate) diagnostics: Vec<Diagnostic>,
+}
+
+impl Analysis<'_> {
+    /// The glue, unless there is an error.
+    pub(crate) fn emit(&self) -> Result<Vec<File>, Error> {
+        if self.diagnostics.iter().any(Diagnostic::is_error) {
+            return Err(Error::of(self.diagnostics.clone()));
+        }
+        Ok(emit::emit(self.app))
+    }
+}
+
+/// Analyses an app, and lends the result to `then`. A build script passes its package's folder.
+pub(crate) fn analyze<T: Send>(
+    config: &Path,
+    building: Option<&Path>,
+    then: impl FnOnce(Analysis<'_>) -> Result<T, Error> + Send,
+) -> Result<T, Error> {
+    with_large_stacks(|| {
+        let config = config::load(config)?;
+        let workspace = workspace::load(&config, building)?;
+        let index = Index::build(&config, &workspace, &Disk);
+        let resolver = Resolver::new(&index);
+        let (model, mut diagnostics) = discover::discover(&config, &resolver);
+        let (plan, errors) = chain::plan(&config, &model, &resolver);
+
+        // With a module missing, whatever else is said could mislead.
+        let unreadable = index.errors();
+        if !unreadable.is_empty() {
+            return Err(Error::of(unreadable));
+        }
+        let app = App { config: &config, index: &index, model: &model, plan: &plan };
+        diagnostics.extend(errors.into_iter().chain(lint::check(&app)));
+        tidy(&mut diagnostics);
+        then(Analysis { app, resolver: &resolver, diagnostics })
+    })
+}
+
+fn with_large_stacks<T: Send>(work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
+    let asked = std::env::var("RAYON_NUM_THREADS").ok().and_then(|count| count.parse().ok());
+    let threads = asked.or(std::thread::available_parallelism().ok()).map_or(1, NonZero::get);
+    let pool =
+        rayon::ThreadPoolBuilder::new().num_threads(threads.min(MAX_THREADS)).stack_size(STACK);
+    pool.build()
+        .map_err(|error| Error::usage(format!("cannot start a thread: {error}")))?
+        .install(work)
+}
