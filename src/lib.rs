@@ -8,6 +8,11 @@
 //!
 //! Neither needs the binary's dependencies, which `default-features = false` leaves out.
 
+#![cfg_attr(
+    not(feature = "cli"),
+    allow(dead_code, reason = "only the CLI reads some of the model")
+)]
+
 mod cfg;
 mod chain;
 #[cfg(feature = "cli")]

@@ -19,7 +19,6 @@ const DRAFT: &str = ".wolverine-draft-";
 pub(crate) struct Change<'f> {
     pub(crate) path: PathBuf,
     /// What is on disk, with plain line ends. `None` if the file is missing.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the CLI shows a diff"))]
     pub(crate) old: Option<String>,
     /// `None` if the file is left over.
     pub(crate) new: Option<&'f str>,

@@ -69,7 +69,6 @@ pub fn generate(config: impl AsRef<Path>) -> Result<Glue, Error> {
 /// What all the stages ahead of `emit` found.
 pub(crate) struct Analysis<'a> {
     pub(crate) app: App<'a>,
-    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the CLI asks about names"))]
     pub(crate) resolver: &'a Resolver<'a>,
     /// Errors too, since the model is whole without the glue.
     pub(crate) diagnostics: Vec<Diagnostic>,

@@ -15,7 +15,6 @@ pub(crate) struct Code {
     pub(crate) name: &'static str,
     pub(crate) level: Level,
     /// Markdown. The first paragraph stands alone as a summary.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the CLI explains"))]
     pub(crate) explanation: &'static str,
 }
 

@@ -277,7 +277,6 @@ pub(crate) struct Skipped {
     pub(crate) path: Path,
     pub(crate) span: Span,
     /// The messages that its first parameter names, as far as that is known.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the CLI asks about names"))]
     pub(crate) takes: Vec<Ty>,
     /// Finishes the sentence "it is not a handler, because ..".
     pub(crate) why: String,
