@@ -103,7 +103,8 @@ pub(crate) fn analyze<T: Send>(
         if !unreadable.is_empty() {
             return Err(Error::of(unreadable));
         }
-        let app = App { config: &config, index: &index, model: &model, plan: &plan };
+        let has_errors = !diagnostics.is_empty();
+        let app = App { config: &config, index: &index, model: &model, plan: &plan, has_errors };
         diagnostics.extend(errors.into_iter().chain(lint::check(&app)));
         tidy(&mut diagnostics);
         then(Analysis { app, resolver: &resolver, diagnostics })

@@ -104,15 +104,14 @@ fn notes(app: App<'_>, resolver: &Resolver<'_>, name: &str) -> Vec<String> {
 }
 
 fn step_note(owner: &Owner, step: &Step, is_called: bool) -> String {
-    let why = match (step.is_marked, step.phase, owner.is_module) {
-        (true, ..) => "an attribute marks it",
-        (_, Phase::Handle, true) => {
-            "it has a handler's name, and its module's name ends in `_handler` or has a marked function"
+    let ending = if owner.is_module { "_handler" } else { "Handler" };
+    let why = match step.phase {
+        _ if step.is_marked => "an attribute marks it".to_owned(),
+        Phase::Handle if owner.path.name().ends_with(ending) => {
+            format!("of its name, and its owner's ends in `{ending}`")
         }
-        (_, Phase::Handle, false) => {
-            "it has a handler's name, and its type's name ends in `Handler` or has a marked function"
-        }
-        _ => "it has that hook's name",
+        Phase::Handle => "of its name, and another function of its owner is marked".to_owned(),
+        _ => "of its name".to_owned(),
     };
     let role = match step.subject() {
         Some(subject) => format!(

@@ -142,8 +142,13 @@ impl Diagnostic {
 /// Puts diagnostics in the order of their places, and drops repeats, which arise when several
 /// chains or profiles share one mistake.
 pub(crate) fn tidy(diagnostics: &mut Vec<Diagnostic>) {
-    fn key(Diagnostic(parts): &Diagnostic) -> (&Span, &str, &str) {
-        (&parts.primary.span, parts.code.name, &parts.message)
+    fn key(Diagnostic(parts): &Diagnostic) -> (&Span, &str, &str, Option<&Span>) {
+        (
+            &parts.primary.span,
+            parts.code.name,
+            &parts.message,
+            parts.related.first().map(|it| &it.span),
+        )
     }
     diagnostics.sort_by(|a, b| key(a).cmp(&key(b)));
     diagnostics.dedup_by(|a, b| key(a) == key(b));

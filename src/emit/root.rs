@@ -16,7 +16,10 @@ impl Emitter<'_> {
     pub(super) fn root_file(&self) -> File {
         let (model, plan, runtime) = (self.app.model, self.app.plan, &self.runtime);
         let mut file = Printer::new();
-        file.lines([quote!(use #runtime::__glue as glue;), quote!(glue::require_version!(1);)]);
+        file.lines([
+            quote!(use #runtime::__glue as glue;),
+            quote!(self::glue::require_version!(1);),
+        ]);
         file.lines(model.chains.iter().zip(&self.modules).map(|(chain, name)| {
             // rustc looks for no file of a module whose name is not ASCII.
             let path = (!name.is_ascii()).then(|| format!("{name}.rs")).into_iter();

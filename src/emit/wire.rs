@@ -35,7 +35,7 @@ impl Emitter<'_> {
             );
             let key = key.as_ref().map(|key| {
                 let (name, field) = (&key.field, tokens::field(&key.field));
-                quote!(.partition_by(#name, |message| glue::key!(message.#field)))
+                quote!(.partition_by(#name, |message| self::glue::key!(message.#field)))
             });
             let register =
                 match batch.map(|(size, wait)| (tokens::count(size), tokens::millis(wait))) {

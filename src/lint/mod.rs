@@ -53,6 +53,8 @@ pub(crate) struct App<'a> {
     pub(crate) index: &'a Index<'a>,
     pub(crate) model: &'a Model,
     pub(crate) plan: &'a Plan,
+    /// Whether the model lacks something because of an error.
+    pub(crate) has_errors: bool,
 }
 
 impl<'a> App<'a> {

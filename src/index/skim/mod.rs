@@ -8,6 +8,8 @@
 mod excerpt;
 mod items;
 mod lexer;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod oracle;
 #[cfg(test)]
 mod tests;
 

@@ -1,0 +1,15 @@
+//! Tests of the binary and the library, on real packages. They are one binary, since linking is slow.
+
+#![allow(clippy::unwrap_used, reason = "a helper's panic fails its test, as it should")]
+
+mod bad_input;
+mod build_script;
+mod codegen;
+mod describe;
+mod diagnostics;
+mod docs;
+mod init;
+mod order;
+mod project;
+mod rust;
+mod sequencing;
