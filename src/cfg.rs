@@ -1,6 +1,7 @@
 //! Conditions of compilation, and what can be proved about them.
 
 use std::fmt;
+use std::sync::Arc;
 
 /// Keys that have one value on any target.
 const SINGLE_VALUED: &[&str] = &[
@@ -20,8 +21,8 @@ const PROOF_BUDGET: usize = 4096;
 /// A `cfg` predicate. `All` and `Any` are flat, sorted and free of repeats.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Cfg {
-    Atom(String, Option<String>),
-    Not(Box<Cfg>),
+    Atom(Arc<str>, Option<Arc<str>>),
+    Not(Arc<Cfg>),
     All(Vec<Cfg>),
     Any(Vec<Cfg>),
 }
@@ -64,7 +65,7 @@ impl Cfg {
             Self::Not(inner) => (**inner).clone(),
             _ if self.is_always() => Self::NEVER,
             _ if self.is_never() => Self::ALWAYS,
-            _ => Self::Not(Box::new(self.clone())),
+            _ => Self::Not(Arc::new(self.clone())),
         }
     }
 
@@ -153,8 +154,10 @@ impl Cfg {
     /// Whether two different atoms cannot both hold.
     fn excludes(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Atom(a, Some(_)), Self::Atom(b, Some(_))) if a == b && a != "target_family" => {
-                SINGLE_VALUED.contains(&a.as_str())
+            (Self::Atom(a, Some(_)), Self::Atom(b, Some(_)))
+                if a == b && &**a != "target_family" =>
+            {
+                SINGLE_VALUED.contains(&&**a)
             }
             _ => self.is_unix().zip(other.is_unix()).is_some_and(|(a, b)| a != b),
         }
@@ -164,10 +167,12 @@ impl Cfg {
     fn is_unix(&self) -> Option<bool> {
         let system = match self {
             Self::Atom(key, None) => key,
-            Self::Atom(key, Some(value)) if key == "target_os" || key == "target_family" => value,
+            Self::Atom(key, Some(value)) if matches!(&**key, "target_os" | "target_family") => {
+                value
+            }
             _ => return None,
         };
-        match system.as_str() {
+        match &**system {
             "unix" | "linux" | "macos" | "freebsd" | "android" | "ios" => Some(true),
             "windows" => Some(false),
             _ => None,

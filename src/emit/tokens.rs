@@ -83,7 +83,7 @@ pub(super) fn cfg(cfg: &Cfg, context: &Cfg) -> TokenStream {
 fn predicate(cfg: &Cfg) -> TokenStream {
     let (name, parts) = match cfg {
         Cfg::Atom(key, value) => {
-            let (key, value) = (ident(key), value.iter());
+            let (key, value) = (ident(key), value.as_deref().into_iter());
             return quote!(#key #(= #value)*);
         }
         Cfg::Not(inner) => (quote!(not), std::slice::from_ref(&**inner)),

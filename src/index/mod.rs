@@ -48,6 +48,7 @@ pub(crate) struct Index<'a> {
     /// The files that could not be skimmed, and so may mention anything.
     unskimmed: Vec<FileId>,
     renames: HashMap<String, BTreeSet<String>>,
+    marker_names: BTreeSet<String>,
     errors: Vec<Diagnostic>,
 }
 
@@ -99,6 +100,9 @@ impl<'a> Index<'a> {
                 index.renames.entry(text[from].to_owned()).or_default().insert(text[to].to_owned());
             }
         }
+        let markers =
+            convention::RUNTIME_EXPORTS.iter().filter(|it| it.starts_with(char::is_lowercase));
+        index.marker_names = markers.flat_map(|it| index.names_for(it)).map(String::from).collect();
         index
     }
 
@@ -160,6 +164,11 @@ impl<'a> Index<'a> {
             pending.extend(others.filter(|other| *other != "_" && names.insert(other)));
         }
         names
+    }
+
+    /// Whether `name` is that of one of the runtime's attributes, or some rename could lead from one to it.
+    fn may_be_marker(&self, name: &str) -> bool {
+        self.marker_names.contains(name)
     }
 
     /// Parses the files of `modules` on all threads, ahead of the questions about them.

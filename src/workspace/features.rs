@@ -176,7 +176,7 @@ fn predicate(expression: &CfgExpr) -> Cfg {
         CfgExpr::Any(parts) => Cfg::any(parts.iter().map(predicate)),
         CfgExpr::Value(cargo_platform::Cfg::Name(key)) => Cfg::Atom(key.as_str().into(), None),
         CfgExpr::Value(cargo_platform::Cfg::KeyPair(key, value)) => {
-            Cfg::Atom(key.as_str().into(), Some(value.clone()))
+            Cfg::Atom(key.as_str().into(), Some(value.as_str().into()))
         }
         CfgExpr::True => Cfg::ALWAYS,
         CfgExpr::False => Cfg::NEVER,

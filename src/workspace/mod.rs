@@ -4,7 +4,7 @@ mod disk;
 mod features;
 mod packages;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use cargo_metadata::{Edition, Package, Target, TargetKind};
@@ -79,6 +79,28 @@ impl Workspace {
     pub(crate) fn runtime(&self) -> Option<&str> {
         let runtime = self.crates[APP].dependencies.iter().find(|it| it.package == RUNTIME);
         runtime.map(|it| it.name.as_str())
+    }
+
+    /// The crates that could re-export something of a scanned crate, or else of `package`.
+    pub(crate) fn dependents_of(
+        &self,
+        scanned: Option<CrateId>,
+        package: &str,
+    ) -> BTreeSet<CrateId> {
+        let mut found = BTreeSet::from_iter(scanned);
+        loop {
+            let leads_there = |it: &Dependency| {
+                it.scanned
+                    .map_or(scanned.is_none() && it.package == package, |id| found.contains(&id))
+            };
+            let more = (0..self.crates.len()).filter(|id| {
+                !found.contains(id) && self.crates[*id].dependencies.iter().any(leads_there)
+            });
+            match more.collect::<Vec<_>>() {
+                none if none.is_empty() => return found,
+                more => found.extend(more),
+            }
+        }
     }
 }
 

@@ -149,6 +149,34 @@ fn nesting_just_within_the_limits_is_read() {
     assert!(matches!(project.wolverine("codegen").code, Some(0 | 1)));
 }
 
+/// As in libc: each target has its modules, and globs that only other globs can resolve.
+#[test]
+fn globs_that_depend_on_each_other_do_not_multiply() {
+    let target = |n| {
+        let inner: String = (0..4)
+            .map(|k| format!("pub mod part{k} {{ pub struct Only{n}x{k}; made!(); }}"))
+            .collect();
+        let globs: String = (0..4).map(|k| format!("pub use sys::part{k}::*;")).collect();
+        format!(
+            "if #[cfg(target_os = \"os{n}\")] {{ pub mod os{n} {{ made!(); pub mod sys {{ {inner} }} }} use os{n}::*; {globs} }}"
+        )
+    };
+    let targets: Vec<_> = (0..25).map(target).collect();
+    let presumed: String = (0..40)
+        .map(|n| format!("pub mod m{n} {{ made!(); }} use m{n}::*; use unknown{n}::*;"))
+        .collect();
+    let source = format!(
+        "{PING} pub mod c {{ cfg_if! {{ {} }} }} pub mod d {{ {presumed} {} }}",
+        targets.join(" else "),
+        taking("&crate::c::Only7x2, _: &Nowhere")
+    );
+    let found = Project::new(&source).diagnostics();
+    assert_eq!(
+        found.iter().map(|it| &it["message"]).collect::<Vec<_>>(),
+        ["`Nowhere` is ambiguous"]
+    );
+}
+
 #[test]
 fn files_past_the_size_limits() {
     source_refused("input-too-large", vec![b' '; (16 << 20) + 1]);

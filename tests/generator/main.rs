@@ -11,5 +11,6 @@ mod docs;
 mod init;
 mod order;
 mod project;
+mod published;
 mod rust;
 mod sequencing;

@@ -126,7 +126,7 @@ impl Lowering<'_> {
             ("feature", Some(name), Some(features)) => {
                 features.get(name).cloned().unwrap_or(Cfg::NEVER)
             }
-            _ if crate::ident::is_valid(&key) => Cfg::Atom(key, value),
+            _ if crate::ident::is_valid(&key) => Cfg::Atom(key.into(), value.map(Into::into)),
             _ => Cfg::ALWAYS,
         }
     }

@@ -72,6 +72,10 @@ impl Lowering<'_> {
 
     fn parse_items(&mut self, tokens: TokenStream, in_impl: bool) -> Result<Vec<Item>, Diagnostic> {
         fn many<T: Parse>(input: ParseStream<'_>) -> syn::Result<Vec<T>> {
+            // Some wrappers take their condition as `#![..]` ahead of the items.
+            while input.peek(syn::Token![#]) && input.peek2(syn::Token![!]) {
+                (0..3).try_for_each(|_| input.parse::<TokenTree>().map(drop))?;
+            }
             std::iter::from_fn(|| (!input.is_empty()).then(|| input.parse())).collect()
         }
         Ok(if in_impl {

@@ -14,6 +14,10 @@ use crate::workspace::RUNTIME;
 /// From this many globs on, a module gets an index of what they supply.
 const INDEXED_GLOBS: usize = 16;
 
+/// How many presumed modules one glob is followed into. Each presumes more for the next glob, so
+/// without a bound their number doubles. Two are enough to show that a name is ambiguous.
+const PRESUMED_TARGETS: usize = 2;
+
 /// The grounds for presuming that a name is there, the strongest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Grounds {
@@ -25,7 +29,7 @@ enum Grounds {
     NearMacro,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Found {
     pub(super) certain: Vec<Meaning>,
     presumed: BTreeMap<Grounds, Vec<Meaning>>,
@@ -75,6 +79,22 @@ impl<'a> Resolver<'a> {
         namespace: Namespace,
         viewer: &Path,
     ) -> Found {
+        // Only a search through globs is worth keeping, and only when no import is half resolved.
+        let has_globs =
+            |&id: &ModuleId| self.scopes[id].get().is_some_and(|it| !it.globs.is_empty());
+        if self.is_importing() || !self.index.modules_at(module).iter().any(has_globs) {
+            return self.search(module, name, namespace, viewer);
+        }
+        let key = (module.child(name), namespace, viewer.clone());
+        if let Some(known) = self.members.borrow().get(&key) {
+            return known.clone();
+        }
+        let found = self.search(module, name, namespace, viewer);
+        self.members.borrow_mut().insert(key, found.clone());
+        found
+    }
+
+    fn search(&self, module: &Path, name: &str, namespace: Namespace, viewer: &Path) -> Found {
         let mut found = Found::default();
         let first =
             Visit { module: module.clone(), viewer: Some(viewer.clone()), cfg: Cfg::ALWAYS };
@@ -99,10 +119,15 @@ impl<'a> Resolver<'a> {
                 for position in self.globs_for(id, name) {
                     let (entry, import) = scope.globs[position];
                     let entry = &scope.entries[entry];
-                    if entry.item.visibility.admits(&visit.module, visit.viewer.as_ref()) {
+                    let cfg = visit.cfg.and(&rest).and(&entry.cfg);
+                    if entry.item.visibility.admits(&visit.module, visit.viewer.as_ref())
+                        && (!self.is_importing() || self.matters(&cfg))
+                    {
                         let viewer = visit.viewer.as_ref().and_then(|it| it.common(&visit.module));
-                        let cfg = visit.cfg.and(&rest).and(&entry.cfg);
-                        let targets = self.import(id, import, Namespace::Type).into_iter();
+                        let mut targets = self.import(entry, import, Namespace::Type);
+                        targets.sort_by_key(|it| it.presumed);
+                        let certain = targets.partition_point(|it| !it.presumed);
+                        let targets = targets.into_iter().take(certain + PRESUMED_TARGETS);
                         // Under a name that is declared for some builds, only what is certain counts.
                         let targets =
                             targets.filter(|it| rest.is_always() || it.path.krate.is_some());
@@ -156,7 +181,7 @@ impl<'a> Resolver<'a> {
         for &(entry, import) in scope.names.get(name).into_iter().flatten() {
             let entry = &scope.entries[entry];
             let meanings = match (&entry.item.kind, import, namespace) {
-                (_, Some(import), _) => self.import(id, import, namespace),
+                (_, Some(import), _) => self.import(entry, import, namespace),
                 (ItemKind::Type(_), _, Namespace::Type)
                 | (ItemKind::Function(_), _, Namespace::Value) => {
                     vec![certain(&own, &Cfg::ALWAYS)]
@@ -174,7 +199,7 @@ impl<'a> Resolver<'a> {
             }
         }
         let rest = Cfg::any(declared).negated();
-        (rest.is_always() || home.cfg.overlaps(&rest)).then_some(rest)
+        (rest.is_always() || self.matters(&home.cfg.and(&rest))).then_some(rest)
     }
 
     fn look_in_unscanned(&self, visit: &Visit, name: &str, found: &mut Found) {
@@ -233,7 +258,9 @@ impl<'a> Resolver<'a> {
             .scope(id)
             .globs
             .iter()
-            .map(|(_, import)| self.import(id, import, Namespace::Type))
+            .map(|&(entry, import)| {
+                self.import(&self.scope(id).entries[entry], import, Namespace::Type)
+            })
             .collect();
         let modules =
             targets.iter().flatten().flat_map(|target| self.index.modules_at(&target.path));

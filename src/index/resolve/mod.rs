@@ -40,6 +40,8 @@ pub(crate) struct Resolver<'a> {
     pub(crate) index: &'a Index<'a>,
     scopes: Vec<OnceCell<Scope<'a>>>,
     imports: RefCell<paths::Imports>,
+    /// What a name in a module means to a viewer.
+    members: RefCell<HashMap<(Path, Namespace, Path), lookup::Found>>,
     impls: RefCell<impls::Impls<'a>>,
     spellings: RefCell<HashMap<(Path, Namespace), spell::Routes>>,
     /// What is left of the size limit of the type that is being resolved.
@@ -52,6 +54,7 @@ impl<'a> Resolver<'a> {
             index,
             scopes: index.modules.iter().map(|_| OnceCell::new()).collect(),
             imports: RefCell::default(),
+            members: RefCell::default(),
             impls: RefCell::default(),
             spellings: RefCell::default(),
             budget: Cell::new(0),

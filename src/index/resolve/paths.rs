@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Meaning, Namespace, Resolver};
+use super::{Entry, Meaning, Namespace, Resolver};
 use crate::cfg::Cfg;
 use crate::index::ModuleId;
 use crate::index::convention::{PRELUDE, PRIMITIVES, RUNTIME_EXPORTS};
@@ -23,6 +23,9 @@ pub(super) struct Imports {
     /// some import settles, since that one may be what they lacked.
     provisional: HashMap<ImportKey, Vec<Meaning>>,
     under_way: HashSet<ImportKey>,
+    /// When the innermost import under way is compiled. What no such build has cannot matter to it,
+    /// and leaving that out keeps the globs of one target from searching those of all others.
+    assumed: Option<Cfg>,
 }
 
 impl Resolver<'_> {
@@ -38,6 +41,9 @@ impl Resolver<'_> {
 
     /// The name of the runtime's attribute that `attribute` is, however it was imported.
     pub(crate) fn marker(&self, module: ModuleId, attribute: &Attribute) -> Option<String> {
+        if !self.index.may_be_marker(attribute.path.last()) {
+            return None;
+        }
         let meanings = self.path(module, &attribute.path, Namespace::Macro).unwrap_or_default();
         let own =
             meanings.iter().find(|meaning| meaning.path.parent().is_some_and(|it| it.is(RUNTIME)));
@@ -62,11 +68,11 @@ impl Resolver<'_> {
 
     pub(super) fn import(
         &self,
-        module: ModuleId,
+        entry: &Entry<'_>,
         import: &Import,
         namespace: Namespace,
     ) -> Vec<Meaning> {
-        let key = (module, std::ptr::from_ref(import), namespace);
+        let key = (entry.module, std::ptr::from_ref(import), namespace);
         {
             let mut imports = self.imports.borrow_mut();
             if let Some(known) = imports.settled.get(&key).or_else(|| imports.provisional.get(&key))
@@ -77,8 +83,13 @@ impl Resolver<'_> {
                 return Vec::new();
             }
         }
-        let meanings = self.walk(module, &import.path, namespace, true).unwrap_or_default();
+        let outer = self.imports.borrow_mut().assumed.replace(entry.cfg.clone());
+        let mut meanings =
+            self.walk(entry.module, &import.path, namespace, true).unwrap_or_default();
+        meanings.retain(|meaning| self.matters(&meaning.cfg));
+        meanings.iter_mut().for_each(|meaning| meaning.cfg = meaning.cfg.given(&entry.cfg));
         let mut imports = self.imports.borrow_mut();
+        imports.assumed = outer;
         imports.under_way.remove(&key);
         if imports.under_way.is_empty() || meanings.iter().any(|meaning| !meaning.presumed) {
             imports.provisional.clear();
@@ -87,6 +98,16 @@ impl Resolver<'_> {
             imports.provisional.insert(key, meanings.clone());
         }
         meanings
+    }
+
+    pub(super) fn is_importing(&self) -> bool {
+        self.imports.borrow().assumed.is_some()
+    }
+
+    /// Whether `cfg` can hold in a build that compiles the import under way.
+    pub(super) fn matters(&self, cfg: &Cfg) -> bool {
+        cfg.is_always()
+            || self.imports.borrow().assumed.as_ref().unwrap_or(&Cfg::ALWAYS).overlaps(cfg)
     }
 
     /// The root of the crate that `krate` knows as `name`.

@@ -1,16 +1,14 @@
 //! Finds a path by which the glue can name an item: its defining path, or else a re-export.
 
-use std::collections::BTreeSet;
-
 use super::{Context, Namespace, Resolver};
 use crate::cfg::Cfg;
 use crate::diagnostic::Diagnostic;
 use crate::diagnostic::errors::UNREACHABLE_ITEM;
+use crate::index::Place;
 use crate::index::convention::{PRELUDE, PRIMITIVES};
 use crate::index::skim::GLOB;
 use crate::index::syntax::TypeKind;
 use crate::index::ty::{Path, Spelling, Ty};
-use crate::index::{ModuleId, Place};
 use crate::source::Span;
 use crate::workspace::{APP, RUNTIME};
 
@@ -213,24 +211,12 @@ impl Resolver<'_> {
         let is_enough = |routes: &Routes| routes.iter().any(|(_, cfg)| existence.implies(cfg));
 
         if !is_enough(&routes) {
-            if let Some(parent) = path.parent() {
-                routes.extend(self.through(
-                    self.routes(&parent, Namespace::Type),
-                    &parent,
-                    path.name(),
-                    path,
-                    namespace,
-                ));
-            }
-            let mut exporters = self.index.modules_mentioning(Place::Export, path.name());
-            exporters.extend(self.index.modules_mentioning(Place::Export, GLOB));
-            // The item's own crate almost always has the answer, and the others need not be parsed.
-            let (own, others): (BTreeSet<_>, _) = exporters
-                .into_iter()
-                .partition(|&it| Some(self.index.modules[it].krate) == path.krate);
-            routes.extend(self.exported_by(&own, path, namespace));
-            if !is_enough(&routes) {
-                routes.extend(self.exported_by(&others, path, namespace));
+            // Each search is wider than the last. The first almost always has the answer.
+            for search in [Self::exported_above, Self::through_parent, Self::exported_anywhere] {
+                routes.extend(search(self, path, namespace));
+                if is_enough(&routes) {
+                    break;
+                }
             }
             routes.sort_by(|(a, _), (b, _)| (a.0.len(), a).cmp(&(b.0.len(), b)));
             routes.dedup();
@@ -240,31 +226,43 @@ impl Resolver<'_> {
         routes
     }
 
-    fn exported_by(
-        &self,
-        modules: &BTreeSet<ModuleId>,
-        path: &Path,
-        namespace: Namespace,
-    ) -> Routes {
-        let (mut routes, names) = (Routes::new(), self.index.names_for(path.name()));
-        for module in modules.iter().map(|&it| &self.index.modules[it].path) {
-            for name in &names {
-                let here = self.through(
-                    vec![(Spelling(Vec::new()), Cfg::ALWAYS)],
-                    module,
-                    name,
-                    path,
-                    namespace,
-                );
-                if !here.is_empty() {
-                    routes.extend(self.through(
-                        self.routes(module, Namespace::Type),
-                        module,
-                        name,
-                        path,
-                        namespace,
-                    ));
-                }
+    fn exported_above(&self, path: &Path, namespace: Namespace) -> Routes {
+        let above = std::iter::successors(path.parent(), Path::parent).flat_map(|module| {
+            self.through(
+                self.direct_routes(&module, Namespace::Type),
+                &module,
+                path.name(),
+                path,
+                namespace,
+            )
+        });
+        above.collect()
+    }
+
+    fn through_parent(&self, path: &Path, namespace: Namespace) -> Routes {
+        let Some(parent) = path.parent() else { return Routes::new() };
+        self.through(self.routes(&parent, Namespace::Type), &parent, path.name(), path, namespace)
+    }
+
+    fn exported_anywhere(&self, path: &Path, namespace: Namespace) -> Routes {
+        let mut exporters = self.index.modules_mentioning(Place::Export, path.name());
+        exporters.extend(self.index.modules_mentioning(Place::Export, GLOB));
+        let (crates, names) = (
+            self.index.workspace.dependents_of(path.krate, &path.segments[0]),
+            self.index.names_for(path.name()),
+        );
+        let modules = exporters
+            .into_iter()
+            .map(|it| &self.index.modules[it])
+            .filter(|it| crates.contains(&it.krate));
+
+        let mut routes = Routes::new();
+        for (module, name) in
+            modules.flat_map(|module| names.iter().map(move |name| (&module.path, name)))
+        {
+            let through = |routes| self.through(routes, module, name, path, namespace);
+            if !through(vec![(Spelling(Vec::new()), Cfg::ALWAYS)]).is_empty() {
+                routes.extend(through(self.routes(module, Namespace::Type)));
             }
         }
         routes

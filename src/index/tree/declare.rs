@@ -150,5 +150,5 @@ impl Site {
 /// `cfg`, in the builds that set no flag of their own.
 fn ordinary_builds(cfg: &Cfg) -> Cfg {
     let custom = cfg.keys().into_iter().filter(|key| !Cfg::is_standard(key));
-    Cfg::all(custom.map(|key| Cfg::Atom(key.to_owned(), None).negated()).chain([cfg.clone()]))
+    Cfg::all(custom.map(|key| Cfg::Atom(key.into(), None).negated()).chain([cfg.clone()]))
 }

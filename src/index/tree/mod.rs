@@ -77,6 +77,7 @@ pub(super) fn build<'a>(config: &Config, workspace: &'a Workspace, files: &dyn F
         mentions: HashMap::new(),
         unskimmed: Vec::new(),
         renames: HashMap::new(),
+        marker_names: BTreeSet::new(),
         errors: Vec::new(),
     };
     let mut builder = Builder {
