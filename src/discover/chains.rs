@@ -66,7 +66,7 @@ impl Discovery<'_, '_> {
                         fed.insert(batcher);
                         add(
                             &batcher.item,
-                            Kind::Custom(batcher.clone()),
+                            Kind::Custom(batcher.clone().into()),
                             step.cfg.and(&batcher.cfg),
                         );
                     }

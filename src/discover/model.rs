@@ -198,7 +198,7 @@ pub(crate) struct Chain {
 pub(crate) enum Kind {
     Plain,
     Slice,
-    Custom(Batcher),
+    Custom(Box<Batcher>),
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]

@@ -24,7 +24,7 @@ pub(super) fn tried(template: &Template, value: &TokenStream) -> TokenStream {
 /// The commit as a future that the runtime awaits, so that it knows when one is under way.
 pub(super) fn commit(template: &Template, slot: &Ident, session: &Ident) -> Fitted {
     if let Some(Expr::MethodCall(call)) = future(template, session)
-        && call.receiver.to_token_stream().to_string() == session.to_string()
+        && is_just(&call.receiver, session)
         && call.args.is_empty()
     {
         let method = call.method;
@@ -39,9 +39,7 @@ pub(super) fn commit(template: &Template, slot: &Ident, session: &Ident) -> Fitt
 pub(super) fn rollback(template: &Template, slot: &Ident, session: &Ident) -> Fitted {
     let filled = template.fill(&quote!(#session));
     let (pattern, future, may_waste_mut) = match future(template, session) {
-        Some(Expr::Call(call))
-            if call.args.to_token_stream().to_string() == session.to_string() =>
-        {
+        Some(Expr::Call(call)) if is_just(&call.args, session) => {
             (quote!(#session), quote!(#call), false)
         }
         _ => (quote!(mut #session), quote!(async move { #filled }), true),
@@ -62,4 +60,8 @@ fn future(template: &Template, session: &Ident) -> Option<Expr> {
         TokenTree::Group(_) | TokenTree::Literal(_) => true,
     });
     is_plain.then_some(*awaited.base)
+}
+
+fn is_just(tokens: &impl ToTokens, name: &Ident) -> bool {
+    *name == tokens.to_token_stream().to_string()
 }

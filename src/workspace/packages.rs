@@ -163,10 +163,10 @@ impl<'a> Packages<'a> {
                     .span_at(line, column),
             )
         });
-        let quoted =
+        let mut quoted =
             stderr.split('`').map(Path::new).filter(|it| it.ends_with(MANIFEST) && it.is_file());
         let place =
-            pointed.unwrap_or_else(|| self.manifest_span(quoted.last().unwrap_or(manifest)));
+            pointed.unwrap_or_else(|| self.manifest_span(quoted.next_back().unwrap_or(manifest)));
 
         let prose = stderr.lines().map(str::trim).filter(|line| {
             let is_snippet =

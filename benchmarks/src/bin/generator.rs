@@ -33,7 +33,10 @@ const RUNS: usize = 9;
 fn main() -> Result<()> {
     let repository = Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("no repository")?;
     let work = repository.join("target/benchmark");
-    output(cargo(repository, "build --release --bin wolverine").env("CARGO_TARGET_DIR", repository.join("target")))?;
+    output(
+        cargo(repository, "build --release --bin wolverine")
+            .env("CARGO_TARGET_DIR", repository.join("target")),
+    )?;
     let binary = repository.join("target/release/wolverine");
     let script = build_script(repository, &work.join("script"))?;
     let check = |app: &Path| {
@@ -45,8 +48,13 @@ fn main() -> Result<()> {
         let app = work.join(name);
         write_app(&app, repository, handlers, corpus)?;
         output(Command::new(&binary).args(["codegen", "--format", "json"]).current_dir(&app))?;
-        let model: Value = serde_json::from_str(&output(Command::new(&binary).args(["describe", "--format", "json"]).current_dir(&app))?)?;
-        ensure!(model["chains"].as_array().map(Vec::len) == Some(handlers), "{name} has lost chains");
+        let model: Value = serde_json::from_str(&output(
+            Command::new(&binary).args(["describe", "--format", "json"]).current_dir(&app),
+        )?)?;
+        ensure!(
+            model["chains"].as_array().map(Vec::len) == Some(handlers),
+            "{name} has lost chains"
+        );
         Ok(app)
     };
     let as_script = |app: &Path| {
@@ -57,26 +65,48 @@ fn main() -> Result<()> {
 
     let large = prepare("corpus", 100, CORPUS)?;
     let watched = output(&mut as_script(&large))?;
-    let files = watched.lines().filter_map(|it| it.strip_prefix("cargo::rerun-if-changed=")).filter(|it| it.ends_with(".rs"));
+    let files = watched
+        .lines()
+        .filter_map(|it| it.strip_prefix("cargo::rerun-if-changed="))
+        .filter(|it| it.ends_with(".rs"));
     let texts: Vec<_> = files.map(fs::read_to_string).collect::<Result<_, _>>()?;
     let lines: usize = texts.iter().map(|text| text.lines().count()).sum();
     ensure!(lines >= 500_000, "the corpus has only {lines} lines");
     println!("corpus: {} files, {lines} lines, 100 handlers", texts.len());
 
     let parse = median(|| texts.iter().try_for_each(|text| Ok(syn::parse_file(text).map(drop)?)))?;
-    println!("syn::parse_file, one thread: {parse:.0?}");
+    println!("syn::parse_file, one thread: {} ms", parse.as_millis());
     for (label, threads) in [("", None), (", one thread", Some(("RAYON_NUM_THREADS", "1")))] {
         let time = median(|| output(check(&large).envs(threads)).map(drop))?;
-        println!("codegen --check{label}: {time:.0?}, {:.3} of syn's", time.div_duration_f64(parse));
+        println!(
+            "codegen --check{label}: {} ms, {:.3} of syn's",
+            time.as_millis(),
+            time.div_duration_f64(parse)
+        );
     }
     println!("codegen --check, peak memory: {} MB", peak_megabytes(&check(&large), &work)?);
 
     let (few, many) = (prepare("few", 500, &[])?, prepare("many", 5000, &[])?);
-    let [few, many] = [median(|| output(&mut check(&few)).map(drop))?, median(|| output(&mut check(&many)).map(drop))?];
-    println!("500 handlers: {few:.0?}; 5,000 handlers: {many:.0?}, {:.1} times as long", many.div_duration_f64(few));
+    let [few, many] = [
+        median(|| output(&mut check(&few)).map(drop))?,
+        median(|| output(&mut check(&many)).map(drop))?,
+    ];
+    println!(
+        "500 handlers: {} ms; 5,000 handlers: {} ms, {:.1} times as long",
+        few.as_millis(),
+        many.as_millis(),
+        many.div_duration_f64(few)
+    );
 
-    for (label, app) in [("10 handlers", prepare("tiny", 10, &[])?), ("100 handlers", prepare("small", 100, &[])?), ("the corpus", large)] {
-        println!("build.rs, unoptimised, {label}: {:.0?}", median(|| output(&mut as_script(&app)).map(drop))?);
+    for (label, app) in [
+        ("10 handlers", prepare("tiny", 10, &[])?),
+        ("100 handlers", prepare("small", 100, &[])?),
+        ("the corpus", large),
+    ] {
+        println!(
+            "build.rs, unoptimised, {label}: {} ms",
+            median(|| output(&mut as_script(&app)).map(drop))?.as_millis()
+        );
     }
     Ok(())
 }
@@ -95,13 +125,17 @@ fn median(mut work: impl FnMut() -> Result<()>) -> Result<Duration> {
 fn peak_megabytes(command: &Command, work: &Path) -> Result<u64> {
     let (report, mut time) = (work.join("memory.txt"), Command::new("time"));
     time.args(["-f", "%M", "-o"]).arg(&report).arg(command.get_program()).args(command.get_args());
-    output(time.current_dir(command.get_current_dir().unwrap_or(work))).context("this needs GNU time")?;
+    output(time.current_dir(command.get_current_dir().unwrap_or(work)))
+        .context("this needs GNU time")?;
     Ok((fs::read_to_string(report)?.trim().parse::<u64>()? * 1024).div_ceil(1_000_000))
 }
 
 /// A build script as cargo compiles one: unoptimised, and without the CLI.
 fn build_script(repository: &Path, folder: &Path) -> Result<PathBuf> {
-    let dependency = format!("wolverine-codegen = {{ path = '{}', default-features = false }}", repository.display());
+    let dependency = format!(
+        "wolverine-codegen = {{ path = '{}', default-features = false }}",
+        repository.display()
+    );
     write(&folder.join("Cargo.toml"), &manifest("script", &dependency))?;
     write(&folder.join("src/main.rs"), "fn main() { wolverine_codegen::build().unwrap() }")?;
     fs::copy(repository.join("Cargo.lock"), folder.join("Cargo.lock"))?;
@@ -110,10 +144,21 @@ fn build_script(repository: &Path, folder: &Path) -> Result<PathBuf> {
 }
 
 /// An app whose handlers each have a hook, a cascade, a session and a service, ten to a file.
-fn write_app(app: &Path, repository: &Path, handlers: usize, corpus: &[(&str, &str)]) -> Result<()> {
-    let mut dependencies = format!("sqlx = '0.9'\nserde = '1'\nwolverine = {{ path = '{}/crates/wolverine' }}\n", repository.display());
+fn write_app(
+    app: &Path,
+    repository: &Path,
+    handlers: usize,
+    corpus: &[(&str, &str)],
+) -> Result<()> {
+    let mut dependencies = format!(
+        "sqlx = '0.9'\nserde = '1'\nwolverine = {{ path = '{}/crates/wolverine' }}\n",
+        repository.display()
+    );
     for (name, version) in corpus {
-        dependencies += &format!("{name} = {{ path = '{name}', features = {} }}\n", vendor(name, version, app)?);
+        dependencies += &format!(
+            "{name} = {{ path = '{name}', features = {} }}\n",
+            vendor(name, version, app)?
+        );
     }
     let mut root = "mod generated;\npub struct Clock;\nfn main() {}\n".to_owned();
     for file in 0..handlers / 10 {
@@ -130,7 +175,10 @@ fn write_app(app: &Path, repository: &Path, handlers: usize, corpus: &[(&str, &s
             )
         });
         let imports = "use serde::{Deserialize, Serialize};\nuse sqlx::SqliteConnection;\nuse crate::Clock;\n";
-        write(&app.join(format!("src/part{file}.rs")), &format!("{imports}{}", owners.collect::<String>()))?;
+        write(
+            &app.join(format!("src/part{file}.rs")),
+            &format!("{imports}{}", owners.collect::<String>()),
+        )?;
     }
     write(&app.join("src/main.rs"), &root)?;
     write(&app.join("wolverine.toml"), "[app]\nstore = 'sqlite'\n")?;
@@ -142,23 +190,41 @@ fn vendor(name: &str, version: &str, app: &Path) -> Result<String> {
     let folder = app.join(name);
     if !folder.exists() {
         output(&mut cargo(&std::env::temp_dir(), &format!("info {name}@{version}")))?;
-        let home = std::env::var_os("CARGO_HOME").map(PathBuf::from).or(std::env::home_dir().map(|it| it.join(".cargo")));
+        let home = std::env::var_os("CARGO_HOME")
+            .map(PathBuf::from)
+            .or(std::env::home_dir().map(|it| it.join(".cargo")));
         let registries = fs::read_dir(home.context("no cargo home")?.join("registry/src"))?;
-        let source = registries.flatten().map(|it| it.path().join(format!("{name}-{version}"))).find(|it| it.exists());
+        let source = registries
+            .flatten()
+            .map(|it| it.path().join(format!("{name}-{version}")))
+            .find(|it| it.exists());
         let source = source.with_context(|| format!("cargo did not unpack {name}"))?;
-        for entry in walkdir::WalkDir::new(&source).into_iter().flatten().filter(|it| it.file_type().is_file()) {
+        for entry in walkdir::WalkDir::new(&source)
+            .into_iter()
+            .flatten()
+            .filter(|it| it.file_type().is_file())
+        {
             let copy = folder.join(entry.path().strip_prefix(&source)?);
             fs::create_dir_all(copy.parent().unwrap_or(&folder))?;
             fs::copy(entry.path(), copy)?;
         }
     }
     let manifest = fs::read_to_string(folder.join("Cargo.toml"))?;
-    let features = manifest.lines().skip_while(|it| *it != "[features]").skip(1).take_while(|it| !it.starts_with('['));
-    Ok(format!("{:?}", features.filter_map(|it| Some(it.split_once(" = [")?.0)).collect::<Vec<_>>()))
+    let features = manifest
+        .lines()
+        .skip_while(|it| *it != "[features]")
+        .skip(1)
+        .take_while(|it| !it.starts_with('['));
+    Ok(format!(
+        "{:?}",
+        features.filter_map(|it| Some(it.split_once(" = [")?.0)).collect::<Vec<_>>()
+    ))
 }
 
 fn manifest(name: &str, dependencies: &str) -> String {
-    format!("[package]\nname = '{name}'\nedition = '2024'\n[dependencies]\n{dependencies}\n[workspace]\n")
+    format!(
+        "[package]\nname = '{name}'\nedition = '2024'\n[dependencies]\n{dependencies}\n[workspace]\n"
+    )
 }
 
 fn write(path: &Path, text: &str) -> Result<()> {

@@ -62,10 +62,11 @@ impl<'a> Resolver<'a> {
                     derives.into_iter().any(|derive| derive.last() == bound.name())
                         || self.has_foreign_macro(it)
                 };
-                !definitions.is_empty()
-                    && !definitions.iter().any(has_it)
-                    && !self.may_implement(ty, &[bound.name()])
-                    && !(bound == Bound::Error && self.is_a_traits_argument(path))
+                let may_have_it = definitions.is_empty()
+                    || definitions.iter().any(has_it)
+                    || self.may_implement(ty, &[bound.name()])
+                    || (bound == Bound::Error && self.is_a_traits_argument(path));
+                !may_have_it
             }
             _ => false,
         }
