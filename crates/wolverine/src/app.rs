@@ -88,7 +88,8 @@ impl<S> App<S> {
     /// On a sequential or partitioned queue it waits for its turn behind queued work. If the
     /// message also has a batch handler or a route, it goes there when the chain commits.
     ///
-    /// Once this future has been polled, the chain runs to its end even if the future is dropped.
+    /// Once the chain has started, it runs to its end even if this future is dropped. A `shutdown`
+    /// can refuse a call that still waits behind stored messages.
     ///
     /// # Errors
     /// If the chain stops or fails, if the app has been shut down, or if it is called from inside
@@ -127,6 +128,8 @@ impl<S> App<S> {
 
     /// Queues a message in the caller's own transaction on the store, so that it is sent only if
     /// that transaction commits. The app notices it within 100 ms of the commit.
+    ///
+    /// `transaction` is the store's transaction, or a connection that is inside one.
     ///
     /// # Errors
     /// As for [`publish`](Self::publish), and if the message's queue is not durable.

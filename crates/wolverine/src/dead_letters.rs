@@ -8,8 +8,9 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::Engine;
+use crate::error::Kind;
 use crate::store::{DeadRow, Write};
-use crate::{BoxError, Envelope, Error};
+use crate::{Envelope, Error};
 
 const PAGE: usize = 1000;
 
@@ -159,14 +160,14 @@ impl fmt::Display for DeadLetterId {
 }
 
 impl FromStr for DeadLetterId {
-    type Err = BoxError;
+    type Err = Error;
 
-    fn from_str(text: &str) -> Result<Self, BoxError> {
+    fn from_str(text: &str) -> Result<Self, Error> {
         let place = match text.strip_prefix("memory-") {
             Some(id) => id.parse().map(Place::Memory),
             None => text.parse().map(Place::Stored),
         };
-        place.map(Self).map_err(|_| format!("`{text}` is not the id of a dead letter").into())
+        place.map(Self).map_err(|_| Kind::InvalidId(text.into()).into())
     }
 }
 
@@ -177,9 +178,9 @@ impl From<DeadLetterId> for String {
 }
 
 impl TryFrom<String> for DeadLetterId {
-    type Error = BoxError;
+    type Error = Error;
 
-    fn try_from(text: String) -> Result<Self, BoxError> {
+    fn try_from(text: String) -> Result<Self, Error> {
         text.parse()
     }
 }

@@ -43,7 +43,8 @@ impl Error {
         matches!(*self.0, Kind::FailedAfterCommit { .. })
     }
 
-    /// Whether the write landed or may have. If this is false, the call is safe to repeat.
+    /// Whether the write landed or may have. If this is false, the call is safe to repeat,
+    /// unless a step wrote outside the chain's transaction or committed it itself.
     pub fn may_have_committed(&self) -> bool {
         self.is_committed()
             || matches!(
@@ -110,6 +111,8 @@ pub(crate) enum Kind {
          {known}; upgrade wolverine"
     )]
     NewerFormat { found: i64, known: i64 },
+    #[error("`{0}` is not the id of a dead letter")]
+    InvalidId(String),
     #[error("a fallback cannot be installed for `{0}`, which has a handler")]
     AlreadyHandled(&'static str),
     #[error("`{first}` and `{second}` both claim the name `{name}`")]
@@ -141,8 +144,13 @@ impl Fault {
     }
 }
 
-/// An error and its sources on one line.
+/// An error and its sources on one line. A panic in a user's `Display` must not take a queue down.
 pub(crate) fn report(error: &(dyn StdError + 'static)) -> String {
+    let printed = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| with_sources(error)));
+    printed.unwrap_or_else(|_| "an error that panics when it is printed".into())
+}
+
+fn with_sources(error: &(dyn StdError + 'static)) -> String {
     let mut text = error.to_string();
     for source in std::iter::successors(error.source(), |&error| error.source()) {
         let cause = source.to_string();

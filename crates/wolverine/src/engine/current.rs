@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::Engine;
 use crate::glue::Run;
 
 tokio::task_local! {
@@ -14,6 +15,11 @@ pub(super) async fn scope<T>(run: Arc<Run>, chain: impl Future<Output = T>) -> T
 
 pub(crate) fn inside_chain() -> bool {
     RUN.try_with(|_| ()).is_ok()
+}
+
+/// Whether the current task is running a chain of this app, and not of another.
+pub(super) fn inside_chain_of(engine: &Engine) -> bool {
+    RUN.try_with(|run| run.belongs_to(engine)).unwrap_or(false)
 }
 
 /// Whether the current chain has a transaction open on the store.

@@ -22,6 +22,8 @@ pub(crate) struct Delivery {
     pub(super) lane: Option<Lane>,
     /// Set on a durable queue.
     pub(super) claim: Option<Claim>,
+    /// The node's tenure in which the claim was made.
+    pub(super) tenure: u64,
     pub(super) failures: u32,
     /// How many processes have died with it in hand.
     pub(super) crashes: u32,
@@ -46,6 +48,7 @@ impl Delivery {
             envelope,
             lane: lane.map(Lane::from),
             claim: None,
+            tenure: 0,
             failures: 0,
             crashes: 0,
             alone: false,

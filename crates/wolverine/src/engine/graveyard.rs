@@ -37,7 +37,9 @@ impl Engine {
             _ => self.registry.messages[chain.message].to_json(&delivery.message).ok(),
         };
         let mut graveyard = self.graveyard.lock();
-        graveyard.last_id += 1;
+        // Ids follow the clock, so that one from an earlier process names no letter of this one.
+        let micros = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |it| it.as_micros());
+        graveyard.last_id = u64::try_from(micros).unwrap_or(0).max(graveyard.last_id + 1);
         let id = graveyard.last_id;
         let letter = DeadLetter {
             id: DeadLetterId(Place::Memory(id)),

@@ -13,9 +13,11 @@ use super::schedule::Turn;
 use super::worker::span;
 use super::{Engine, current};
 use crate::error::{Kind, report};
-use crate::store::Receipt;
+use crate::store::{Lease, Receipt};
 use crate::values::AnyMessage;
 use crate::{Envelope, Error, MessageMetadata, Outcome};
+
+type Granted = oneshot::Receiver<Result<Option<Lease>, Error>>;
 
 /// Holds a lane until it is dropped.
 struct HeldLane<'a> {
@@ -39,22 +41,26 @@ impl Engine {
         if current::inside_chain() {
             return Err(Kind::InsideChain("invoke").into());
         }
-        let call = self.admit()?;
         let AnyMessage { value: message, type_name } = message;
         let kind = self.registry.type_of(&message).ok_or(Kind::Unrouted(type_name))?;
         let chain = kind.chains.iter().find(|chain| chain.role == Role::Plain);
         let envelope = Envelope::new(metadata, None);
-        let outbox =
+        let mut outbox =
             self.registry.address_copies(kind, chain, &message, &envelope, Duration::ZERO)?;
         let (name, chain) = (kind.name, chain.ok_or(Kind::Unrouted(type_name))?.clone());
         let lane = self.registry.lane(&chain, &message)?;
+
+        self.make_room(&mut outbox).await?;
+        let call = self.admit()?;
+        // Not in the task, so that calls line up in their order, and ahead of a later `shutdown`.
+        let turn = lane.map(|lane| self.line_up(&chain, lane.into()));
 
         let span = span(&chain, &envelope);
         let (answer, answered) = oneshot::channel();
         let invocation = async move {
             let engine = &call.0;
             let result = async {
-                let (_held, receipt) = engine.take_turn(&chain, lane).await?;
+                let (_held, receipt) = engine.take_turn(&chain, turn).await?;
                 let ended =
                     engine.attempt(&chain, envelope, receipt, &mut vec![message], outbox).await;
                 match (ended.error, ended.reply) {
@@ -79,20 +85,25 @@ impl Engine {
         Ok(*reply)
     }
 
-    /// Waits behind the work that is queued on `lane`.
+    /// Takes a place behind the work that is queued on `lane`.
+    fn line_up(self: &Arc<Self>, chain: &Chain, lane: Lane) -> (Lane, Granted) {
+        let (grant, granted) = oneshot::channel();
+        let turn = Turn { lane: lane.clone(), message: chain.message, lease: None, grant };
+        if self.registry.is_durable(chain) {
+            self.feed.request(chain.queue, turn);
+        } else {
+            self.update(chain.queue, |schedule| schedule.push_turn(turn));
+        }
+        (lane, granted)
+    }
+
     async fn take_turn(
         self: &Arc<Self>,
         chain: &Chain,
-        lane: Option<String>,
+        turn: Option<(Lane, Granted)>,
     ) -> Result<(Option<HeldLane<'_>>, Receipt), Error> {
-        let Some(lane) = lane.map(Lane::from) else { return Ok((None, Receipt::default())) };
-        let (queue, (grant, granted)) = (chain.queue, oneshot::channel());
-        let turn = Turn { lane: lane.clone(), message: chain.message, lease: None, grant };
-        if self.registry.is_durable(chain) {
-            self.feed.request(queue, turn);
-        } else {
-            self.update(queue, |schedule| schedule.push_turn(turn));
-        }
+        let Some((lane, granted)) = turn else { return Ok((None, Receipt::default())) };
+        let queue = chain.queue;
         let lease = granted.await.map_err(|_| Kind::ShutDown)??;
         let name = self.registry.queues[queue].name;
         let receipt = Receipt { claims: Vec::new(), lane: lease.map(|lease| (name, lease)) };

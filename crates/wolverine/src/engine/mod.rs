@@ -50,6 +50,7 @@ pub(crate) struct Engine {
     pub(crate) feed: Feed,
     pub(crate) graveyard: Mutex<Graveyard>,
     node: String,
+    standing: Mutex<node::Standing>,
     queues: Vec<Queue>,
     runtime: Handle,
     life: watch::Sender<Life>,
@@ -83,6 +84,7 @@ impl Engine {
             feed,
             graveyard: Mutex::default(),
             node: fresh_id(),
+            standing: Mutex::default(),
             runtime: Handle::try_current().map_err(|error| Kind::NoRuntime(error.into()))?,
             life: watch::Sender::new(Life::Running),
             calls: AtomicUsize::new(0),
@@ -108,13 +110,13 @@ impl Engine {
         let call = Call(self.clone());
         match self.life() {
             Life::Running => Ok(call),
-            Life::Closing if current::inside_chain() => Ok(call),
+            Life::Closing if current::inside_chain_of(self) => Ok(call),
             Life::Closing | Life::Stopped => Err(Kind::ShutDown.into()),
         }
     }
 
     pub(crate) async fn idle(&self) {
-        if current::inside_chain() {
+        if current::inside_chain_of(self) {
             return tracing::error!("`idle` was called from inside a chain, and cannot wait there");
         }
         while self.life() < Life::Stopped {
@@ -137,7 +139,7 @@ impl Engine {
     }
 
     pub(crate) async fn shutdown(self: &Arc<Self>) -> Result<(), Error> {
-        if current::inside_chain() {
+        if current::inside_chain_of(self) {
             return Err(Kind::InsideChain("shutdown").into());
         }
         let first = self.life.send_if_modified(|life| {
@@ -152,10 +154,14 @@ impl Engine {
     }
 
     async fn wind_down(self: Arc<Self>) -> Result<(), Error> {
+        self.queues.iter().flat_map(|queue| &queue.rooms).for_each(|room| room.close());
         self.feed.stopped().await;
         for queue in 0..self.queues.len() {
             self.update(queue, schedule::Schedule::close);
         }
+        self.quiet().await;
+        self.report_losses();
+        // One of those messages may have come due just before it was dropped.
         self.quiet().await;
         self.report_losses();
         let left = self.leave().await;

@@ -16,7 +16,20 @@ const HEARTBEAT: Duration = Duration::from_secs(3);
 /// How often to look for rows that another version of the app has written.
 const SWEEP: Duration = Duration::from_secs(60);
 
+/// How this node has fared in the store.
+#[derive(Default)]
+pub(super) struct Standing {
+    /// Counts the times that the store did not know the node. Each voids all its earlier claims.
+    tenure: u64,
+    /// When it last renewed its lease, and since when it has done so without a gap.
+    renewed: Option<(Instant, Instant)>,
+}
+
 impl Engine {
+    pub(super) fn tenure(&self) -> u64 {
+        self.standing.lock().tenure
+    }
+
     pub(super) async fn join(&self) -> Result<(), Error> {
         let mut write = self.gate()?.write().await?;
         match write.format().await? {
@@ -57,11 +70,15 @@ impl Engine {
     }
 
     async fn beat(&self) -> Result<(), Error> {
-        let mut write = self.gate()?.write().await?;
+        let mut write = self.gate()?.write_first().await?;
         if self.life() == Life::Stopped {
             return Ok(());
         }
         self.renew(&mut *write).await?;
+        // What kept this node from the store may have kept the others too. They get time to renew.
+        if self.standing.lock().renewed.is_none_or(|(_, since)| since.elapsed() < 2 * HEARTBEAT) {
+            return write.commit().await;
+        }
         for (node, _) in write.other_nodes(&self.node).await?.iter().filter(|(_, expired)| *expired)
         {
             tracing::warn!(node, "taking over from a node whose lease has run out");
@@ -72,7 +89,12 @@ impl Engine {
 
     /// Every claim goes with this, so that no row is ever held by a node that nobody would reap.
     pub(super) async fn renew(&self, tables: &mut dyn Tables) -> Result<(), Error> {
-        if !tables.renew(&self.node, LEASE).await? {
+        let is_known = tables.renew(&self.node, LEASE).await?;
+        let (mut standing, now) = (self.standing.lock(), Instant::now());
+        let unbroken = standing.renewed.filter(|(last, _)| last.elapsed() < 3 * HEARTBEAT);
+        standing.renewed = Some((now, unbroken.map_or(now, |(_, since)| since)));
+        if !is_known {
+            standing.tenure += 1;
             tracing::error!(
                 "another process took over this one's work; \
                  if they are meant to share the store, set `multi_node = true`"

@@ -11,8 +11,9 @@ use super::{Engine, Life, QueueSettings};
 
 pub(super) struct Queue {
     pub(super) schedule: Mutex<Schedule>,
-    /// The places that outside publishers can take.
-    pub(super) room: Arc<Semaphore>,
+    /// The places that outside publishers can take: for messages that are due, and for delayed
+    /// ones, which must not keep the others out.
+    pub(super) rooms: [Arc<Semaphore>; 2],
     timers_changed: Notify,
 }
 
@@ -20,7 +21,8 @@ impl Queue {
     pub(super) fn new(settings: &QueueSettings) -> Self {
         Self {
             schedule: Mutex::new(Schedule::new(settings.concurrency, settings.durable)),
-            room: Arc::new(Semaphore::new(settings.capacity.min(Semaphore::MAX_PERMITS))),
+            rooms: [(); 2]
+                .map(|()| Semaphore::new(settings.capacity.min(Semaphore::MAX_PERMITS)).into()),
             timers_changed: Notify::new(),
         }
     }
@@ -38,6 +40,8 @@ impl Engine {
             let mut schedule = queue.schedule.lock();
             let next_timer = schedule.next_timer();
             change(&mut schedule);
+            // Ahead of the jobs' start, or `idle` could miss one that has emptied the store.
+            self.touch();
             (schedule.take_runnable(), schedule.next_timer() != next_timer)
         };
         for job in jobs {
@@ -46,7 +50,6 @@ impl Engine {
         if timers_changed {
             queue.timers_changed.notify_one();
         }
-        self.touch();
     }
 
     pub(super) async fn run_timers(self: Arc<Self>, index: usize) {

@@ -112,6 +112,12 @@ pub(crate) struct Chain {
     key: Option<Key>,
 }
 
+impl Chain {
+    pub(super) fn has_key(&self) -> bool {
+        self.key.is_some()
+    }
+}
+
 pub(crate) struct QueueSettings {
     pub(crate) name: &'static str,
     pub(crate) durable: bool,

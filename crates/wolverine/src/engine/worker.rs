@@ -69,6 +69,8 @@ impl Engine {
     }
 
     pub(super) async fn work(self: Arc<Self>, queue: usize, mut job: Job) {
+        // Another node has these by now, so to run them would repeat their outside effects.
+        job.deliveries.retain(|it| it.claim.is_none() || it.tenure == self.tenure());
         let suspect = job.deliveries.iter().any(|delivery| delivery.crashes > 0);
         let _quarantine = if suspect { Some(self.quarantine.lock().await) } else { None };
         if suspect && !self.record(&mut job, &Note::Crash).await {

@@ -217,7 +217,7 @@ impl Run {
         let called = caught(call).await;
         let staged = std::mem::replace(&mut self.state.lock().outbox, set_aside);
         let error = match called {
-            Ok(()) => self.engine.send(staged, &Receipt::default()).await.err().map(BoxError::from),
+            Ok(()) => self.engine.send_for_hook(staged).await.err().map(BoxError::from),
             Err(Halt(error)) => error,
         };
         if let Some(error) = error {
@@ -274,13 +274,23 @@ impl Run {
         (state.outcome, state.error.take())
     }
 
+    pub(crate) fn belongs_to(&self, engine: &Engine) -> bool {
+        std::ptr::eq(&*self.engine, engine)
+    }
+
     pub(crate) fn holds_store(&self) -> bool {
         self.state.lock().permit.is_some()
     }
 
     async fn send_alone(&self) -> Option<()> {
         let outbox = std::mem::take(&mut self.state.lock().outbox);
-        self.engine.send(outbox, &self.receipt).await.map_err(|error| self.fail(error.into())).ok()
+        let error = self.engine.send(outbox, &self.receipt).await.err();
+        let Some(error) = error else { return Some(()) };
+        if error.may_have_committed() {
+            self.state.lock().stage = Stage::Committing;
+        }
+        self.fail(error.into());
+        None
     }
 
     async fn overdue(&self) {

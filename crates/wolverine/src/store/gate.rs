@@ -13,17 +13,20 @@ use crate::Error;
 use crate::engine::current;
 use crate::error::Kind;
 
-pub(crate) type Permit = OwnedSemaphorePermit;
+/// A place in the line, unless the holder went ahead of it, and a turn.
+pub(crate) type Permit = (Option<OwnedSemaphorePermit>, OwnedSemaphorePermit);
 
 pub(crate) struct Gate {
     store: Arc<dyn Store>,
+    /// All but the heartbeat wait here first, so that it waits for one transaction at most.
+    line: Arc<Semaphore>,
     turns: Arc<Semaphore>,
 }
 
 impl Gate {
     pub(crate) fn new(store: Arc<dyn Store>) -> Self {
-        let turns = Arc::new(Semaphore::new(store.writers().max(1)));
-        Self { store, turns }
+        let [line, turns] = [(); 2].map(|()| Semaphore::new(store.writers().max(1)).into());
+        Self { store, line, turns }
     }
 
     /// Refuses a chain that holds a permit already, since it would wait for itself.
@@ -33,7 +36,7 @@ impl Gate {
 
     pub(crate) async fn permit(&self) -> Result<Permit, Error> {
         Self::check_reentry()?;
-        self.turns.clone().acquire_owned().await.map_err(|_| Kind::ShutDown.into())
+        Ok((Some(acquire(&self.line).await?), acquire(&self.turns).await?))
     }
 
     /// Reads take a turn too: outside WAL mode, a reader makes a commit wait or fail.
@@ -46,6 +49,16 @@ impl Gate {
         let permit = self.permit().await?;
         Ok(Open { connection: self.store.transaction().await?, _permit: permit })
     }
+
+    /// A transaction that goes ahead of all that wait.
+    pub(crate) async fn write_first(&self) -> Result<Write, Error> {
+        let permit = (None, acquire(&self.turns).await?);
+        Ok(Open { connection: self.store.transaction().await?, _permit: permit })
+    }
+}
+
+async fn acquire(semaphore: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit, Error> {
+    semaphore.clone().acquire_owned().await.map_err(|_| Kind::ShutDown.into())
 }
 
 /// A connection and its turn.

@@ -33,6 +33,8 @@ struct HeldTurn {
     /// The last delivery that was there before it.
     behind: i64,
     clear: bool,
+    /// Whether this node has had the lane since `behind` was read.
+    is_held: bool,
 }
 
 #[derive(Default)]
@@ -71,11 +73,15 @@ impl Source {
             Role::Batch { size, .. } => size,
             Role::Plain | Role::Route => 0,
         });
+        // Every worker may be on a lane that has its fill waiting, and one more lane must fit.
+        let has_keys = registry.chains_on(queue).any(|chain| chain.has_key());
+        let each_worker = if has_keys { LANE_LIMIT } else { 4 };
+        let ahead = (each_worker * (settings.concurrency + 1)).max(4 * LANE_LIMIT);
         Self {
             queue,
             name: settings.name,
             kinds: kinds(registry, queue),
-            window: (4 * settings.concurrency).max(4 * LANE_LIMIT) + 2 * batched.sum::<usize>(),
+            window: ahead + 2 * batched.sum::<usize>(),
             lanes: HashSet::new(),
             turns: Vec::new(),
             exhausted: false,
@@ -89,7 +95,7 @@ impl Source {
     }
 
     pub(super) fn hold(&mut self, turn: Turn) {
-        self.turns.push(HeldTurn { turn, behind: i64::MAX, clear: false });
+        self.turns.push(HeldTurn { turn, behind: i64::MAX, clear: false, is_held: false });
     }
 
     pub(super) fn refuse_turns(&mut self, error: &str) {
@@ -176,7 +182,9 @@ impl Source {
             for row in rows {
                 let claim = Claim { id: row.id, token: token.clone() };
                 match restore(&engine.registry, &row, &claim) {
-                    Ok(delivery) => claimed.deliveries.push(delivery),
+                    Ok(delivery) => {
+                        claimed.deliveries.push(Delivery { tenure: engine.tenure(), ..delivery })
+                    }
                     Err(error) => {
                         let error = report(&*error);
                         tracing::error!(
@@ -188,8 +196,16 @@ impl Source {
                     }
                 }
             }
-            self.check_turns(write).await?;
         }
+        if engine.registry.multi_node {
+            // Until the lane was ours, another node could hand rows of it back.
+            let unheld = self.turns.iter_mut().filter(|held| !held.is_held);
+            for held in unheld {
+                held.is_held = claimed.taken.iter().any(|lease| *lease.lane == *held.turn.lane);
+                (held.behind, held.clear) = (i64::MAX, false);
+            }
+        }
+        self.check_turns(write).await?;
         if wanted {
             self.exhausted = count < self.room;
         }
@@ -234,7 +250,12 @@ impl Source {
 
     fn idle_lanes(&self, engine: &Engine) -> Vec<String> {
         let schedule = engine.queues[self.queue].schedule.lock();
-        self.lanes.iter().filter(|lane| !schedule.has_lane(lane)).cloned().collect()
+        let is_awaited = |lane: &str| self.turns.iter().any(|held| *held.turn.lane == *lane);
+        self.lanes
+            .iter()
+            .filter(|lane| !schedule.has_lane(lane) && !is_awaited(lane))
+            .cloned()
+            .collect()
     }
 
     fn wanted<'a>(&'a self, engine: &'a Engine, limit: usize) -> Wanted<'a> {

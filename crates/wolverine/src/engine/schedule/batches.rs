@@ -15,6 +15,15 @@ pub(super) type BatchId = u64;
 pub(super) struct Kind {
     message: usize,
     tenant: Option<String>,
+    /// Members that have failed before would use up the retries of fresh ones, or make them wait.
+    failures: u32,
+}
+
+impl Kind {
+    fn of(delivery: &Delivery) -> Self {
+        let tenant = delivery.envelope.tenant().map(str::to_owned);
+        Self { message: delivery.chain.message, tenant, failures: delivery.failures }
+    }
 }
 
 pub(super) struct Batch {
@@ -37,10 +46,9 @@ impl Batch {
                 None => true,
                 Some(Entry::Turn(turn)) => turn.message == self.kind.message,
                 Some(Entry::Delivery(next)) => {
-                    let joins =
-                        !next.alone && next.envelope.tenant() == self.kind.tenant.as_deref();
-                    next.chain.message == self.kind.message
-                        && (next.chain.role == Role::Plain || joins)
+                    let is_own_plain =
+                        next.chain.role == Role::Plain && next.chain.message == self.kind.message;
+                    is_own_plain || (!next.alone && Kind::of(next) == self.kind)
                 }
             }
     }
@@ -52,8 +60,7 @@ impl Schedule {
         let (Role::Batch { size, wait }, false) = (delivery.chain.role, delivery.alone) else {
             return Err(Box::new(delivery));
         };
-        let tenant = delivery.envelope.tenant().map(str::to_owned);
-        let kind = Kind { message: delivery.chain.message, tenant };
+        let kind = Kind::of(&delivery);
         let (id, timer) = match self.open_batches.get(&kind) {
             Some(&id) => (id, None),
             None => {
