@@ -12,6 +12,7 @@ use crate::index::Bound;
 use crate::index::ty::{ARC, OPTION, Path, Ty, VEC};
 
 const ENVELOPE: &str = "wolverine::Envelope";
+const WRAPPERS: [&str; 3] = ["wolverine::Delayed", "wolverine::Local", "wolverine::Reply"];
 const OUTCOME: &str = "wolverine::Outcome";
 
 impl Binder<'_, '_, '_> {
@@ -223,6 +224,24 @@ impl Binder<'_, '_, '_> {
         about: &Ty,
     ) -> Option<Diagnostic> {
         let error = || self.unbound(parameter);
+        let is_pool =
+            self.model.providers.iter().flat_map(|it| &it.pools).any(|pool| pool.is_like(about));
+        let instead = match about.parts().first() {
+            Some(inner) if WRAPPERS.iter().any(|it| about.is(it)) => {
+                Some(format!("take what is inside, as `&{inner:#}`"))
+            }
+            _ if is_pool || about.is(OUTCOME) => Some(format!("take `&{about:#}`")),
+            _ if about.is(ENVELOPE) || about.is("wolverine::MessageMetadata") => {
+                Some("take `&Envelope`".into())
+            }
+            _ if about.is("sqlx::pool::PoolConnection") => {
+                Some("take the session, such as `&mut SqliteConnection`".into())
+            }
+            _ => None,
+        };
+        if let Some(help) = instead {
+            return Some(error().label("this is never taken for a service").help(help));
+        }
         let near =
             self.frames.values.iter().enumerate().filter(|(_, value)| core(&value.ty) == about);
         if let Some((id, value)) = near.max_by_key(|(id, _)| self.can_see(step, *id)) {

@@ -96,10 +96,12 @@ pub(crate) enum Passing {
     /// A borrow of a clone, which makes a `&Vec<M>` of a slice.
     BorrowClone,
     Move,
-    /// `Option<&T>`. `wraps` is set if the value is a plain `T`.
+    /// `Option<&T>`. `wraps` is set if the value is a plain `T`, and `slices` if that is a
+    /// `Vec` or a `String` that is taken as a slice.
     Optional {
         is_mut: bool,
         wraps: bool,
+        slices: bool,
     },
 }
 

@@ -12,7 +12,7 @@ mod spell;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use self::frames::{Argument, Call, Frame, Frames, Origin, Passing, Session, Spelled};
+use self::frames::{Argument, Call, Frame, Frames, Origin, Passing, Session, Spelled, ValueId};
 use self::passing::core;
 use self::roster::Roster;
 pub(crate) use self::services::Field;
@@ -24,7 +24,6 @@ use crate::diagnostic::Diagnostic;
 use crate::diagnostic::errors::{UNBOUND_PARAMETER, UNUSED_VALUE};
 use crate::discover::missing_bounds;
 use crate::discover::model::{Chain, Kind, Model, Phase, ProviderId, Step, StepId};
-use crate::discover::shape::Wrapper;
 use crate::index::ty::Ty;
 use crate::index::{Bound, Resolver};
 use crate::source::Span;
@@ -87,9 +86,9 @@ pub(crate) fn plan(
     let bind = |(chain, roster)| {
         Binder { app: &mut app, model, chain, frames: Frames::new() }.frames(roster)
     };
-    let chains = model.chains.iter().zip(&rosters).map(bind).collect();
+    let chains: Vec<_> = model.chains.iter().zip(&rosters).map(bind).collect();
     let App { mut speller, needs, .. } = app;
-    speller.errors.extend(unused_values(model, &rosters));
+    speller.errors.extend(unused_values(model, &chains));
     let messages =
         model.messages.iter().map(|it| speller.ty(&it.ty, &it.taken, &it.span)).collect();
     let (services, pools) = needs.into_fields(config, model, &mut speller);
@@ -206,7 +205,7 @@ impl Binder<'_, '_, '_> {
 
     /// A value that is taken whole moves if nothing needs it afterwards, and is cloned otherwise.
     fn move_last_uses(&mut self, calls: &mut [Call]) {
-        let mut needed_later = BTreeSet::new();
+        let mut needed_later: Vec<(ValueId, Cfg)> = Vec::new();
         for call in calls.iter_mut().rev() {
             let taken = call
                 .arguments
@@ -219,8 +218,14 @@ impl Binder<'_, '_, '_> {
                 let Argument::Value(id, passing @ Passing::Clone) = argument else { continue };
                 let value = &self.frames.values[*id];
                 let is_last =
-                    !needed_later.contains(id) && taken.iter().filter(|it| *it == id).count() == 1;
-                if is_last && !call.is_per_batch && !value.has_slot && value.origin != Origin::Reply
+                    !needed_later.iter().any(|(it, cfg)| it == id && cfg.overlaps(&call.cfg))
+                        && taken.iter().filter(|it| *it == id).count() == 1;
+                let is_at_hand =
+                    !value.has_slot || value.is_from_slot_in(self.model.steps[call.step].phase);
+                if is_last
+                    && is_at_hand
+                    && call.is_per_batch == value.is_per_batch
+                    && value.origin != Origin::Reply
                 {
                     *passing = Passing::Move;
                 } else {
@@ -232,7 +237,7 @@ impl Binder<'_, '_, '_> {
                     );
                 }
             }
-            needed_later.extend(taken);
+            needed_later.extend(taken.into_iter().map(|id| (id, call.cfg.clone())));
         }
     }
 
@@ -260,26 +265,34 @@ impl Binder<'_, '_, '_> {
 }
 
 /// The values of `before` hooks that no step of any of their chains asks for.
-fn unused_values(model: &Model, rosters: &[Roster]) -> Vec<Diagnostic> {
+fn unused_values(model: &Model, chains: &[Frames]) -> Vec<Diagnostic> {
     let mut wanted: BTreeMap<(&Span, &Ty), (&Step, bool)> = BTreeMap::new();
-    for roster in rosters {
-        let steps = || roster.iter().map(|(step, _)| &model.steps[*step]);
-        for hook in steps().filter(|step| step.phase == Phase::Before && step.flaws.is_empty()) {
-            let leaves =
-                hook.output.leaves().into_iter().filter(|it| it.ty.problems().next().is_none());
-            for leaf in leaves.filter(|it| matches!(it.wrapper, Wrapper::None | Wrapper::Local)) {
-                // A parameter that asks for it in the wrong way has an error of its own.
-                let asks = |step: &Step| {
-                    let mut parameters = step.parameters.iter().filter(|it| {
-                        !step.subject().is_some_and(|subject| std::ptr::eq(subject, *it))
-                    });
-                    !std::ptr::eq(step, hook)
-                        && (!step.flaws.is_empty()
-                            || parameters
-                                .any(|it| it.ty.walk().any(|part| core(part) == core(leaf.ty))))
+    for frames in chains {
+        // A parameter that asks for a value in the wrong way has an error of its own.
+        let parameters = frames
+            .calls()
+            .flat_map(|call| call.arguments.iter().zip(&model.steps[call.step].parameters));
+        let unbound: Vec<_> = parameters
+            .filter(|(it, _)| **it == Argument::Unbound)
+            .flat_map(|(_, it)| it.ty.walk())
+            .collect();
+        for call in frames.calls() {
+            let hook = &model.steps[call.step];
+            let leaves = hook
+                .output
+                .leaves()
+                .into_iter()
+                .zip(&call.results)
+                .filter(|_| hook.phase == Phase::Before && hook.flaws.is_empty());
+            for (leaf, fate) in leaves.filter(|(leaf, _)| leaf.ty.problems().next().is_none()) {
+                let is_asked_for = || {
+                    unbound
+                        .iter()
+                        .any(|part| matches!(part, Ty::Unknown(_)) || core(part) == core(leaf.ty))
                 };
-                wanted.entry((&hook.output_span, leaf.ty)).or_insert((hook, false)).1 |=
-                    steps().any(asks);
+                let is_wanted =
+                    fate.value.is_none_or(|id| frames.values[id].is_kept()) || is_asked_for();
+                wanted.entry((&hook.output_span, leaf.ty)).or_insert((hook, false)).1 |= is_wanted;
             }
         }
     }
@@ -291,7 +304,9 @@ fn unused_values(model: &Model, rosters: &[Roster]) -> Vec<Diagnostic> {
         if ty.path().is_some_and(|it| it.krate.is_some()) && model.message_ids.contains_key(ty) {
             error.help("to send it from a `before` hook, return it in `OutgoingMessages`")
         } else {
-            error.help("to stop the chain, return `ControlFlow<()>`; to fail it, return a `Result`")
+            error
+                .help("to stop the chain, return `ControlFlow<()>`; to fail it, return a `Result`")
+                .help("to hold a guard until the end, take it in a `finally` hook")
         }
     });
     errors.collect()

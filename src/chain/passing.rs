@@ -30,28 +30,27 @@ pub(super) fn pass(value: &Ty, parameter: &Ty) -> Option<Passing> {
     };
     if is_optional {
         let held = value.inside(OPTION);
-        return held
-            .unwrap_or(value)
-            .is_like(target)
-            .then_some(Passing::Optional { is_mut, wraps: held.is_none() });
+        let (inner, wraps) = (held.unwrap_or(value), held.is_none());
+        let slices = as_slice(inner, target);
+        return (slices || inner.is_like(target)).then_some(Passing::Optional {
+            is_mut,
+            wraps,
+            slices,
+        });
     }
     let pointee =
         value.inside(BOX).or(value.inside(ARC).filter(|_| !is_mut)).filter(|it| it.is_like(target));
     match pointee {
         // Coercion would try to make the pointer itself a trait object.
         Some(Ty::Dyn(_)) => Some(Passing::Inner { is_mut }),
-        None if !(value.is_like(target)
-            || as_slice(value, target)
-            || (value.is(STRING) && target.is("str"))) =>
-        {
-            None
-        }
+        None if !(value.is_like(target) || as_slice(value, target)) => None,
         _ => Some(if is_mut { Passing::BorrowMut } else { Passing::Borrow }),
     }
 }
 
 fn as_slice(vector: &Ty, slice: &Ty) -> bool {
-    matches!((vector.inside(VEC), slice), (Some(a), Ty::Slice(b)) if a.is_like(b))
+    (vector.is(STRING) && slice.is("str"))
+        || matches!((vector.inside(VEC), slice), (Some(a), Ty::Slice(b)) if a.is_like(b))
 }
 
 /// The type without its references and containers: what a parameter or a value is about.

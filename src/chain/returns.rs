@@ -73,6 +73,8 @@ impl Binder<'_, '_, '_> {
                 let error = error.label("this would be sent as a message");
                 Err(if self.app.batch_types.contains(ty) {
                     error.help("only its `Batcher` makes a batch: send the elements")
+                } else if ty.walk().skip(1).any(|part| self.model.message_ids.contains_key(part)) {
+                    error.help("to send what is inside, return it bare, or in an `Option`, a `Vec` or a tuple")
                 } else {
                     error
                         .help("give it a handler, or list it in a `[route]`")

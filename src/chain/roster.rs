@@ -20,7 +20,22 @@ pub(super) fn rosters(model: &Model) -> Vec<Roster> {
             by_owner[step.owner].extend(names_of(model, chain));
         }
     }
-    let subjects = Subjects { model, all: by_owner.iter().flatten().cloned().collect(), by_owner };
+    let mut hooks: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (id, owner) in model.owners.iter().enumerate() {
+        for (position, &hook) in owner.hooks.iter().enumerate() {
+            let named = model.steps[hook]
+                .parameters
+                .iter()
+                .filter(|it| !it.is_receiver)
+                .map(|it| named_by(&it.ty));
+            let named = named.filter(|it| by_owner[id].contains(it)).map(Some).collect::<Vec<_>>();
+            for name in if named.is_empty() { vec![None] } else { named } {
+                hooks.entry((id, name)).or_default().push(position);
+            }
+        }
+    }
+    let subjects =
+        Subjects { model, all: by_owner.iter().flatten().cloned().collect(), by_owner, hooks };
     model.chains.iter().map(|chain| subjects.roster(chain)).collect()
 }
 
@@ -35,6 +50,9 @@ struct Subjects<'m> {
     model: &'m Model,
     by_owner: Vec<BTreeSet<Ty>>,
     all: BTreeSet<Ty>,
+    /// The positions of each owner's hooks by the subjects that they name, so that an owner of
+    /// thousands need not ask them all for each chain.
+    hooks: BTreeMap<(OwnerId, Option<Ty>), Vec<usize>>,
 }
 
 impl Subjects<'_> {
@@ -69,7 +87,15 @@ impl Subjects<'_> {
     /// One owner's hooks of one phase, each behind those whose values it takes.
     fn hooks(&self, chain: &Chain, owner: OwnerId, present: &Cfg, phase: Phase) -> Roster {
         let steps = &self.model.steps;
-        let hooks = self.model.owners[owner].hooks.iter().copied();
+        let all = &self.model.owners[owner].hooks;
+        let names = names_of(self.model, chain).into_iter().map(Some).chain([None]);
+        let positions: BTreeSet<_> = match chain.middleware.iter().any(|it| it.owner == owner) {
+            true => (0..all.len()).collect(),
+            false => {
+                names.filter_map(|name| self.hooks.get(&(owner, name))).flatten().copied().collect()
+            }
+        };
+        let hooks = positions.into_iter().map(|position| all[position]);
         let joining = hooks.filter(|&it| {
             steps[it].phase == phase
                 && steps[it].cfg.overlaps(present)

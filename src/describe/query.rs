@@ -97,7 +97,7 @@ fn notes(app: App<'_>, resolver: &Resolver<'_>, name: &str) -> Vec<String> {
         .filter(|it| is_or_is_in(&it.path, name) || it.takes.iter().any(|ty| is_called(ty, name)));
     notes.extend(skipped.map(|it| {
         let help = it.help.as_ref().map(|help| format!("\n  help: {help}")).unwrap_or_default();
-        format!("`{}` is not a handler, because {}.\n  --> {}{help}", it.path, it.why, it.span)
+        format!("`{}` is not called, because {}.\n  --> {}{help}", it.path, it.why, it.span)
     }));
     notes.dedup();
     notes

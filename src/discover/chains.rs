@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Discovery;
-use super::model::{Batcher, Chain, Kind, Skipped, StepId, named_by};
+use super::model::{Batcher, Chain, Kind, Skip, Skipped, StepId, named_by};
 use crate::cfg::Cfg;
 use crate::diagnostic::errors::{BATCH_WITHOUT_HANDLER, DUPLICATE_NAME};
 use crate::index::ty::Ty;
@@ -100,6 +100,7 @@ impl Discovery<'_, '_> {
                 *cfg = cfg.and(&unhandled);
                 let is_installed = cfg.can_hold();
                 self.model.skipped.extend((!is_installed).then(|| Skipped {
+                    kind: Skip::Handler,
                     path: step.path.clone(),
                     span: step.span.clone(),
                     takes: vec![message.clone()],

@@ -33,11 +33,12 @@ impl Discovery<'_, '_> {
     }
 
     fn read_field(&self, ty: &Ty, wanted: &Name, queue: &Name) -> Result<Key, Diagnostic> {
-        let (resolver, mut key) = (self.resolver, Key { field: wanted.text.clone(), ty: None });
+        let (resolver, mut types) = (self.resolver, Vec::new());
         for definition in ty.path().map(|path| resolver.definitions(path)).unwrap_or_default() {
             let fields = definition.def.fields();
             let partitions = format!("this partitions the queue `{queue}`");
-            let Some(field) = fields.iter().find(|field| field.name.text == wanted.text) else {
+            let forms = fields.iter().filter(|field| field.name.text == wanted.text);
+            let Some(field) = forms.clone().next() else {
                 let names: Vec<_> = fields.iter().map(|field| &field.name.text).collect();
                 let error = MISSING_PARTITION_KEY
                     .at(&wanted.span, format!("`{ty:#}` has no field `{wanted}`"));
@@ -58,12 +59,13 @@ impl Discovery<'_, '_> {
                     .related(&wanted.span, partitions)
                     .help("make it `pub`"));
             }
-            key.ty = resolver
-                .resolve_part(definition, ty, &field.ty)
-                .pop()
-                .filter(|it| it.problems().next().is_none());
+            types.extend(forms.flat_map(|field| resolver.resolve_part(definition, ty, &field.ty)));
         }
-        Ok(key)
+        types.sort();
+        types.dedup();
+        // A key whose type depends on `cfg` is like no key but one that has the same forms.
+        let ty = if types.len() > 1 { Some(Ty::Tuple(types)) } else { types.pop() };
+        Ok(Key { field: wanted.text.clone(), ty: ty.filter(|it| it.problems().next().is_none()) })
     }
 
     /// A table of keys does not put its messages on the queue, though it may look as if it did.

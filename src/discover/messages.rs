@@ -205,6 +205,9 @@ pub(crate) fn missing_bounds(
         (Bound::SendSync, _) => {
             "use `Arc` and `Mutex` in place of `Rc`, `Cell` and `RefCell`".to_owned()
         }
+        (Bound::Error, _) if ty.walk().any(|it| matches!(it, Ty::Dyn(_))) => {
+            "add `+ Send + Sync`, or use `wolverine::BoxError`".to_owned()
+        }
         (Bound::Error, _) => {
             "implement `std::error::Error` for it, or fail with a type that does".to_owned()
         }

@@ -47,8 +47,11 @@ impl Discovery<'_, '_> {
         let owner = self.add_owner(path.clone(), false);
         self.model.owners[owner].is_middleware = true;
         if self.model.owners[owner].hooks.is_empty() {
-            let why =
-                if path.krate.is_some() { "it has no hooks" } else { "its crate is not scanned" };
+            let why = if path.krate.is_some() {
+                "it has no hooks outside trait impls"
+            } else {
+                "its crate is not scanned"
+            };
             let error = UNRESOLVED_TYPE.at(span, format!("`{path}` is no middleware")).label(why);
             return self
                 .errors

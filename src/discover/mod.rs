@@ -23,7 +23,6 @@ use std::collections::{BTreeMap, BTreeSet};
 pub(crate) use self::messages::missing_bounds;
 use self::model::{MessageId, Model, OwnerId, ProviderTypes};
 pub(crate) use self::queues::DEFAULT;
-pub(crate) use self::steps::stem;
 use crate::config::Config;
 use crate::diagnostic::Diagnostic;
 use crate::index::Resolver;

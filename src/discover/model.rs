@@ -130,6 +130,8 @@ pub(crate) struct Step {
     pub(crate) flaws: Vec<Diagnostic>,
     pub(crate) writes: Vec<Ty>,
     pub(crate) is_read_only: bool,
+    /// Whether it says what it writes, in every build.
+    pub(crate) is_declared: bool,
     pub(crate) middleware: Vec<Wrapping>,
     pub(crate) allowed: Allowed,
 }
@@ -272,17 +274,25 @@ pub(crate) struct ProviderTypes {
     pub(crate) sessions: Vec<Ty>,
 }
 
-/// Something that looks like a handler and is not one.
+/// Something that looks like a step and is not one.
 pub(crate) struct Skipped {
+    pub(crate) kind: Skip,
     pub(crate) path: Path,
     pub(crate) span: Span,
     /// The messages that its first parameter names, as far as that is known.
     pub(crate) takes: Vec<Ty>,
-    /// Finishes the sentence "it is not a handler, because ..".
+    /// Finishes the sentence "it is not called, because ..".
     pub(crate) why: String,
     /// What to do about it. Without one the skip is plainly meant, and only `describe` tells of it.
     pub(crate) help: Option<String>,
     pub(crate) allowed: Allowed,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Skip {
+    Handler,
+    TraitHandler,
+    TraitHook(OwnerId),
 }
 
 pub(crate) struct Stray {

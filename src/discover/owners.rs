@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Discovery;
 use super::markers::Markers;
 use super::model::{Owner, OwnerId, Phase};
-use crate::index::convention::{HANDLER_MARKERS, is_owner_module, is_owner_type};
+use crate::index::convention::{HANDLER_MARKERS, is_owner_module, is_owner_type, stem};
 use crate::index::syntax::{Function, Impl, ItemKind, TypeKind};
 use crate::index::ty::{Path, Ty};
 use crate::index::{ANY_OWNER, Context, Entry, ModuleId, Place, Standing};
@@ -76,8 +76,8 @@ impl<'a> Discovery<'_, 'a> {
                     .types_of(entry, block)
                     .into_iter()
                     .partition(|it| is_owner_type(it.name()));
-                if !aliased.is_empty() && self.marked_owners(entry).is_empty() {
-                    self.skip_aliased(entry, block, &aliased[0]);
+                if owners.is_empty() && self.marked_owners(entry).is_empty() {
+                    self.skip_block(entry, block, aliased.first());
                 }
                 owners
             }
@@ -136,9 +136,8 @@ impl<'a> Discovery<'_, 'a> {
         let steps = &self.model.steps;
         self.model.owners[id].hooks.sort_by_key(|&hook| {
             let (step, name) = (&steps[hook], steps[hook].path.name());
-            let by_name = |&(known, phase): &(&str, Phase)| {
-                phase == step.phase && known == super::steps::stem(name)
-            };
+            let by_name =
+                |&(known, phase): &(&str, Phase)| phase == step.phase && known == stem(name);
             (step.phase, Phase::HOOKS.iter().position(by_name).unwrap_or(Phase::HOOKS.len()))
         });
         id
@@ -207,6 +206,15 @@ impl<'a> Discovery<'_, 'a> {
                     &entry,
                     call,
                     Some(owner),
+                    &markers(&Markers::on(self.resolver, &entry)),
+                );
+                None
+            }
+            ItemKind::Use(imports) if is_owner_module(owner.name()) => {
+                self.skip_imports(
+                    &entry,
+                    imports,
+                    owner,
                     &markers(&Markers::on(self.resolver, &entry)),
                 );
                 None

@@ -60,19 +60,31 @@ impl Leaf<'_> {
 }
 
 impl Shape {
-    pub(super) fn of(ty: &Ty) -> Self {
+    /// If it `has_values`, as a `before` hook does, a container of containers is opened once only.
+    pub(super) fn of(ty: &Ty, has_values: bool) -> Self {
         let mut arguments = ty.parts().iter().filter(|it| **it != Ty::Lifetime);
         let (first, second) = (arguments.next(), arguments.next());
-        let open = |inner: &Ty| Box::new(Self::of(inner));
+        let open = |inner: &Ty| Box::new(Self::of(inner, has_values));
+        let whole = |inner: &Ty| Box::new(Self::Leaf(Wrapper::None, inner.clone()));
+        let item = |inner: &Ty| match open(inner) {
+            shape if !has_values || !shape.is_plain() => shape,
+            shape if ty.is(OPTION) && matches!(*shape, Self::Tuple(_)) => shape,
+            _ => whole(inner),
+        };
+        // What a driver's `execute` returns is called a result too, and stands inside the real one.
+        let success = |inner: &Ty| match open(inner) {
+            shape if matches!(*shape, Self::Result { ok: None, .. }) => whole(inner),
+            shape => shape,
+        };
         match (ty, first) {
             _ if ty.is_unit() => Self::Unit,
-            (Ty::Tuple(parts), _) => Self::Tuple(parts.iter().map(Self::of).collect()),
+            (Ty::Tuple(parts), _) => Self::Tuple(parts.iter().map(|it| *open(it)).collect()),
             (Ty::Named(path, _), _) if path.krate.is_none() && path.name().ends_with("Result") => {
-                Self::Result { ok: first.map(open), error: second.cloned() }
+                Self::Result { ok: first.map(success), error: second.cloned() }
             }
             // An `Option<()>` says something that nobody would hear, so it is not opened.
-            (_, Some(inner)) if ty.is(OPTION) && !inner.is_unit() => Self::Option(open(inner)),
-            (_, Some(inner)) if ty.is(VEC) && !inner.is_unit() => Self::Vec(open(inner)),
+            (_, Some(inner)) if ty.is(OPTION) && !inner.is_unit() => Self::Option(item(inner)),
+            (_, Some(inner)) if ty.is(VEC) && !inner.is_unit() => Self::Vec(item(inner)),
             (_, Some(stop)) if ty.is("std::ops::ControlFlow") => {
                 Self::Flow { stop: stop.clone(), go: open(second.unwrap_or(&Ty::UNIT)) }
             }
@@ -86,6 +98,21 @@ impl Shape {
             _ if ty.is(OUTGOING) => Self::Leaf(Wrapper::Outgoing, ty.clone()),
             _ => Self::Leaf(Wrapper::None, ty.clone()),
         }
+    }
+
+    /// Whether it is only containers of values, with nothing in it that has a meaning of its own.
+    fn is_plain(&self) -> bool {
+        let mut parts = self.walk().into_iter();
+        parts.all(|(it, _)| {
+            matches!(
+                it,
+                Self::Unit
+                    | Self::Option(_)
+                    | Self::Vec(_)
+                    | Self::Tuple(_)
+                    | Self::Leaf(Wrapper::None, _)
+            )
+        })
     }
 
     /// The values inside, in the order in which they are written.

@@ -1,13 +1,13 @@
 //! Decides what each function of an owner is, and resolves the signatures of the steps.
 
 use super::Discovery;
-use super::model::{OwnerId, Parameter, Phase, Skipped, Step, Wrapping};
+use super::model::{OwnerId, Parameter, Phase, Skip, Skipped, Step, Wrapping};
 use super::owners::Member;
 use super::shape::{self, Shape};
 use crate::cfg::Cfg;
 use crate::diagnostic::Diagnostic;
 use crate::diagnostic::errors::{INPUT_TOO_LARGE, UNDECIDABLE_CFG, UNREACHABLE_ITEM};
-use crate::index::convention::is_handler;
+use crate::index::convention::{is_handler, stem};
 use crate::index::syntax::Visibility;
 use crate::index::ty::{Cause, Path, Ty};
 use crate::index::{Context, Fork};
@@ -33,12 +33,8 @@ struct Role {
 /// Why a function is not a handler, and what to do about it if that may come as a surprise.
 type Refusal = (String, Option<String>);
 
+const IN_TRAIT: &str = "it belongs to a trait";
 const MARK_OR_SKIP: &str = "if it is no handler, put `#[wolverine::skip]` on it";
-
-/// A function's name without the `_async` that a hook's may have.
-pub(crate) fn stem(name: &str) -> &str {
-    name.strip_suffix("_async").unwrap_or(name)
-}
 
 impl<'a> Discovery<'_, 'a> {
     pub(super) fn add_member(&mut self, owner: OwnerId, member: &Member<'a>, has_handlers: bool) {
@@ -59,7 +55,8 @@ impl<'a> Discovery<'_, 'a> {
             let refusal = match is_handler {
                 true if !cfg.can_hold() => Some(("`#[wolverine::skip]` hides it".into(), None)),
                 true => self.refusal(member, &role),
-                false if !cfg.can_hold() || (in_trait && role.marker.is_none()) => continue,
+                false if !cfg.can_hold() => continue,
+                false if in_trait && role.marker.is_none() => Some((IN_TRAIT.into(), None)),
                 false => None,
             };
             match refusal {
@@ -104,11 +101,12 @@ impl<'a> Discovery<'_, 'a> {
                 self_ty: self_ty.cloned(),
                 is_async: function.is_async || awaited.is_some(),
                 is_deprecated: member.entry.item.attributes.named("deprecated").next().is_some(),
-                output: Shape::of(awaited.unwrap_or(&output)),
+                output: Shape::of(awaited.unwrap_or(&output), role.phase == Phase::Before),
                 output_span: function.output_span.clone(),
                 flaws: self.flaws(member, &cfg, &parameters, &output),
                 writes: Vec::new(),
                 is_read_only: false,
+                is_declared: false,
                 middleware: Vec::new(),
                 allowed: member.markers.allowed(),
                 parameters,
@@ -136,7 +134,13 @@ impl<'a> Discovery<'_, 'a> {
         let subject = member.function.parameters.iter().find(|it| !it.is_receiver);
         let takes =
             subject.map(|it| self.resolver.resolve_all(&it.ty, context)).unwrap_or_default();
+        let kind = match why == IN_TRAIT && help.is_none() {
+            true if is_handler(&name.text) => Skip::TraitHandler,
+            true => Skip::TraitHook(owner),
+            false => Skip::Handler,
+        };
         self.model.skipped.push(Skipped {
+            kind,
             path,
             span: name.span.clone(),
             takes,
@@ -151,7 +155,7 @@ impl<'a> Discovery<'_, 'a> {
         let is_private = matches!(member.entry.item.visibility, Visibility::Private);
         let in_trait = member.block.as_ref().is_some_and(|(block, _)| block.of_trait.is_some());
         match role.marker {
-            None if in_trait => Some(("it belongs to a trait".into(), None)),
+            None if in_trait => Some((IN_TRAIT.into(), None)),
             None if is_private && member.function.name.text != "handle" => {
                 Some(("it is private".into(), None))
             }
@@ -254,6 +258,8 @@ impl<'a> Discovery<'_, 'a> {
         step.writes = writes.into_iter().map(|(path, ..)| Ty::Named(path, Vec::new())).collect();
         step.is_read_only =
             step.writes.is_empty() && step.cfg.implies(&member.markers.when("read_only"));
+        step.is_declared =
+            step.cfg.implies(&Cfg::any(["writes", "read_only"].map(|it| member.markers.when(it))));
         let middleware = self.arguments(member, "middleware", &step.cfg).into_iter();
         step.middleware =
             middleware.map(|(path, cfg, span)| Wrapping { path, cfg, span }).collect();
@@ -310,7 +316,7 @@ fn obstacle(member: &Member<'_>) -> Option<(String, &'static str)> {
             "write it outside the macro",
         )
     } else if block.is_some_and(|block| block.of_trait.is_some()) {
-        ("it belongs to a trait".into(), "move it to an inherent impl block")
+        (IN_TRAIT.into(), "move it to an inherent impl block")
     } else if member.function.is_generic
         || block.is_some_and(|block| !block.generics.parameters.is_empty())
     {

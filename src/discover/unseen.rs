@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 
 use super::Discovery;
 use super::markers::Markers;
-use super::model::{Skipped, Stray};
+use super::model::{Skip, Skipped, Stray};
 use super::steps::ROLES;
-use crate::index::convention::is_handler;
-use crate::index::syntax::{Impl, ItemKind, MacroCall};
+use crate::index::convention::{is_handler, is_hook};
+use crate::index::syntax::{Impl, Import, ItemKind, MacroCall, Visibility};
 use crate::index::ty::Path;
 use crate::index::{ANY_OWNER, Entry, Place};
 use crate::source::{Name, Span};
@@ -20,7 +20,7 @@ const DECLARATIONS: [&str; 3] = ["middleware", "read_only", "writes"];
 impl<'a> Discovery<'_, 'a> {
     pub(super) fn find_hidden_handlers(&mut self) {
         let (resolver, index) = (self.resolver, self.resolver.index);
-        let names = index.macros_with_handlers().chain(["handler", "fallback"]);
+        let names = index.macros_with_handlers().chain(["handler", "fallback", "Batcher"]);
         let mut modules = index.modules_mentioning(Place::TypeName, ANY_OWNER);
         modules.extend(names.flat_map(|name| index.modules_mentioning(Place::Macro, name)));
         for entry in
@@ -63,32 +63,69 @@ impl<'a> Discovery<'_, 'a> {
         let has_owner = owner.is_some()
             || call.clues.has_owner_name
             || clues.iter().any(|it| it.has_owner_name);
-        if clues.iter().any(|it| it.has_marker || (it.has_handler_name && has_owner)) {
+        if clues
+            .iter()
+            .any(|it| it.has_marker || ((it.has_handler_name || it.has_hook) && has_owner))
+        {
             let path = owner.unwrap_or(&module.path).child(&format!("{}!", call.name));
-            let why = "the generator does not expand macros, and this one seems to make a handler";
-            self.skip(
-                path,
-                &call.name.span,
-                why.into(),
-                "write the handler outside the macro",
-                markers,
-            );
+            let why = "the generator does not expand macros, and this one seems to make a step or a `Batcher`";
+            self.skip(path, &call.name.span, why.into(), "write it outside the macro", markers);
         }
     }
 
-    /// Notes the handlers in `impl FooHandler`, where `FooHandler` is only another name for `ty`.
-    pub(super) fn skip_aliased(&mut self, entry: &Entry<'a>, block: &'a Impl, ty: &Path) {
+    /// Notes the handlers in `impl FooHandler`, where that names no owner. `ty` is what it does name.
+    pub(super) fn skip_block(&mut self, entry: &Entry<'a>, block: &'a Impl, ty: Option<&Path>) {
         let around =
             Markers::around(self.resolver, entry.module).and(&Markers::on(self.resolver, entry));
+        let (why, help) = match ty {
+            Some(ty) => (
+                format!("its type's own name is `{ty:#}`, which does not end in `Handler`"),
+                "rename the type, or mark the function `#[wolverine::handler]`",
+            ),
+            None => (
+                "the generator cannot tell where its type is defined".into(),
+                "define the type outside a macro, or write its path from `self` or `crate`",
+            ),
+        };
+        let written = self.resolver.index.modules[entry.module]
+            .path
+            .child(block.self_ty.path().map_or("", |it| it.last()));
         for child in entry.children(self.resolver.index, &block.items) {
             if let ItemKind::Function(function) = &child.item.kind
                 && is_handler(&function.name.text)
             {
                 let markers = around.clone().and(&Markers::on(self.resolver, &child));
-                let why =
-                    format!("its type's own name is `{ty:#}`, which does not end in `Handler`");
-                let help = "rename the type, or mark the function `#[wolverine::handler]`";
-                self.skip(ty.child(&function.name.text), &function.name.span, why, help, &markers);
+                self.skip(
+                    ty.unwrap_or(&written).child(&function.name.text),
+                    &function.name.span,
+                    why.clone(),
+                    help,
+                    &markers,
+                );
+            }
+        }
+    }
+
+    /// Notes the handlers and hooks that an owner only re-exports.
+    pub(super) fn skip_imports(
+        &mut self,
+        entry: &Entry<'a>,
+        imports: &[Import],
+        owner: &Path,
+        markers: &Markers<'a>,
+    ) {
+        let named =
+            imports.iter().filter_map(|import| Some((import.name.as_deref()?, &import.path.span)));
+        for (name, span) in named.filter(|(name, _)| is_handler(name) || is_hook(name)) {
+            if !matches!(entry.item.visibility, Visibility::Private) {
+                let why = "it is only re-exported here".into();
+                self.skip(
+                    owner.child(name),
+                    span,
+                    why,
+                    "define a function here that calls it",
+                    markers,
+                );
             }
         }
     }
@@ -97,7 +134,15 @@ impl<'a> Discovery<'_, 'a> {
         let is_known = || self.model.skipped.iter().any(|it| it.span == *span);
         if markers.when("skip").is_never() && !is_known() {
             let (span, help, allowed) = (span.clone(), Some(help.to_owned()), markers.allowed());
-            self.model.skipped.push(Skipped { path, span, takes: Vec::new(), why, help, allowed });
+            self.model.skipped.push(Skipped {
+                kind: Skip::Handler,
+                path,
+                span,
+                takes: Vec::new(),
+                why,
+                help,
+                allowed,
+            });
         }
     }
 

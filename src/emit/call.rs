@@ -70,7 +70,7 @@ impl Body<'_> {
                 && self.frames.values[id].is_from_slot_in(phase)
                 && !matches!(passing, Passing::Optional { .. })
             {
-                needed.insert(id, self.slot(id, passing.is_mut()));
+                needed.insert(id, self.slot(id, passing));
             }
         }
         let (names, slots) = (needed.keys().map(|id| &self.values[id].name), needed.values());
@@ -81,10 +81,12 @@ impl Body<'_> {
         }
     }
 
-    /// An `Option` of a reference to what a slot holds.
-    fn slot(&self, id: ValueId, is_mut: bool) -> TokenStream {
+    /// An `Option` of what a slot holds, or of a reference to that.
+    fn slot(&self, id: ValueId, passing: Passing) -> TokenStream {
         let slot = &self.values[&id].slot;
-        match (self.frames.values[id].is_per_batch, is_mut) {
+        match (self.frames.values[id].is_per_batch, passing.is_mut()) {
+            (true, _) if passing == Passing::Move => quote!(#slot.remove(&index)),
+            (false, _) if passing == Passing::Move => quote!(#slot.take()),
             (true, true) => quote!(#slot.get_mut(&index)),
             (true, false) => quote!(#slot.get(&index)),
             (false, true) => quote!(#slot.as_mut()),
@@ -127,16 +129,26 @@ impl Body<'_> {
     fn value(&self, id: ValueId, passing: Passing, phase: Phase) -> TokenStream {
         let (value, Held { name, .. }) = (&self.frames.values[id], &self.values[&id]);
         let holder = match passing {
-            Passing::Optional { is_mut, wraps } if value.is_from_slot_in(phase) => {
-                let (slot, open) =
-                    (self.slot(id, is_mut), if is_mut { quote!(as_mut) } else { quote!(as_ref) });
-                return if wraps { slot } else { quote!(#slot.and_then(Option::#open)) };
-            }
             _ if value.is_from_slot_in(phase) && !passing.is_mut() => Holder::Ref,
             _ if value.has_slot => Holder::Mut,
             _ => Holder::Owned,
         };
-        pass(quote!(#name), holder, passing)
+        let Passing::Optional { is_mut, wraps, slices } = passing else {
+            return pass(quote!(#name), holder, passing);
+        };
+        let (open, slice) = if is_mut {
+            (quote!(as_mut), quote!(&mut it[..]))
+        } else {
+            (quote!(as_ref), quote!(&it[..]))
+        };
+        let slice = slices.then(|| quote!(.map(|it| #slice)));
+        let (slot, borrowed) = (self.slot(id, passing), pass(quote!(#name), holder, passing));
+        match (value.is_from_slot_in(phase), wraps) {
+            (true, true) => quote!(#slot #slice),
+            (true, false) => quote!(#slot.and_then(Option::#open) #slice),
+            (false, true) => quote!(Some(#borrowed)),
+            (false, false) => quote!(#name.#open() #slice),
+        }
     }
 }
 
@@ -144,15 +156,12 @@ fn pass(place: TokenStream, holder: Holder, passing: Passing) -> TokenStream {
     let borrow = if passing.is_mut() { quote!(&mut) } else { quote!(&) };
     let borrowed = if holder == Holder::Owned { quote!(#borrow #place) } else { place.clone() };
     match passing {
-        Passing::Borrow | Passing::BorrowMut => borrowed,
+        Passing::Borrow | Passing::BorrowMut | Passing::Optional { .. } => borrowed,
         Passing::Inner { .. } if holder == Holder::Owned => quote!(#borrow *#place),
         Passing::Inner { .. } => quote!(#borrow **#place),
         // Not `.clone()`, which a method of the user's could hide, and which clippy refuses on `Copy`.
         Passing::Clone => quote!(Clone::clone(#borrowed)),
         Passing::BorrowClone => quote!(&Clone::clone(#borrowed)),
         Passing::Move => place,
-        Passing::Optional { wraps: true, .. } => quote!(Some(#borrowed)),
-        Passing::Optional { is_mut: true, .. } => quote!(#place.as_mut()),
-        Passing::Optional { is_mut: false, .. } => quote!(#place.as_ref()),
     }
 }

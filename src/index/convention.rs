@@ -12,6 +12,15 @@ pub(crate) fn is_handler(name: &str) -> bool {
     name == "handle" || name.starts_with("handle_")
 }
 
+/// A function's name without the `_async` that a hook's may have.
+pub(crate) fn stem(name: &str) -> &str {
+    name.strip_suffix("_async").unwrap_or(name)
+}
+
+pub(crate) fn is_hook(name: &str) -> bool {
+    matches!(stem(name), "before" | "validate" | "load" | "after" | "after_commit" | "finally")
+}
+
 /// The attributes that make a function a handler.
 pub(crate) const HANDLER_MARKERS: [&str; 2] = ["handler", "fallback"];
 

@@ -182,6 +182,8 @@ pub(crate) struct Clues {
     pub(crate) modules: Vec<Name>,
     /// Whether a word is `handle` or starts with `handle_`.
     pub(crate) has_handler_name: bool,
+    /// Whether it defines a function with the name of a hook, or marks one.
+    pub(crate) has_hook: bool,
     pub(crate) has_owner_name: bool,
     /// Whether it has `wolverine::handler` or `wolverine::fallback`.
     pub(crate) has_marker: bool,

@@ -3,7 +3,7 @@
 use super::{App, Lint};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::discover::model::Phase;
-use crate::discover::stem;
+use crate::index::convention::stem;
 
 pub(super) static LINT: Lint = Lint { code: Code::warning("misspelled-hook", EXPLANATION), check };
 

@@ -10,7 +10,9 @@ mod misspelled_hook;
 mod pool_in_transaction;
 mod shared_stop;
 mod skipped_handler;
+mod sometimes_unrouted;
 mod split_transaction;
+mod trait_method;
 mod unsequenced_batch;
 mod unused_hook;
 mod unused_marker;
@@ -39,7 +41,9 @@ pub(crate) static ALL: &[&Lint] = &[
     &pool_in_transaction::LINT,
     &shared_stop::LINT,
     &skipped_handler::LINT,
+    &sometimes_unrouted::LINT,
     &split_transaction::LINT,
+    &trait_method::LINT,
     &unsequenced_batch::LINT,
     &unused_hook::LINT,
     &unused_marker::LINT,

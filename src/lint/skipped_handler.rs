@@ -6,7 +6,7 @@ use crate::diagnostic::{Code, Diagnostic};
 pub(super) static LINT: Lint = Lint { code: Code::warning("skipped-handler", EXPLANATION), check };
 
 const EXPLANATION: &str = "\
-A function looks like a handler, and the glue will not call it.
+A function looks like a handler or a hook, and the glue will not call it.
 
 It may be generic, stand inside a macro, take a message of a crate that is not scanned, or be in a
 library that uses `wolverine` and that nothing depends on. A fallback would take its place, and the
@@ -24,7 +24,7 @@ fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
     let skipped = app.model.skipped.iter().filter(|it| !it.allowed.contains(code.name));
     let warnings = skipped.filter_map(|skipped| {
         let message =
-            format!("`{}` looks like a handler, and will not be called", skipped.path.tail());
+            format!("`{}` looks like a step, and will not be called", skipped.path.tail());
         Some(code.at(&skipped.span, message).label(&skipped.why).help(skipped.help.as_ref()?))
     });
     warnings.collect()

@@ -59,9 +59,9 @@ fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
     let (mut warnings, mut reported) = (Vec::new(), BTreeSet::new());
     let mut all = rivals(model);
     all.retain(|it| {
-        !code.is_allowed_on(
-            [it.batch, it.other].into_iter().flat_map(|id| model.handlers_of(&model.chains[id])),
-        )
+        let handlers =
+            [it.batch, it.other].into_iter().flat_map(|id| model.handlers_of(&model.chains[id]));
+        !code.is_allowed_on(handlers.filter(|step| !step.is_read_only))
     });
     all.sort_by_key(|it| it.batch == it.other);
     for rivals in &all {
@@ -79,9 +79,7 @@ fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
 fn rivals(model: &Model) -> Vec<Rivals<'_>> {
     let writes = model.chains.iter().map(|chain| Writes {
         entities: model.handlers_of(chain).flat_map(|step| &step.writes).collect(),
-        is_declared: model
-            .handlers_of(chain)
-            .all(|step| step.is_read_only || !step.writes.is_empty()),
+        is_declared: model.handlers_of(chain).all(|step| step.is_declared),
         is_read_only: model.handlers_of(chain).all(|step| step.is_read_only),
     });
     let writes: Vec<_> = writes.collect();

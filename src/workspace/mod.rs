@@ -36,6 +36,8 @@ pub(crate) struct Workspace {
     pub(crate) manifests: Vec<PathBuf>,
     /// The start of the app's manifest.
     pub(crate) manifest: Span,
+    /// The features of the runtime that some build of the app turns on.
+    pub(crate) runtime_features: BTreeSet<String>,
     /// Whether a build script is generating the glue.
     pub(crate) is_building: bool,
 }
@@ -45,6 +47,8 @@ pub(crate) struct Crate {
     pub(crate) name: String,
     pub(crate) package: String,
     pub(crate) root: PathBuf,
+    /// The folder of its manifest.
+    pub(crate) folder: PathBuf,
     pub(crate) reach: Reach,
     /// When it is part of the app, in terms of the app's features and the target.
     pub(crate) present: Cfg,
@@ -72,6 +76,18 @@ pub(crate) struct Dependency {
     pub(crate) package: String,
     pub(crate) scanned: Option<CrateId>,
     pub(crate) cfg: Cfg,
+}
+
+impl Dependency {
+    /// Whether `name` could be its library's. Cargo tells that of a registry's package only if it is
+    /// downloaded, but such names as `md-5` and `rust-s3` follow a habit.
+    pub(crate) fn may_be_called(&self, name: &str) -> bool {
+        let words = self.name.split('_').filter(|word| !matches!(*word, "rust" | "rs"));
+        self.scanned.is_none()
+            && self.name == self.package
+            && self.name != name
+            && words.collect::<String>() == name.replace('_', "")
+    }
 }
 
 impl Workspace {
@@ -141,6 +157,7 @@ pub(crate) fn load(config: &Config, building: Option<&Path>) -> Result<Workspace
         Crate {
             name: underscored(&target.name),
             package: package.name.to_string(),
+            folder: packages::folder(package).to_owned(),
             root: normalize(target.src_path.as_std_path()),
             reach,
             present: if own_terms { Cfg::ALWAYS } else { features.present(index) },
@@ -157,7 +174,20 @@ pub(crate) fn load(config: &Config, building: Option<&Path>) -> Result<Workspace
         output: normalize(&packages::folder(package).join(output)),
         manifests: packages.manifests(),
         manifest,
+        runtime_features: linked
+            .iter()
+            .flat_map(|&it| runtime_features(&packages.all[it]))
+            .collect(),
         is_building: building.is_some(),
+    })
+}
+
+fn runtime_features(package: &Package) -> impl Iterator<Item = String> {
+    packages::normal_dependencies(package).filter(|it| it.name == RUNTIME).flat_map(|runtime| {
+        let key = runtime.rename.as_ref().unwrap_or(&runtime.name);
+        let forwarded = package.features.values().flatten().filter_map(|it| it.split_once('/'));
+        let forwarded = forwarded.filter(move |(name, _)| name.trim_end_matches('?') == key);
+        runtime.features.iter().cloned().chain(forwarded.map(|(_, feature)| feature.to_owned()))
     })
 }
 
@@ -173,7 +203,12 @@ fn dependencies(
         let lib_name = local.and_then(|local| library(&packages.all[local])).map(|lib| &lib.name);
         let name = underscored(dependency.rename.as_ref().or(lib_name).unwrap_or(&dependency.name));
         let cfg = features.edge(index, dependency);
-        let package = underscored(&dependency.name);
+        // Two versions of one package are two crates, which only their keys tell apart.
+        let is_twin = |it: &&cargo_metadata::Dependency| {
+            it.name == dependency.name && it.req != dependency.req && it.rename != dependency.rename
+        };
+        let has_twin = packages::normal_dependencies(&packages.all[index]).any(|it| is_twin(&it));
+        let package = if has_twin { name.clone() } else { underscored(&dependency.name) };
         // One dependency can be listed for several targets.
         match found.iter_mut().find(|known| known.name == name && known.package == package) {
             Some(known) => known.cfg = Cfg::any([known.cfg.clone(), cfg]),

@@ -119,3 +119,16 @@ fn a_marker_checks_its_arguments() {
     let errors: Vec<_> = ran.stderr.lines().filter(|line| line.contains(": error")).collect();
     insta::assert_snapshot!(errors.join("\n").replace('\\', "/"));
 }
+
+#[test]
+fn registry_crates_are_named_as_the_source_names_them() {
+    let source = "pub struct A; pub mod a_handler { pub fn handle(_: &super::A, _: &s3::Bucket, _: &md5::Md5, _: &old::Uri, _: &http::Uri) {} }";
+    let project = Project::new(source);
+    let more = "rust-s3 = '0.35'\nmd-5 = '0.10'\nhttp = '1'\nold = { package = 'http', version = '0.2' }\n[workspace]";
+    project.replace("Cargo.toml", "[workspace]", more);
+    let ran = project.wolverine("codegen --preview mod").succeeds();
+    ran.says("Arc<s3::Bucket>")
+        .says("Arc<md5::Md5>")
+        .says("old_uri: std::sync::Arc<old::Uri>")
+        .says("http_uri: std::sync::Arc<http::Uri>");
+}

@@ -305,3 +305,17 @@ fn what_the_check_calls_sequenced_never_overlaps_at_run_time() {
     assert!(sequenced.len() >= 15, "only {} pairs are sequenced", sequenced.len());
     assert!(!hazards.is_disjoint(&overlapped), "the runner cannot see an overlap");
 }
+
+#[test]
+fn a_bystander_or_a_conditional_declaration_hides_no_hazard() {
+    let bystander = "#[wolverine::read_only] #[wolverine::allow_lint(unsequenced_batch)] pub mod other_handler { pub fn handle(_: &crate::A) {} }";
+    for (attribute, more) in
+        [("#[cfg_attr(unix, wolverine::writes(crate::Alarm))]", ""), ("", bystander)]
+    {
+        let project = Project::new(&format!(
+            "{PRELUDE}{DERIVE} pub struct A; {more} pub mod a_handler {{ {attribute} pub fn handle(_: &crate::A) {{}}
+             #[wolverine::writes(crate::Sensor)] pub fn handle_all(_: &[crate::A]) {{}} }}\n//- wolverine.toml\nqueue.a_batch.sequential = true"
+        ));
+        assert_eq!(warnings(&project).len(), 1, "{attribute}{more}");
+    }
+}

@@ -46,7 +46,9 @@ impl Lowering<'_> {
                 let cfg = Cfg::all(self.predicates(list.tokens.clone()));
                 into.cfg = into.cfg.and(&Cfg::any([condition.negated(), cfg]));
             }
-            ("test", _) => into.cfg = into.cfg.and(&condition.negated()),
+            _ if meta.path().segments.last().is_some_and(|it| it.ident == "test") => {
+                into.cfg = into.cfg.and(&condition.negated())
+            }
             ("cfg_attr", syn::Meta::List(list)) => {
                 let mut parts = split(list.tokens.clone()).into_iter();
                 let condition = condition.and(&self.predicate(&parts.next().unwrap_or_default()));

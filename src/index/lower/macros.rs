@@ -2,12 +2,15 @@
 
 use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
 use syn::parse::{Parse, ParseStream};
+use syn::punctuated::Punctuated;
 
 use super::attributes::split;
 use super::{Lowering, text};
 use crate::cfg::Cfg;
 use crate::diagnostic::Diagnostic;
-use crate::index::convention::{HANDLER_MARKERS, is_handler, is_owner_module, is_owner_type};
+use crate::index::convention::{
+    HANDLER_MARKERS, is_handler, is_hook, is_owner_module, is_owner_type,
+};
 use crate::index::syntax::{Attributes, Clues, Item, ItemKind, MacroCall, MacroRules};
 
 impl Lowering<'_> {
@@ -29,8 +32,10 @@ impl Lowering<'_> {
             (None, "include") => {
                 let path =
                     split(call.tokens.clone()).pop().unwrap_or_default().into_iter().collect();
-                let path =
-                    self.parse(path, <syn::LitStr as Parse>::parse).ok().map(|it| it.value());
+                let path = self
+                    .parse(path, <syn::Expr as Parse>::parse)
+                    .ok()
+                    .and_then(|it| self.constant_text(&it));
                 return ItemKind::Include { path, span: written.span };
             }
             (None, "cfg_if") => self.cfg_if(&tokens),
@@ -48,6 +53,28 @@ impl Lowering<'_> {
                     crate::source::Name { text: written.last().to_owned(), span: written.span };
                 ItemKind::MacroCall(MacroCall { name, items, clues: self.clues(&tokens) })
             }
+        }
+    }
+
+    /// The value of a literal, or of `concat!` over literals and the package's folder.
+    fn constant_text(&self, text: &syn::Expr) -> Option<String> {
+        let call = match text {
+            syn::Expr::Lit(syn::ExprLit { lit: syn::Lit::Str(text), .. }) => {
+                return Some(text.value());
+            }
+            syn::Expr::Macro(call) => &call.mac,
+            _ => return None,
+        };
+        // The depth check has not looked inside macros.
+        super::depth::check(call.tokens.clone(), 0).ok()?;
+        let parts =
+            call.parse_body_with(Punctuated::<syn::Expr, syn::Token![,]>::parse_terminated).ok()?;
+        let joined: String =
+            parts.iter().map(|part| self.constant_text(part)).collect::<Option<_>>()?;
+        match self.written(&call.path).last() {
+            "concat" => Some(joined),
+            "env" if joined == "CARGO_MANIFEST_DIR" => self.krate.folder.to_str().map(String::from),
+            _ => None,
         }
     }
 
@@ -204,6 +231,9 @@ impl Lowering<'_> {
             clues.has_owner_name |= (is_owner_type(&name) || is_owner_module(&name)) && !is_use;
             clues.has_marker |=
                 HANDLER_MARKERS.contains(&name.as_str()) && before(3, &["wolverine"]);
+            clues.has_hook |= is_hook(&name) && (before(1, &["fn"]) || before(3, &["wolverine"]));
+            clues.has_marker |=
+                name == "Batcher" && (before(1, &["impl"]) || before(3, &["wolverine"]));
             if before(1, &["mod"]) && tokens.get(at + 1).is_some_and(|next| is_punct(next, ';')) {
                 clues.modules.push(self.name(word));
             }

@@ -45,8 +45,9 @@ impl Resolver<'_> {
             return None;
         }
         let meanings = self.path(module, &attribute.path, Namespace::Macro).unwrap_or_default();
-        let own =
-            meanings.iter().find(|meaning| meaning.path.parent().is_some_and(|it| it.is(RUNTIME)));
+        let own = meanings.iter().find(|meaning| {
+            meaning.path.parent().is_some_and(|it| it.is(RUNTIME) || it.is("wolverine_macros"))
+        });
         own.map(|meaning| meaning.path.name().to_owned())
     }
 
@@ -120,13 +121,11 @@ impl Resolver<'_> {
         }
         let all = &crates[krate].dependencies;
         let exact = all.iter().any(|it| it.name == name);
-        // A registry package's library may be named without its hyphens, as `md-5`'s is.
-        let named = all
-            .iter()
-            .filter(|it| if exact { it.name == name } else { it.name.replace('_', "") == name });
+        let named =
+            all.iter().filter(|it| if exact { it.name == name } else { it.may_be_called(name) });
         let roots = named.map(|it| {
             let path = it.scanned.map_or_else(
-                || Path::root(&it.package, None),
+                || Path::root(if exact { &it.package } else { name }, None),
                 |id| self.index.modules[id].path.clone(),
             );
             Meaning { path, cfg: it.cfg.clone(), presumed: false }

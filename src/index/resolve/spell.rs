@@ -155,7 +155,13 @@ impl Resolver<'_> {
         let same = all.filter(|it| {
             it.scanned == root.krate && (it.scanned.is_some() || root.is(&it.package))
         });
-        same.map(|it| word(&it.name, &it.cfg)).collect()
+        let by_library = workspace.crates[APP]
+            .dependencies
+            .iter()
+            .filter(|it| root.krate.is_none() && it.may_be_called(root.name()));
+        same.map(|it| word(&it.name, &it.cfg))
+            .chain(by_library.map(|it| word(root.name(), &it.cfg)))
+            .collect()
     }
 
     /// Extends the routes to `module` by `name`, where that leads to `target`.

@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use super::lexer::{Kind, Lexer, Token};
 use super::{ANY_OWNER, GLOB, Place, Skim, Stop, mention};
-use crate::index::convention::{HANDLER_MARKERS, is_handler, is_owner_module, is_owner_type};
+use crate::index::convention::{
+    HANDLER_MARKERS, is_handler, is_hook, is_owner_module, is_owner_type,
+};
 
 type Result<T = ()> = std::result::Result<T, Stop>;
 
@@ -231,6 +233,10 @@ impl<'a> Skimmer<'a> {
         self.group(|this, word| {
             words += 1;
             this.note(Place::Macro, word.text);
+            let is_declared = recent[1]
+                .is_some_and(|it: Token<'_>| matches!(it.text, "fn" | "wolverine" | "impl"));
+            shapes_tree |=
+                is_definition && is_declared && (is_hook(word.text) || word.text == "Batcher");
             this.note_rename(&mut recent, word);
             shapes_tree |=
                 matches!(word.text, "mod" | "include" | "include_generated" | "macro_rules");
@@ -338,9 +344,11 @@ impl<'a> Skimmer<'a> {
                     owner_depth = Some(lexer.depth())
                 }
                 (["wolverine", ":", ":"], name) => marked |= HANDLER_MARKERS.contains(&name),
+                ([.., "Batcher"], "for") => marked = true,
                 ([.., "fn"], name) if token.is_name() => {
                     if std::mem::take(&mut marked)
-                        || (is_handler(name) && owner_depth == Some(lexer.depth()))
+                        || ((is_handler(name) || is_hook(name))
+                            && owner_depth == Some(lexer.depth()))
                     {
                         self.skim.buried_handlers.push(name_range(token));
                     }
@@ -397,5 +405,6 @@ fn name_range(token: Token<'_>) -> Range<usize> {
 }
 
 fn has_handler_text(text: &str) -> bool {
-    text.contains("fn handle") || text.contains("wolverine::")
+    ["Handler {", "_handler {", "wolverine::", "Batcher for"].iter().any(|it| text.contains(it))
+        || text.contains("fn handle")
 }
