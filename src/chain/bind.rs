@@ -209,7 +209,22 @@ impl Binder<'_, '_, '_> {
                 let error = self
                     .unbound(parameter)
                     .label("no earlier step returns this, and it is no provider's session");
-                return Err(error.help(help));
+                let (config, error) = (self.app.config, error.help(help));
+                let session =
+                    config.store.and_then(|store| config.providers[store].sessions.first());
+                return Err(
+                    match session.filter(|_| {
+                        about.head().is_some_and(|it| {
+                            it.krate.is_none()
+                                && it.parent().is_some_and(|it| it.segments[0] != "std")
+                        })
+                    }) {
+                        Some(session) => error.help(format!(
+                            "for the chain's transaction, take a reference to `{session}`"
+                        )),
+                        None => error,
+                    },
+                );
             }
         };
         self.app.require(service, Bound::SendSync, span, "a service is shared between threads");
@@ -235,7 +250,7 @@ impl Binder<'_, '_, '_> {
                 Some("take `&Envelope`".into())
             }
             _ if about.is("sqlx::pool::PoolConnection") => {
-                Some("take the session, such as `&mut SqliteConnection`".into())
+                Some("take the connection itself, or the pool".into())
             }
             _ => None,
         };

@@ -126,22 +126,15 @@ impl Binder<'_, '_, '_> {
                 call.sessions().filter(|&provider| begun.insert(provider)).collect();
             self.frames.file(model, &begins, Frame::Call(call));
         }
-        let (config, providers) = (
-            self.app.config,
-            self.frames.sessions.iter().map(|it| it.provider).collect::<Vec<_>>(),
-        );
-        for &provider in providers
+        let config = self.app.config;
+        let providers: Vec<_> = self.frames.sessions.iter().map(|it| it.provider).collect();
+        // A guard also takes away what `begin` has set for it, so even an unused session has one.
+        let guards = providers
             .iter()
-            .filter(|it| begun.contains(it) && config.providers[**it].guard.is_some())
-        {
-            self.frames.file(model, &[], Frame::Guard(provider));
-        }
-        if let Some(store) = config.store {
-            self.frames.file(
-                model,
-                Some(store).filter(|it| !begun.contains(it)).as_slice(),
-                Frame::SaveOutbox(store),
-            );
+            .filter(|it| config.providers[**it].guard.is_some())
+            .map(|&it| (it, Frame::Guard(it)));
+        for (provider, frame) in guards.chain(config.store.map(|it| (it, Frame::SaveOutbox(it)))) {
+            self.frames.file(model, begun.insert(provider).then_some(provider).as_slice(), frame);
         }
         for provider in providers {
             self.frames.file(model, &[], Frame::Commit(provider));

@@ -11,8 +11,14 @@ use crate::diagnostic::Diagnostic;
 use crate::diagnostic::errors::INVALID_CONFIG;
 use crate::source::{Name, Source};
 
-const BUILT_IN: &[(&str, &str)] =
-    &[("sqlite", include_str!("../../templates/providers/sqlite.toml"))];
+const BUILT_IN: &[(&str, &str)] = &[
+    ("sqlite", include_str!("../../templates/providers/sqlite.toml")),
+    ("postgres", include_str!("../../templates/providers/postgres.toml")),
+    ("mysql", include_str!("../../templates/providers/mysql.toml")),
+    ("sea-orm", include_str!("../../templates/providers/sea-orm.toml")),
+    ("diesel", include_str!("../../templates/providers/diesel.toml")),
+    ("mongodb", include_str!("../../templates/providers/mongodb.toml")),
+];
 /// Short enough that no template can nest past what the parser's stack holds.
 const TEMPLATE_LIMIT: usize = 2000;
 
@@ -24,6 +30,8 @@ pub(crate) struct Provider {
     pub(crate) pools: Vec<Name>,
     /// The spellings of its session's type.
     pub(crate) sessions: Vec<Name>,
+    /// The names of types that a user could take for its session or its pool.
+    pub(crate) lookalikes: Vec<Name>,
     pub(crate) begin: Template,
     pub(crate) guard: Option<Template>,
     pub(crate) commit: Template,
@@ -100,7 +108,8 @@ pub(super) fn built_in() -> Result<Vec<Provider>, Vec<Diagnostic>> {
         let name = Name { text: (*name).to_owned(), span: source.first_line() };
         providers.extend(reader::read(&source, |table| {
             let is_store = table.get("store").and_then(Value::flag).unwrap_or(false);
-            provider(name, table, is_store)
+            let lookalikes = table.get("lookalikes").and_then(Value::names).unwrap_or_default();
+            Some(Provider { is_store, lookalikes, ..provider(name, table)? })
         })?);
     }
     Ok(providers)
@@ -113,11 +122,11 @@ pub(super) fn custom(root: &mut Table<'_>, built_in: &[Provider]) -> Vec<Provide
             let taken = INVALID_CONFIG.at(&name.span, format!("the name `{name}` is built in"));
             table.report(taken.help("give this provider another name"));
         }
-        provider(plain_name(name, table), table, false)
+        provider(plain_name(name, table), table)
     })
 }
 
-fn provider(name: Name, table: &mut Table<'_>, is_store: bool) -> Option<Provider> {
+fn provider(name: Name, table: &mut Table<'_>) -> Option<Provider> {
     let [pools, sessions] = ["pool", "session"].map(|key| types(table.require(key, &name)?));
     let begin = table.require("begin", &name).and_then(|it| Template::read(it, Some("pool")));
     let guard = table.get("guard").and_then(|it| Template::read(it, Some("session")));
@@ -126,7 +135,8 @@ fn provider(name: Name, table: &mut Table<'_>, is_store: bool) -> Option<Provide
         .map(|key| Template::read(table.require(key, &name)?, Some("session")));
     Some(Provider {
         name,
-        is_store,
+        is_store: false,
+        lookalikes: Vec::new(),
         pools: pools?,
         sessions: sessions?,
         begin: begin?,

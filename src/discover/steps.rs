@@ -322,7 +322,7 @@ fn obstacle(member: &Member<'_>) -> Option<(String, &'static str)> {
     {
         (
             "it is generic".into(),
-            "name its types, or take a service as `&dyn Trait`; to leave it out, put `#[wolverine::skip]` on it",
+            "name its types: a session by its own, and a service as `&dyn Trait`; to leave it out, put `#[wolverine::skip]` on it",
         )
     } else if member.function.is_unsafe {
         (

@@ -217,7 +217,9 @@ impl<'e> Body<'e> {
         let (mut statements, mut heading) = (TokenStream::new(), "");
         for frame in self.frames.of(phase) {
             let own_heading = match frame {
-                Frame::Begin(provider) if self.is_lazy(*provider) => continue,
+                Frame::Begin(provider) | Frame::Guard(provider) if self.is_lazy(*provider) => {
+                    continue;
+                }
                 Frame::Begin(_) => "begin",
                 Frame::Split(_) => "batch",
                 _ => phase.name(),
@@ -281,8 +283,8 @@ impl<'e> Body<'e> {
         if !self.is_lazy(store) {
             return save;
         }
-        let begin = self.begin(store);
-        quote!(if run.needs_outbox() { #(#begin)* #save })
+        let (begin, guard) = (self.begin(store), self.guard(store));
+        quote!(if run.needs_outbox() { #(#begin)* #(#guard)* #save })
     }
 
     fn commit(&mut self, id: ProviderId) -> TokenStream {

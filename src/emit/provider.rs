@@ -2,7 +2,7 @@
 
 use proc_macro2::{Ident, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
-use syn::Expr;
+use syn::{Expr, ExprCall, ExprMethodCall};
 
 use crate::config::Template;
 
@@ -23,12 +23,19 @@ pub(super) fn tried(template: &Template, value: &TokenStream) -> TokenStream {
 
 /// The commit as a future that the runtime awaits, so that it knows when one is under way.
 pub(super) fn commit(template: &Template, slot: &Ident, session: &Ident) -> Fitted {
-    if let Some(Expr::MethodCall(call)) = future(template, session)
-        && is_just(&call.receiver, session)
-        && call.args.is_empty()
-    {
-        let method = call.method;
-        return Fitted { tokens: quote!(#slot.take()?.#method()), may_waste_mut: false };
+    let direct = match future(template, session) {
+        Some(Expr::MethodCall(ExprMethodCall {
+            receiver, method, args, turbofish: None, ..
+        })) if is_just(&receiver, session) && args.is_empty() => {
+            Some(quote!(#slot.take()?.#method()))
+        }
+        Some(Expr::Call(ExprCall { func, args, .. })) if is_just(&args, session) => {
+            Some(quote!(#func(#slot.take()?)))
+        }
+        _ => None,
+    };
+    if let Some(tokens) = direct {
+        return Fitted { tokens, may_waste_mut: false };
     }
     let filled = template.fill(&quote!(#session));
     let tokens = quote!({ let mut #session = #slot.take()?; async move { #filled } });

@@ -8,6 +8,7 @@ mod missing_glue_module;
 mod missing_runtime;
 mod misspelled_hook;
 mod pool_in_transaction;
+mod session_as_service;
 mod shared_stop;
 mod skipped_handler;
 mod sometimes_unrouted;
@@ -39,6 +40,7 @@ pub(crate) static ALL: &[&Lint] = &[
     &missing_runtime::LINT,
     &misspelled_hook::LINT,
     &pool_in_transaction::LINT,
+    &session_as_service::LINT,
     &shared_stop::LINT,
     &skipped_handler::LINT,
     &sometimes_unrouted::LINT,

@@ -11,6 +11,7 @@ mod docs;
 mod init;
 mod order;
 mod project;
+mod providers;
 mod published;
 mod rust;
 mod sequencing;

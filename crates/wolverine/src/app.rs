@@ -140,7 +140,7 @@ impl<S> App<S> {
         T: Session<Pool = S::Store>,
     {
         let message = AnyMessage::new(message);
-        self.engine.publish_in(transaction.tables(), message, self.metadata.clone()).await
+        self.engine.publish_in(transaction, message, self.metadata.clone()).await
     }
 
     /// Returns when nothing that is due is queued, batched, retrying or running.

@@ -3,13 +3,13 @@
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
 use crate::engine::Engine;
 use crate::error::Kind;
-use crate::store::{DeadRow, Write};
+use crate::store::{DeadRow, NewRow, Write};
 use crate::{Envelope, Error};
 
 const PAGE: usize = 1000;
@@ -62,9 +62,15 @@ impl<'a> DeadLetters<'a> {
             }
             (Place::Stored(id), Some(store)) => {
                 let mut write = store.write().await?;
-                if let Some(filed) = write.copy_to_deliveries(id).await? {
-                    self.0.refile(&mut *write, &filed).await?;
-                }
+                let letter = write.dead_letters(id.saturating_sub(1), 1).await?.pop();
+                let Some(DeadRow { filing, body, envelope, .. }) = letter.filter(|it| it.id == id)
+                else {
+                    return Ok(false);
+                };
+                let (filing, lane) = self.0.place_of(&filing, &body);
+                write
+                    .insert(&[NewRow { filing, lane, body, envelope, delay: Duration::ZERO }])
+                    .await?;
                 let found = remove(write, id).await?;
                 self.0.feed.announce();
                 Ok(found)
@@ -128,8 +134,8 @@ impl DeadLetter {
         let envelope = Envelope::decode(&row.envelope).ok();
         Self {
             id: DeadLetterId(Place::Stored(row.id)),
-            name: row.name,
-            queue: row.queue,
+            name: row.filing.name,
+            queue: row.filing.queue,
             json: Some(row.body),
             envelope: envelope.map(|envelope| envelope.at_attempt(row.attempts.max(1))),
             attempts: row.attempts,

@@ -57,6 +57,19 @@ impl Error {
     pub fn downcast_ref<E: StdError + 'static>(&self) -> Option<&E> {
         std::iter::successors(self.source(), |&error| error.source()).find_map(|e| e.downcast_ref())
     }
+
+    pub(crate) fn of_store(is_conflict: bool, source: impl Into<BoxError>) -> Self {
+        if is_conflict { Kind::Conflict(source.into()) } else { Kind::Store(source.into()) }.into()
+    }
+
+    /// For a commit of the runtime's own that may have landed.
+    pub(crate) fn in_doubt(source: impl Into<BoxError>) -> Self {
+        Kind::StoredUnknown(source.into()).into()
+    }
+
+    pub(crate) fn is_conflict(&self) -> bool {
+        matches!(*self.0, Kind::Conflict(_))
+    }
 }
 
 impl fmt::Debug for Error {
@@ -94,8 +107,9 @@ pub(crate) enum Kind {
     #[error("the call was cut off, because the tokio runtime is shutting down")]
     Interrupted(#[source] BoxError),
     #[error("the store may or may not have taken the messages")]
-    #[cfg_attr(not(feature = "sqlite"), expect(dead_code, reason = "only stores make it"))]
     StoredUnknown(#[source] BoxError),
+    #[error("another node has been busy with this key for {0:?}; publish the message instead")]
+    HeldElsewhere(Duration),
     #[error("the app has been shut down")]
     ShutDown,
     #[error("nothing handles or routes `{0}`")]
@@ -106,6 +120,8 @@ pub(crate) enum Kind {
     Encode { name: &'static str, source: BoxError },
     #[error("the store failed")]
     Store(#[source] BoxError),
+    #[error("the store rolled a transaction back, because it conflicted with another")]
+    Conflict(#[source] BoxError),
     #[error(
         "the store's tables have format {found}, and this version of wolverine knows formats up to \
          {known}; upgrade wolverine"

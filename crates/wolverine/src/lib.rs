@@ -9,7 +9,13 @@
 //! - [`Envelope`] and [`Outcome`] are what steps can ask for.
 //! - The attributes mark what names alone do not say.
 //!
-//! The feature `sqlite` adds the SQLite provider and store, on sqlx.
+//! Each provider, with its store, is a feature: `sqlite`, `postgres` and `mysql` on sqlx, `sea-orm`,
+//! `diesel` and `mongodb`. None is on by default.
+
+#![cfg_attr(
+    not(all(feature = "sqlite", feature = "postgres", feature = "mysql")),
+    allow(dead_code, reason = "no store needs all that the stores share")
+)]
 
 mod app;
 mod dead_letters;
@@ -18,6 +24,9 @@ mod envelope;
 mod error;
 mod glue;
 mod handlers;
+#[cfg(feature = "__store")]
+mod providers;
+pub mod schema;
 mod sender;
 mod store;
 mod values;
@@ -38,6 +47,8 @@ pub use wolverine_macros::{
 #[doc(hidden)]
 pub mod __glue {
     pub use crate::glue::*;
+    #[cfg(feature = "__store")]
+    pub use crate::providers::*;
     pub use crate::{__partition_key as key, __require_version as require_version};
 }
 

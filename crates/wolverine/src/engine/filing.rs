@@ -4,7 +4,7 @@
 //! key. Its rows are filed anew. Rows that nothing takes any more are kept, and reported.
 
 use super::Engine;
-use crate::store::{Filed, Tables};
+use crate::store::{Filed, Filing, despite_conflicts};
 use crate::{Error, UnknownMessages};
 
 const PAGE: usize = 500;
@@ -26,25 +26,34 @@ impl Engine {
             };
             let mut after = (chain.filing != filing).then_some(0);
             while let Some(id) = after {
-                let mut write = store.write().await?;
-                let page = write.filed_as(&filing, id, PAGE).await?;
-                for filed in &page {
-                    self.refile(&mut *write, filed).await?;
-                }
-                write.commit().await?;
-                after = page.last().map(|filed| filed.id);
+                after = despite_conflicts(|| self.refile_page(&filing, id)).await?;
             }
         }
         Ok(())
     }
 
-    pub(crate) async fn refile(&self, tables: &mut dyn Tables, filed: &Filed) -> Result<(), Error> {
+    /// Returns the last id that it came to, unless there were no more.
+    async fn refile_page(&self, filing: &Filing, after: i64) -> Result<Option<i64>, Error> {
+        let mut write = self.gate()?.write().await?;
+        let page = write.filed_as(filing, after, PAGE).await?;
+        for Filed { id, body } in &page {
+            let (filing, lane) = self.place_of(filing, body);
+            write.refile(*id, &filing, lane.as_deref()).await?;
+        }
+        write.commit().await?;
+        Ok(page.last().map(|filed| filed.id))
+    }
+
+    /// The filing and the lane that this version of the app gives a stored message.
+    pub(crate) fn place_of(&self, filing: &Filing, body: &str) -> (Filing, Option<String>) {
         let registry = &self.registry;
-        let Some(chain) = registry.taker_of(&filed.filing) else { return Ok(()) };
+        let Some(chain) = registry.taker_of(filing) else {
+            // No version files anything so, so whichever takes the message will file it anew.
+            return (Filing { keyed_by: "?".into(), ..filing.clone() }, None);
+        };
         // A body that does not decode gets no lane, and is dead-lettered when it is claimed.
-        let message = registry.decode(chain, &filed.body).ok();
-        let lane = message.and_then(|message| registry.lane(chain, &message).ok()?);
-        tables.refile(filed.id, &chain.filing, lane.as_deref()).await
+        let message = registry.decode(chain, body).ok();
+        (chain.filing.clone(), message.and_then(|message| registry.lane(chain, &message).ok()?))
     }
 
     pub(crate) async fn unknown_messages(&self) -> Result<Vec<UnknownMessages>, Error> {

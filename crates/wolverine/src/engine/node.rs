@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 use super::{Engine, Life};
 use crate::Error;
 use crate::error::{Kind, report};
-use crate::store::{FORMAT, Tables};
+use crate::store::{FORMAT, Tables, despite_conflicts};
 
 /// How long a silent node keeps its work, where several share the store.
 const LEASE: Duration = Duration::from_secs(15);
@@ -23,6 +23,7 @@ pub(super) struct Standing {
     tenure: u64,
     /// When it last renewed its lease, and since when it has done so without a gap.
     renewed: Option<(Instant, Instant)>,
+    has_left: bool,
 }
 
 impl Engine {
@@ -31,60 +32,111 @@ impl Engine {
     }
 
     pub(super) async fn join(&self) -> Result<(), Error> {
+        despite_conflicts(|| self.prepare_tables()).await?;
+        despite_conflicts(|| async {
+            let mut write = self.gate()?.write().await?;
+            write.renew(&self.node, LEASE).await?;
+            write.commit().await
+        })
+        .await?;
+        // A node that is alone need not wait for a lease: any other is an earlier run.
+        if self.registry.multi_node { Ok(()) } else { self.take_over(false).await }
+    }
+
+    async fn prepare_tables(&self) -> Result<(), Error> {
         let mut write = self.gate()?.write().await?;
         match write.format().await? {
-            None => write.create(FORMAT).await?,
+            None => write.create().await?,
             Some(found) if found > FORMAT => {
                 return Err(Kind::NewerFormat { found, known: FORMAT }.into());
             }
             Some(_) => {}
         }
-        write.renew(&self.node, LEASE).await?;
-        for (node, expired) in write.other_nodes(&self.node).await? {
-            // A node that is alone need not wait for a lease: any other is an earlier run.
-            if expired || !self.registry.multi_node {
-                tracing::warn!(node, "taking over from a process that did not shut down");
-                write.remove_node(&node, true).await?;
-            }
-        }
         write.commit().await
     }
 
+    /// The duties have a loop each, so that one that waits for a lock does not hold up the heartbeat.
     pub(super) async fn keep_alive(self: Arc<Self>) {
-        let mut swept = Instant::now();
+        let among_others = async {
+            if self.registry.multi_node {
+                tokio::join!(
+                    self.every(HEARTBEAT, "renew this node's lease", || despite_conflicts(
+                        || self.beat()
+                    )),
+                    self.every(HEARTBEAT, "take over from dead nodes", || self.reap()),
+                    self.listen(),
+                );
+            }
+        };
+        tokio::select! {
+            _ = async { tokio::join!(among_others, self.every(SWEEP, "look for rows of other versions", || self.sweep())) } => {}
+            () = self.reaches(Life::Stopped) => {}
+        }
+    }
+
+    async fn every<F: Future<Output = Result<(), Error>>>(
+        &self,
+        period: Duration,
+        duty: &str,
+        work: impl Fn() -> F,
+    ) {
         loop {
-            tokio::select! {
-                () = sleep(HEARTBEAT) => {}
-                () = self.reaches(Life::Stopped) => return,
-            }
-            let sweep = swept.elapsed() >= SWEEP;
-            let mut result = if self.registry.multi_node { self.beat().await } else { Ok(()) };
-            if sweep && self.life() == Life::Running {
-                swept = Instant::now();
-                result = result.and(self.sweep().await);
-            }
-            if let Err(error) = result {
-                tracing::error!(error = report(&error), "cannot keep this node alive in the store");
+            sleep(period).await;
+            if let Err(error) = work().await {
+                tracing::error!(error = report(&error), "cannot {duty}");
             }
         }
     }
 
-    async fn beat(&self) -> Result<(), Error> {
+    /// Polling goes on meanwhile, so a notification that is missed only costs time.
+    async fn listen(&self) {
+        let heard = |node: &str| {
+            if node != self.node {
+                tracing::trace!(node, "woken by a notification");
+                self.feed.announce();
+            }
+        };
+        let Some(gate) = &self.store else { return };
+        while let Err(error) = gate.store().listen(&heard).await {
+            tracing::warn!(error = report(&error), "cannot listen to the other nodes");
+            sleep(HEARTBEAT).await;
+        }
+    }
+
+    pub(super) async fn beat(&self) -> Result<(), Error> {
         let mut write = self.gate()?.write_first().await?;
-        if self.life() == Life::Stopped {
-            return Ok(());
-        }
-        self.renew(&mut *write).await?;
-        // What kept this node from the store may have kept the others too. They get time to renew.
-        if self.standing.lock().renewed.is_none_or(|(_, since)| since.elapsed() < 2 * HEARTBEAT) {
-            return write.commit().await;
-        }
-        for (node, _) in write.other_nodes(&self.node).await?.iter().filter(|(_, expired)| *expired)
-        {
-            tracing::warn!(node, "taking over from a node whose lease has run out");
-            write.remove_node(node, true).await?;
+        if !self.standing.lock().has_left {
+            self.renew(&mut *write).await?;
         }
         write.commit().await
+    }
+
+    async fn reap(&self) -> Result<(), Error> {
+        // What kept this node from the store may have kept the others too. They get time to renew.
+        let renewed = self.standing.lock().renewed;
+        let is_settled = renewed.is_some_and(|(last, since)| {
+            last.elapsed() < 2 * HEARTBEAT && last - since >= HEARTBEAT
+        });
+        if is_settled { self.take_over(true).await } else { Ok(()) }
+    }
+
+    async fn take_over(&self, only_if_expired: bool) -> Result<(), Error> {
+        let others = self.gate()?.read().await?.other_nodes(&self.node).await?;
+        let mut all = Ok(());
+        for (node, _) in others.iter().filter(|(_, expired)| *expired || !only_if_expired) {
+            let taken = despite_conflicts(|| async {
+                // The node goes first. A claim of its own that is under way then cannot commit.
+                let mut write = self.gate()?.write().await?;
+                if write.forget_node(node, only_if_expired).await? {
+                    write.free_work(node, true).await?;
+                    tracing::warn!(node, "taking over from a process that did not shut down");
+                }
+                write.commit().await
+            });
+            all = all.and(taken.await);
+            self.feed.announce_to_all();
+        }
+        all
     }
 
     /// Every claim goes with this, so that no row is ever held by a node that nobody would reap.
@@ -105,8 +157,13 @@ impl Engine {
 
     pub(super) async fn leave(&self) -> Result<(), Error> {
         let Some(store) = &self.store else { return Ok(()) };
-        let mut write = store.write().await?;
-        write.remove_node(&self.node, false).await?;
-        write.commit().await
+        self.standing.lock().has_left = true;
+        despite_conflicts(|| async {
+            let mut write = store.write().await?;
+            write.forget_node(&self.node, false).await?;
+            write.free_work(&self.node, false).await?;
+            write.commit().await
+        })
+        .await
     }
 }

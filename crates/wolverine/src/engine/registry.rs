@@ -85,6 +85,18 @@ impl MessageType {
     }
 }
 
+/// A lane that every store can index and compare exactly. Two keys that end up alike only take turns.
+fn storable(key: String) -> String {
+    if key.len() <= 200 && !key.ends_with(' ') && !key.contains(char::is_control) {
+        return key;
+    }
+    // FNV-1a, since lanes are stored, and std's hash may change.
+    let hash = key.bytes().fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
+    });
+    format!("#{hash:016x}")
+}
+
 /// Calls a user's trait method, whose panic must not take a queue down.
 fn shielded<T>(call: impl FnOnce() -> Fallible<T>) -> Fallible<T> {
     catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|panic| Err(Fault::panicked(&*panic)))
@@ -233,9 +245,10 @@ impl Registry {
     pub(super) fn lane(&self, chain: &Chain, message: &Payload) -> Result<Option<String>, Error> {
         match &chain.key {
             _ if self.queues[chain.queue].sequential => Ok(Some(String::new())),
-            Some(key) => {
-                self.messages[chain.message].blamed(shielded(|| (key.of)(message))).map(Some)
-            }
+            Some(key) => self.messages[chain.message]
+                .blamed(shielded(|| (key.of)(message)))
+                .map(storable)
+                .map(Some),
             None => Ok(None),
         }
     }

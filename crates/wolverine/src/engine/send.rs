@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use super::delivery::{Delivery, Outbox};
 use super::{Engine, current, later};
 use crate::error::Kind;
-use crate::store::{Gate, NewRow, Receipt, Tables};
+use crate::store::{Gate, NewRow, Receipt, Tables, despite_conflicts};
 use crate::values::AnyMessage;
 use crate::{Envelope, Error, MessageMetadata, OutgoingMessages};
 
@@ -49,7 +49,9 @@ impl Engine {
         if !outbox.local.is_empty() {
             return Err(Kind::NotDurable(type_name).into());
         }
-        tables.insert(&outbox.rows).await
+        tables.insert(&outbox.rows).await?;
+        // No id is given, so that this node wakes too.
+        if self.registry.multi_node { tables.notify("").await } else { Ok(()) }
     }
 
     /// Writes `outbox` and the acknowledgement in a transaction of their own, and releases it.
@@ -81,9 +83,12 @@ impl Engine {
         if rows.is_empty() && receipt.is_empty() {
             return Ok(());
         }
-        let mut write = self.gate()?.write().await?;
-        receipt.exchange(&mut *write, rows).await?;
-        write.commit().await
+        despite_conflicts(|| async {
+            let mut write = self.gate()?.write().await?;
+            receipt.exchange(&mut *write, rows).await?;
+            write.commit().await
+        })
+        .await
     }
 
     /// Lets the deliveries of a committed outbox start. It cannot fail and does not wait.
@@ -102,7 +107,7 @@ impl Engine {
             });
         }
         if outbox.wrote_rows {
-            self.feed.announce();
+            self.feed.announce_to_all();
         }
     }
 

@@ -13,7 +13,7 @@ use super::schedule::Job;
 use super::{Engine, Life, current, later};
 use crate::error::report;
 use crate::glue::Run;
-use crate::store::{Claim, Receipt, Retry, Tables};
+use crate::store::{Receipt, Retry, pause_after_conflict};
 use crate::values::Payload;
 use crate::{Envelope, Error, Outcome};
 
@@ -113,6 +113,14 @@ impl Engine {
         let (queue, settings) = (chain.queue, &self.registry.queues[chain.queue]);
         let earlier = job.deliveries.iter().map(|delivery| delivery.failures).max().unwrap_or(0);
         let (attempts, error) = (earlier + 1, &report(failure));
+        let is_contention = self.store.as_ref().is_some_and(|it| it.store().is_contention(error));
+        if let Some(pause) = pause_after_conflict(job.conflicts)
+            .filter(|_| is_contention && !failure.may_have_committed())
+        {
+            tracing::debug!(error, "the attempt met another transaction, and does not count");
+            job.conflicts += 1;
+            return self.update(queue, |schedule| schedule.retry(job, later(pause)));
+        }
         for delivery in &mut job.deliveries {
             (delivery.failures, delivery.crashes) = (attempts, 0);
         }
@@ -180,7 +188,7 @@ impl Engine {
                 Note::Crash => write.set_crashes(claim, delivery.crashes + 1).await?,
                 Note::Retry(retry) => write.postpone(claim, retry).await?,
                 Note::DeadLetter { attempts, error } => {
-                    dead_letter(&mut *write, claim, *attempts, error).await?
+                    write.move_to_dead_letters(claim, *attempts, error).await?
                 }
             });
         }
@@ -189,15 +197,4 @@ impl Engine {
         job.deliveries.retain(|_| held.next().unwrap_or(false));
         Ok(())
     }
-}
-
-/// Moves a claimed delivery to the dead letters, and returns whether the claim still held.
-pub(super) async fn dead_letter(
-    tables: &mut dyn Tables,
-    claim: &Claim,
-    attempts: u32,
-    error: &str,
-) -> Result<bool, Error> {
-    tables.copy_to_dead_letters(claim, attempts, error).await?;
-    tables.delete(claim).await
 }

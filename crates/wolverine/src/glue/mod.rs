@@ -2,8 +2,6 @@
 
 mod key;
 mod run;
-#[cfg(feature = "sqlite")]
-pub mod sqlite;
 mod wiring;
 
 pub use key::{ByDisplay, ByHash, BySerde, KeyOf};

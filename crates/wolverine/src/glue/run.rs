@@ -166,7 +166,7 @@ impl Run {
     /// Acknowledges the incoming messages and writes the outgoing ones, in the chain's transaction.
     pub async fn save_outbox(&self, session: &mut impl Session) -> Result<(), Error> {
         let rows = self.state.lock().outbox.take_rows();
-        self.receipt.exchange(session.tables(), &rows).await
+        self.receipt.exchange(session, &rows).await
     }
 
     /// Runs a provider's commit frame. `refused` says whether an error proves that nothing landed.
@@ -200,7 +200,10 @@ impl Run {
         &self,
         frame: impl IntoFuture<Output = Result<T, E>>,
     ) {
-        if let Err(Halt(Some(error))) = caught(async { Ok(frame.await.map(drop)?) }).await {
+        // It may be stuck behind the statement that timed the attempt out.
+        let limit = self.timeout.max(Duration::from_secs(5));
+        let frame = async { Ok(tokio::time::timeout(limit, frame).await?.map(drop)?) };
+        if let Err(Halt(Some(error))) = caught(frame).await {
             tracing::warn!(error = report(&*error), "the rollback failed");
         }
     }

@@ -1,7 +1,8 @@
 //! Makes this process's transactions take turns at the store.
 //!
 //! Left to the database, SQLite's writers would poll for its one lock and starve each other until
-//! `busy_timeout` failed them. The gate is fair and has no timeout.
+//! `busy_timeout` failed them, and a pool would time its waiters out. The gate is fair and has no
+//! timeout.
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
@@ -25,8 +26,15 @@ pub(crate) struct Gate {
 
 impl Gate {
     pub(crate) fn new(store: Arc<dyn Store>) -> Self {
-        let [line, turns] = [(); 2].map(|()| Semaphore::new(store.writers().max(1)).into());
+        // If there is a connection to spare, it is the heartbeat's.
+        let turns = store.capacity().0.clamp(1, u16::MAX.into()) as usize;
+        let [line, turns] =
+            [(turns - 1).max(1), turns].map(|permits| Semaphore::new(permits).into());
         Self { store, line, turns }
+    }
+
+    pub(crate) fn store(&self) -> &dyn Store {
+        &*self.store
     }
 
     /// Refuses a chain that holds a permit already, since it would wait for itself.
@@ -80,12 +88,12 @@ impl<const WRITES: bool> Deref for Open<WRITES> {
     type Target = dyn Tables;
 
     fn deref(&self) -> &Self::Target {
-        &**self.connection
+        &*self.connection
     }
 }
 
 impl<const WRITES: bool> DerefMut for Open<WRITES> {
     fn deref_mut(&mut self) -> &mut Self::Target {
-        &mut **self.connection
+        &mut *self.connection
     }
 }

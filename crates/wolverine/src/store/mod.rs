@@ -4,9 +4,11 @@
 //! combine them are written once, in `engine`. All times are on the database's clock, so durations
 //! cross this interface and instants do not.
 
+#[cfg(feature = "mongodb")]
+pub(crate) mod documents;
 mod gate;
-#[cfg(feature = "sqlite")]
-mod sqlite;
+#[cfg(feature = "__sql")]
+pub(crate) mod sql;
 
 use std::time::{Duration, SystemTime};
 
@@ -19,34 +21,45 @@ use crate::error::{Fault, Kind};
 /// The format of the tables that this version creates.
 pub(crate) const FORMAT: i64 = 1;
 
-type Result<T> = std::result::Result<T, Error>;
+pub(crate) type Result<T> = std::result::Result<T, Error>;
 
 /// A provider's pool that can hold the runtime's tables.
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
     /// How many transactions can make progress at once.
-    fn writers(&self) -> usize;
+    fn capacity(&self) -> Capacity;
     /// A connection outside any transaction.
     async fn connect(&self) -> Result<Box<dyn Connection>>;
     /// A transaction that may write.
     async fn transaction(&self) -> Result<Box<dyn Connection>>;
+    /// Whether a step failed only because it met a lock that a SQL database would have waited for.
+    fn is_contention(&self, _failure: &str) -> bool {
+        false
+    }
+    /// Passes on the id of each node that calls [`Tables::notify`]. It returns only on a failure,
+    /// or at once if the store can only be polled.
+    async fn listen(&self, _heard: &(dyn for<'n> Fn(&'n str) + Send + Sync)) -> Result<()> {
+        Ok(())
+    }
 }
+
+/// A number of transactions.
+pub struct Capacity(pub(crate) u32);
 
 /// A connection of the runtime's own. Dropping it rolls back.
 #[async_trait]
-pub trait Connection: Send + std::ops::DerefMut<Target = dyn Tables> {
+pub trait Connection: Tables {
     /// Commits the transaction, if there is one.
-    async fn commit(self: Box<Self>) -> Result<()>;
+    async fn commit(self: Box<Self>) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// A chain's or a caller's transaction on a store.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a transaction on the app's store")]
-pub trait Session: Send {
+pub trait Session: Tables {
     /// The pool that such transactions come from.
     type Pool;
-
-    /// The runtime's tables, as this transaction sees them.
-    fn tables(&mut self) -> &mut dyn Tables;
 }
 
 /// The statements of one dialect.
@@ -54,16 +67,20 @@ pub trait Session: Send {
 pub trait Tables: Send {
     /// The recorded format, or `None` if there are no tables yet.
     async fn format(&mut self) -> Result<Option<i64>>;
-    /// Creates the tables and records `format`.
-    async fn create(&mut self, format: i64) -> Result<()>;
+    /// Creates the tables and records their format. Several nodes may do so at once.
+    async fn create(&mut self) -> Result<()>;
 
     /// Records that `node` lives for `lease` more. Returns whether it was known.
     async fn renew(&mut self, node: &str, lease: Duration) -> Result<bool>;
     /// The other nodes, each with whether its lease has run out.
     async fn other_nodes(&mut self, node: &str) -> Result<Vec<(String, bool)>>;
-    /// Forgets `node`, and frees its lanes and deliveries. If it `crashed`, they count one crash,
-    /// unless they have counted one already.
-    async fn remove_node(&mut self, node: &str, crashed: bool) -> Result<()>;
+    /// Removes `node` from the nodes, and returns whether it did.
+    async fn forget_node(&mut self, node: &str, only_if_expired: bool) -> Result<bool>;
+    /// Frees the lanes and deliveries of `node`. If it `crashed`, they count one crash, unless they
+    /// have counted one already.
+    async fn free_work(&mut self, node: &str, crashed: bool) -> Result<()>;
+    /// Tells the other nodes that `node` has written deliveries, if the store can.
+    async fn notify(&mut self, node: &str) -> Result<()>;
 
     /// Appends deliveries, in order.
     async fn insert(&mut self, rows: &[NewRow]) -> Result<()>;
@@ -88,7 +105,7 @@ pub trait Tables: Send {
     /// Claims the oldest ready deliveries that have no lane, or one that the node holds.
     async fn claim(&mut self, wanted: &Wanted<'_>, token: &str) -> Result<Vec<Row>>;
     /// Makes the deliveries that were claimed under `token` ready again.
-    async fn unclaim(&mut self, token: &str) -> Result<()>;
+    async fn unclaim(&mut self, node: &str, token: &str) -> Result<()>;
     /// The last ready delivery of one of `kinds` on a lane, up to `ceiling`.
     async fn last_ready(
         &mut self,
@@ -105,18 +122,16 @@ pub trait Tables: Send {
     async fn set_crashes(&mut self, claim: &Claim, crashes: u32) -> Result<bool>;
     /// Records a failed attempt.
     async fn postpone(&mut self, claim: &Claim, retry: &Retry<'_>) -> Result<bool>;
-    /// Copies a delivery to the dead letters.
-    async fn copy_to_dead_letters(
+    /// Moves a delivery to the dead letters.
+    async fn move_to_dead_letters(
         &mut self,
         claim: &Claim,
         attempts: u32,
         error: &str,
-    ) -> Result<()>;
+    ) -> Result<bool>;
 
     /// Dead letters with an id above `after`, oldest first.
     async fn dead_letters(&mut self, after: i64, limit: usize) -> Result<Vec<DeadRow>>;
-    /// Appends a dead letter to the deliveries, filed as it was.
-    async fn copy_to_deliveries(&mut self, id: i64) -> Result<Option<Filed>>;
     /// Deletes a dead letter, and returns whether it was there.
     async fn delete_dead_letter(&mut self, id: i64) -> Result<bool>;
 
@@ -149,12 +164,10 @@ impl Filing {
 /// An unclaimed delivery, as much of it as filing needs.
 pub struct Filed {
     pub(crate) id: i64,
-    pub(crate) filing: Filing,
     pub(crate) body: String,
 }
 
 /// A delivery to append.
-#[cfg_attr(not(feature = "sqlite"), expect(dead_code, reason = "only stores read it"))]
 pub struct NewRow {
     pub(crate) filing: Filing,
     pub(crate) lane: Option<String>,
@@ -179,8 +192,7 @@ pub struct Row {
 /// A stored dead letter.
 pub struct DeadRow {
     pub(crate) id: i64,
-    pub(crate) queue: String,
-    pub(crate) name: String,
+    pub(crate) filing: Filing,
     pub(crate) body: String,
     pub(crate) envelope: String,
     pub(crate) attempts: u32,
@@ -189,7 +201,7 @@ pub struct DeadRow {
 }
 
 /// Which deliveries a node has room for.
-#[cfg_attr(not(feature = "sqlite"), expect(dead_code, reason = "only stores read it"))]
+#[derive(Clone, Copy)]
 pub struct Wanted<'a> {
     pub(crate) node: &'a str,
     pub(crate) queue: &'a str,
@@ -200,7 +212,6 @@ pub struct Wanted<'a> {
 
 /// A node, and the fresh token under which it takes lanes.
 #[derive(Clone, Copy)]
-#[cfg_attr(not(feature = "sqlite"), expect(dead_code, reason = "only stores read it"))]
 pub struct Holder<'a> {
     pub(crate) node: &'a str,
     pub(crate) token: &'a str,
@@ -208,7 +219,6 @@ pub struct Holder<'a> {
 
 /// A node's hold on one delivery.
 #[derive(Clone)]
-#[cfg_attr(not(feature = "sqlite"), expect(dead_code, reason = "only stores read it"))]
 pub struct Claim {
     pub(crate) id: i64,
     pub(crate) token: std::sync::Arc<str>,
@@ -216,14 +226,12 @@ pub struct Claim {
 
 /// A node's hold on one lane.
 #[derive(Clone)]
-#[cfg_attr(not(feature = "sqlite"), expect(dead_code, reason = "only stores read it"))]
 pub struct Lease {
     pub(crate) lane: String,
     pub(crate) token: String,
 }
 
 /// A failed attempt that is to be repeated.
-#[cfg_attr(not(feature = "sqlite"), expect(dead_code, reason = "only stores read it"))]
 pub struct Retry<'a> {
     pub(crate) attempts: u32,
     pub(crate) error: &'a str,
@@ -259,4 +267,40 @@ impl Receipt {
         }
         tables.insert(rows).await
     }
+}
+
+/// Runs a transaction again for as long as it only loses conflicts with others, within reason.
+pub(crate) async fn despite_conflicts<T, F: Future<Output = Result<T>>>(
+    mut transaction: impl FnMut() -> F,
+) -> Result<T> {
+    for pause in (0..).map_while(pause_after_conflict) {
+        match transaction().await {
+            Err(error) if error.is_conflict() => tokio::time::sleep(pause).await,
+            ended => return ended,
+        }
+    }
+    transaction().await
+}
+
+/// The pauses add up to 100 s, since MongoDB keeps a killed process's transaction for up to 90 s.
+pub(crate) fn pause_after_conflict(earlier: u32) -> Option<Duration> {
+    (earlier < 110).then(|| Duration::from_millis((1 << earlier.min(10)).min(1000)))
+}
+
+/// Rounds up, and leaves room for the clock to be added.
+fn millis(duration: Duration) -> i64 {
+    i64::try_from(duration.as_nanos().div_ceil(1_000_000)).unwrap_or(i64::MAX).min(i64::MAX / 2)
+}
+
+fn duration(millis: i64) -> Duration {
+    Duration::from_millis(millis.try_into().unwrap_or(0))
+}
+
+fn moment(millis: i64) -> SystemTime {
+    SystemTime::UNIX_EPOCH.checked_add(duration(millis)).unwrap_or(SystemTime::UNIX_EPOCH)
+}
+
+/// A stored count, kept small enough to add to.
+fn count(stored: i64) -> u32 {
+    u16::try_from(stored.max(0)).unwrap_or(u16::MAX).into()
 }

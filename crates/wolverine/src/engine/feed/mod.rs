@@ -19,7 +19,7 @@ use super::schedule::Turn;
 use super::{Engine, Life, later};
 use crate::Error;
 use crate::envelope::fresh_id;
-use crate::error::report;
+use crate::error::{Fault, report};
 
 /// How often the store is asked for rows that this process did not write itself.
 pub(super) const POLL: Duration = Duration::from_millis(100);
@@ -31,6 +31,8 @@ type Turns = mpsc::UnboundedReceiver<(usize, Turn)>;
 pub(crate) struct Feed {
     wake: Notify,
     news: AtomicBool,
+    /// Whether this node has written rows that the others have not been told of.
+    untold: AtomicBool,
     turns: mpsc::UnboundedSender<(usize, Turn)>,
     task: Mutex<Option<JoinHandle<()>>>,
 }
@@ -38,8 +40,8 @@ pub(crate) struct Feed {
 impl Feed {
     pub(super) fn new() -> (Self, Turns) {
         let (turns, requests) = mpsc::unbounded_channel();
-        let news = AtomicBool::new(false);
-        (Self { wake: Notify::new(), news, turns, task: Mutex::new(None) }, requests)
+        let [news, untold] = [false; 2].map(AtomicBool::new);
+        (Self { wake: Notify::new(), news, untold, turns, task: Mutex::new(None) }, requests)
     }
 
     pub(super) fn start(&self, engine: &Arc<Engine>, turns: Turns) {
@@ -55,6 +57,12 @@ impl Feed {
     pub(crate) fn announce(&self) {
         self.news.store(true, SeqCst);
         self.nudge();
+    }
+
+    /// Says so to the other nodes too.
+    pub(super) fn announce_to_all(&self) {
+        self.untold.store(true, SeqCst);
+        self.announce();
     }
 
     /// Says that a schedule may have room.
@@ -96,7 +104,7 @@ impl Feeder {
                     source.hold(turn);
                 }
             }
-            let failed = self.round(last).await.err();
+            let failed = self.round_despite_conflicts(last).await.err();
             if let Some(error) = &failed {
                 let error = report(error);
                 tracing::error!(error, "cannot claim messages from the store");
@@ -110,6 +118,18 @@ impl Feeder {
                 () = engine.feed.wake.notified(), if failed.is_none() => {}
                 () = sleep_until(self.poll_at) => {}
                 () = engine.reaches(Life::Closing) => {}
+            }
+        }
+    }
+
+    async fn round_despite_conflicts(&mut self, last: bool) -> Result<(), Error> {
+        let mut pauses = 1..50;
+        loop {
+            let Err(error) = self.round(last).await else { return Ok(()) };
+            self.sources.iter_mut().for_each(Source::start_over);
+            match pauses.next().filter(|_| error.is_conflict()) {
+                Some(pause) => tokio::time::sleep(Duration::from_millis(pause)).await,
+                None => return Err(error),
             }
         }
     }
@@ -129,6 +149,10 @@ impl Feeder {
 
         let store = engine.gate()?;
         let mut read = store.read().await?;
+        // Outside the writers' transactions, since a notification makes commits take turns.
+        if engine.registry.multi_node && engine.feed.untold.swap(false, SeqCst) {
+            read.notify(&engine.node).await?;
+        }
         let next_due = if news { read.next_due().await? } else { None };
         if news {
             let next = later(next_due.unwrap_or(POLL).min(POLL));
@@ -143,10 +167,10 @@ impl Feeder {
 
         let mut claimed = Vec::new();
         if must_write {
-            let mut write = store.write().await?;
-            engine.renew(&mut *write).await?;
+            let (mut write, tenure) = (store.write().await?, engine.tenure());
             if let Some(token) = &self.doubtful {
-                write.unclaim(token).await?;
+                write.unclaim(&engine.node, token).await?;
+                self.sources.iter_mut().for_each(Source::start_over);
             }
             if due {
                 write.wake_due().await?;
@@ -154,6 +178,13 @@ impl Feeder {
             let token = self.doubtful.get_or_insert_with(|| fresh_id().into());
             for source in &mut self.sources {
                 claimed.push(source.claim(engine, &mut *write, token, due).await?);
+            }
+            // Last, so that a round which waits for another node keeps no lock from the heartbeat.
+            engine.renew(&mut *write).await?;
+            if engine.tenure() != tenure {
+                drop(write);
+                engine.beat().await?;
+                return Err(Error::of_store(true, Fault::ClaimLost));
             }
             write.commit().await?;
             self.doubtful = None;
@@ -171,7 +202,11 @@ impl Engine {
     pub(super) async fn store_has_work(&self) -> Result<bool, Error> {
         let Some(store) = &self.store else { return Ok(false) };
         let mut read = store.read().await?;
-        for (index, queue) in self.registry.queues.iter().enumerate() {
+        // Another node's cascade can move work to a queue that has been looked at, so look again.
+        let queues = self.registry.queues.iter().enumerate();
+        for (index, queue) in
+            std::iter::repeat_n(queues, if self.registry.multi_node { 3 } else { 1 }).flatten()
+        {
             if queue.durable
                 && read.has_work(queue.name, &source::kinds(&self.registry, index)).await?
             {

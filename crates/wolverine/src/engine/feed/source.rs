@@ -11,7 +11,6 @@ use tokio::time::Instant;
 
 use crate::engine::delivery::Delivery;
 use crate::engine::schedule::Turn;
-use crate::engine::worker::dead_letter;
 use crate::engine::{Engine, Registry, Role, later};
 use crate::error::{Kind, report};
 use crate::store::{Claim, Holder, Lease, Row, Tables, Wanted};
@@ -35,6 +34,9 @@ struct HeldTurn {
     clear: bool,
     /// Whether this node has had the lane since `behind` was read.
     is_held: bool,
+    /// Whether another node had the lane at the last try.
+    was_refused: bool,
+    since: Instant,
 }
 
 #[derive(Default)]
@@ -55,7 +57,7 @@ pub(super) struct Source {
     turns: Vec<HeldTurn>,
     /// Whether the last look took all that it could see.
     exhausted: bool,
-    /// A look past full lanes reads their whole backlog, so such looks are spaced out.
+    /// A look past full lanes, or other nodes', reads their whole backlog, so such looks are spaced out.
     rest_until: Instant,
 
     // The plan of the current round.
@@ -95,7 +97,22 @@ impl Source {
     }
 
     pub(super) fn hold(&mut self, turn: Turn) {
-        self.turns.push(HeldTurn { turn, behind: i64::MAX, clear: false, is_held: false });
+        self.turns.push(HeldTurn {
+            turn,
+            behind: i64::MAX,
+            clear: false,
+            is_held: false,
+            was_refused: false,
+            since: Instant::now(),
+        });
+    }
+
+    /// Forgets what a round had concluded before it was rolled back.
+    pub(super) fn start_over(&mut self) {
+        self.exhausted = false;
+        for held in &mut self.turns {
+            (held.behind, held.clear, held.is_held) = (i64::MAX, false, false);
+        }
     }
 
     pub(super) fn refuse_turns(&mut self, error: &str) {
@@ -106,6 +123,14 @@ impl Source {
 
     /// Decides from the schedule alone whether the store is worth a look.
     pub(super) fn plan(&mut self, engine: &Engine, news: bool, polling: bool) -> bool {
+        // A node keeps a lane while it has a backlog, which could be for good.
+        let limit = engine.registry.queues[self.queue].timeout;
+        let is_starved = |held: &mut HeldTurn| {
+            engine.registry.multi_node && held.was_refused && held.since.elapsed() > limit
+        };
+        for held in self.turns.extract_if(.., is_starved) {
+            held.turn.grant.send(Err(Kind::HeldElsewhere(limit).into())).ok();
+        }
         let load = engine.queues[self.queue].schedule.lock().load(LANE_LIMIT);
         let lane_drained = self.full_lanes.iter().any(|lane| !load.full_lanes.contains(lane));
         let sequential = engine.registry.queues[self.queue].sequential;
@@ -138,7 +163,7 @@ impl Source {
             let started = Instant::now();
             self.found = !read.peek(&self.wanted(engine, 1)).await?.is_empty();
             self.exhausted = !self.found;
-            if self.exhausted && !self.full_lanes.is_empty() {
+            if self.exhausted && (engine.registry.multi_node || !self.full_lanes.is_empty()) {
                 self.rest_until = later(started.elapsed() * 10);
             }
         }
@@ -154,11 +179,7 @@ impl Source {
         token: &Arc<str>,
         woke_rows: bool,
     ) -> Result<Claimed, Error> {
-        let mut claimed = Claimed { released: self.idle_lanes(engine), ..Claimed::default() };
-        if !claimed.released.is_empty() {
-            write.release_lanes(self.name, &claimed.released, &engine.node).await?;
-        }
-
+        let (mut claimed, mut idle) = (Claimed::default(), self.idle_lanes(engine));
         let wanted = self.room > 0 && (self.found || woke_rows);
         let seen =
             if wanted { write.peek(&self.wanted(engine, self.room)).await? } else { Vec::new() };
@@ -192,7 +213,9 @@ impl Source {
                             name = row.filing.name,
                             "the message is dead-lettered"
                         );
-                        dead_letter(write, &claim, row.attempts + row.crashes, &error).await?;
+                        write
+                            .move_to_dead_letters(&claim, row.attempts + row.crashes, &error)
+                            .await?;
                     }
                 }
             }
@@ -202,10 +225,19 @@ impl Source {
             let unheld = self.turns.iter_mut().filter(|held| !held.is_held);
             for held in unheld {
                 held.is_held = claimed.taken.iter().any(|lease| *lease.lane == *held.turn.lane);
-                (held.behind, held.clear) = (i64::MAX, false);
+                (held.behind, held.clear, held.was_refused) = (i64::MAX, false, !held.is_held);
             }
         }
         self.check_turns(write).await?;
+
+        // Lanes are freed last. So a node never waits for one while it keeps another waiting.
+        let in_use: HashSet<&str> =
+            claimed.deliveries.iter().filter_map(|it| it.lane.as_deref()).collect();
+        idle.retain(|lane| !in_use.contains(lane.as_str()));
+        if !idle.is_empty() {
+            write.release_lanes(self.name, &idle, &engine.node).await?;
+        }
+        claimed.released = idle;
         if wanted {
             self.exhausted = count < self.room;
         }
@@ -232,7 +264,6 @@ impl Source {
         for lane in released {
             self.lanes.remove(&lane);
         }
-        self.lanes.extend(taken.into_iter().map(|lease| lease.lane));
         if self.found && !self.exhausted {
             engine.feed.nudge();
         }

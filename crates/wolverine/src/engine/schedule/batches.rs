@@ -95,7 +95,7 @@ impl Schedule {
         }
         if let Some(batch) = self.batches.remove(&id).filter(|batch| !batch.members.is_empty()) {
             self.each_lane(&batch.lanes, |state| state.batch = None);
-            self.start(Job { deliveries: batch.members, lanes: batch.lanes });
+            self.start(Job::new(batch.members, batch.lanes));
         }
     }
 

@@ -28,7 +28,15 @@ pub(crate) struct Turn {
 /// One run of one chain: a single delivery, or the members of a batch.
 pub(super) struct Job {
     pub(super) deliveries: Vec<Delivery>,
+    /// How many of its attempts did not count, since they only met another transaction.
+    pub(super) conflicts: u32,
     lanes: Vec<Lane>,
+}
+
+impl Job {
+    fn new(deliveries: Vec<Delivery>, lanes: Vec<Lane>) -> Self {
+        Self { deliveries, conflicts: 0, lanes }
+    }
 }
 
 enum Entry {
@@ -93,7 +101,7 @@ impl Schedule {
             Some(lane) => self.line_up(&lane, Entry::Delivery(delivery)),
             None => {
                 if let Err(delivery) = self.offer_to_batch(delivery) {
-                    self.start(Job { deliveries: vec![*delivery], lanes: Vec::new() });
+                    self.start(Job::new(vec![*delivery], Vec::new()));
                 }
             }
         }
@@ -222,7 +230,7 @@ impl Schedule {
                 Some(Entry::Turn(turn)) => state.busy = turn.grant.send(Ok(turn.lease)).is_ok(),
                 Some(Entry::Delivery(delivery)) => {
                     if let Err(delivery) = self.offer_to_batch(delivery) {
-                        self.start(Job { deliveries: vec![*delivery], lanes: vec![lane.clone()] });
+                        self.start(Job::new(vec![*delivery], vec![lane.clone()]));
                     }
                 }
             }

@@ -48,3 +48,5 @@ CREATE TABLE wolverine_nodes (
     id         TEXT PRIMARY KEY,
     expires_at INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
+
+INSERT INTO wolverine_format VALUES (1);

@@ -1,0 +1,55 @@
+-- Each statement commits by itself, so each can be repeated, and the format is recorded last.
+
+CREATE TABLE IF NOT EXISTS wolverine_deliveries (
+    id       BIGINT AUTO_INCREMENT PRIMARY KEY,
+    queue    VARCHAR(255) NOT NULL,
+    keyed_by TEXT NOT NULL,
+    lane     VARCHAR(255),
+    chain    TEXT NOT NULL,
+    name     TEXT NOT NULL,
+    body     LONGTEXT NOT NULL,
+    envelope LONGTEXT NOT NULL,
+    state    VARCHAR(8) NOT NULL DEFAULT 'ready',
+    due_at   BIGINT NOT NULL DEFAULT 0,
+    attempts BIGINT NOT NULL DEFAULT 0,
+    crashes  BIGINT NOT NULL DEFAULT 0,
+    error    LONGTEXT,
+    node     VARCHAR(36),
+    token    VARCHAR(36),
+    INDEX wolverine_ready (state, queue, id),
+    INDEX wolverine_lane (state, queue, lane, id),
+    INDEX wolverine_waiting (state, due_at),
+    INDEX wolverine_claimed (node)
+) ENGINE = InnoDB CHARACTER SET utf8mb4 COLLATE utf8mb4_bin;
+
+CREATE TABLE IF NOT EXISTS wolverine_dead_letters (
+    id        BIGINT AUTO_INCREMENT PRIMARY KEY,
+    queue     VARCHAR(255) NOT NULL,
+    keyed_by  TEXT NOT NULL,
+    lane      VARCHAR(255),
+    chain     TEXT NOT NULL,
+    name      TEXT NOT NULL,
+    body      LONGTEXT NOT NULL,
+    envelope  LONGTEXT NOT NULL,
+    attempts  BIGINT NOT NULL,
+    error     LONGTEXT NOT NULL,
+    failed_at BIGINT NOT NULL
+) ENGINE = InnoDB CHARACTER SET utf8mb4 COLLATE utf8mb4_bin;
+
+CREATE TABLE IF NOT EXISTS wolverine_lanes (
+    queue VARCHAR(255) NOT NULL,
+    lane  VARCHAR(255) NOT NULL,
+    node  VARCHAR(36) NOT NULL,
+    token VARCHAR(36) NOT NULL,
+    PRIMARY KEY (queue, lane),
+    INDEX wolverine_holder (node)
+) ENGINE = InnoDB CHARACTER SET utf8mb4 COLLATE utf8mb4_bin;
+
+CREATE TABLE IF NOT EXISTS wolverine_nodes (
+    id         VARCHAR(36) PRIMARY KEY,
+    expires_at BIGINT NOT NULL
+) ENGINE = InnoDB CHARACTER SET utf8mb4 COLLATE utf8mb4_bin;
+
+CREATE TABLE IF NOT EXISTS wolverine_format (version BIGINT PRIMARY KEY) ENGINE = InnoDB;
+
+INSERT IGNORE INTO wolverine_format VALUES (1);

@@ -1,0 +1,71 @@
+//! All that differs between the SQL databases.
+
+use crate::schema;
+
+/// The fragments that a statement's `{name}` stands for, and the few whole statements that differ.
+pub struct Dialect {
+    /// Whether parameters are `$1`, `$2` and so on, and not `?`.
+    pub(super) numbers_parameters: bool,
+    /// Milliseconds since the Unix epoch.
+    pub(super) now: &'static str,
+    /// Keeps the planner on an index, whose name follows in the braces.
+    pub(super) index: Option<(&'static str, &'static str)>,
+    /// Starts a deletion of lanes: by their keys, and by their node. MariaDB waits for every row
+    /// that a deletion looks at, so there it must not scan.
+    pub(super) delete_lanes: [&'static str; 2],
+    /// Ends an insert of lanes, so that it passes over those that are taken.
+    pub(super) unless_taken: &'static str,
+    /// A condition that is true, and that makes the server end the transaction if its client falls
+    /// silent. Otherwise a paused node's locks would keep the others from taking over.
+    pub(super) fence: &'static str,
+    /// Makes concurrent first starts take turns.
+    pub(super) lock_schema: Option<&'static str>,
+    pub(super) count_format_tables: &'static str,
+    pub(super) schema: &'static str,
+    /// Wakes the other nodes. Its parameter is this node's id.
+    pub(super) notify: Option<&'static str>,
+}
+
+pub(crate) static SQLITE: Dialect = Dialect {
+    numbers_parameters: false,
+    now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
+    index: Some(("INDEXED BY ", "")),
+    delete_lanes: ["DELETE FROM wolverine_lanes"; 2],
+    unless_taken: "ON CONFLICT DO NOTHING",
+    fence: "TRUE",
+    lock_schema: None,
+    count_format_tables: "SELECT count(*) FROM sqlite_schema WHERE name = 'wolverine_format'",
+    schema: schema::SQLITE,
+    notify: None,
+};
+
+pub(crate) static POSTGRES: Dialect = Dialect {
+    numbers_parameters: true,
+    now: "CAST(floor(extract(epoch FROM statement_timestamp()) * 1000) AS bigint)",
+    index: None,
+    delete_lanes: ["DELETE FROM wolverine_lanes"; 2],
+    unless_taken: "ON CONFLICT DO NOTHING",
+    fence: "set_config('idle_in_transaction_session_timeout', '15s', true) <> ''",
+    lock_schema: Some("SELECT pg_advisory_xact_lock(hashtext('wolverine_format'))"),
+    count_format_tables: "SELECT count(*) FROM pg_tables
+                          WHERE tablename = 'wolverine_format' AND schemaname = ANY (current_schemas(false))",
+    schema: schema::POSTGRES,
+    notify: Some("SELECT pg_notify('wolverine', ?)"),
+};
+
+pub(crate) static MYSQL: Dialect = Dialect {
+    numbers_parameters: false,
+    now: "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000)",
+    index: Some(("FORCE INDEX (", ")")),
+    delete_lanes: [
+        "DELETE l FROM wolverine_lanes l FORCE INDEX (PRIMARY)",
+        "DELETE l FROM wolverine_lanes l FORCE INDEX (wolverine_holder)",
+    ],
+    unless_taken: "ON DUPLICATE KEY UPDATE node = node",
+    fence: "TRUE",
+    lock_schema: None,
+    count_format_tables: "SELECT count(*) FROM information_schema.tables
+                          WHERE table_name = 'wolverine_format' AND table_schema = DATABASE()",
+    schema: schema::MYSQL,
+    notify: None,
+};

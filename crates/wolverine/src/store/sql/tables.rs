@@ -1,0 +1,380 @@
+//! The statements, in the SQL that all three dialects share.
+//!
+//! The runtime's own transactions are `READ COMMITTED`, so each write checks its condition anew
+//! once it has its lock.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::{Argument, Driver, Record, Value};
+use crate::store::{
+    Claim, DeadRow, Filed, Filing, Holder, Lease, NewRow, Result, Retry, Row, Tables, Wanted,
+    count, duration, moment,
+};
+
+/// Far below any database's limit on parameters.
+const LIST_LIMIT: usize = 1024;
+const I: Value = Value::Integer(None);
+const T: Value = Value::Text(None);
+
+/// Without the `CASE`, PostgreSQL expects few rows of the kinds, and sorts the whole backlog.
+const WANTED: &str = "
+    FROM wolverine_deliveries d {wolverine_ready}
+    LEFT JOIN wolverine_lanes l ON l.queue = d.queue AND l.lane = d.lane
+    WHERE d.state = 'ready' AND d.queue = ? AND CASE WHEN {kind} IN (?) THEN TRUE ELSE FALSE END
+      AND (d.lane IS NULL OR d.lane NOT IN (?))";
+
+/// Runs a statement, and says whether it matched any row.
+macro_rules! change {
+    ($driver:expr, $sql:expr $(, $argument:expr)* $(,)?) => {{
+        let statement = $driver.dialect().statement(&$sql, vec![$(Argument::from($argument)),*]);
+        $driver.change(statement).await.map(|rows| rows > 0)
+    }};
+}
+
+/// Runs a query, and yields its records.
+macro_rules! select {
+    ($driver:expr, $columns:expr, $sql:expr $(, $argument:expr)* $(,)?) => {{
+        let statement = $driver.dialect().statement(&$sql, vec![$(Argument::from($argument)),*]);
+        $driver.select(statement, &$columns).await?.into_iter().map(record)
+    }};
+}
+
+fn record(values: Vec<Value>) -> Record {
+    Record(values.into_iter())
+}
+
+fn first_integer(mut records: impl Iterator<Item = Record>) -> Option<i64> {
+    records.next()?.optional_integer()
+}
+
+#[async_trait]
+impl<D: Driver> Tables for D {
+    async fn format(&mut self) -> Result<Option<i64>> {
+        let dialect = self.dialect();
+        if let Some(lock) = dialect.lock_schema {
+            self.run_script(lock).await?;
+        }
+        if first_integer(select!(self, [I], dialect.count_format_tables)) == Some(0) {
+            return Ok(None);
+        }
+        Ok(first_integer(select!(self, [I], "SELECT max(version) FROM wolverine_format")))
+    }
+
+    async fn create(&mut self) -> Result<()> {
+        self.run_script(self.dialect().schema).await
+    }
+
+    async fn renew(&mut self, node: &str, lease: Duration) -> Result<bool> {
+        let known = change!(
+            self,
+            "UPDATE wolverine_nodes SET expires_at = {now} + ? WHERE id = ? AND {fence}",
+            lease,
+            node
+        )?;
+        if !known {
+            change!(
+                self,
+                "INSERT INTO wolverine_nodes SELECT ?, {now} + ? WHERE {fence}",
+                node,
+                lease
+            )?;
+        }
+        Ok(known)
+    }
+
+    async fn other_nodes(&mut self, node: &str) -> Result<Vec<(String, bool)>> {
+        let nodes = select!(
+            self,
+            [T, I],
+            "SELECT id, expires_at - {now} FROM wolverine_nodes WHERE id <> ?",
+            node
+        );
+        Ok(nodes.map(|mut it| (it.text(), it.integer() < 0)).collect())
+    }
+
+    async fn forget_node(&mut self, node: &str, only_if_expired: bool) -> Result<bool> {
+        let expired = if only_if_expired { "AND expires_at < {now}" } else { "" };
+        change!(
+            self,
+            ["DELETE FROM wolverine_nodes WHERE id = ? AND {fence} ", expired].concat(),
+            node
+        )
+    }
+
+    async fn free_work(&mut self, node: &str, crashed: bool) -> Result<()> {
+        let free = "UPDATE wolverine_deliveries
+                    SET state = 'ready', node = NULL, token = NULL, crashes = CASE crashes WHEN 0 THEN ? ELSE crashes END
+                    WHERE state = 'claimed' AND node = ?";
+        change!(self, free, i64::from(crashed), node)?;
+        change!(self, "{delete_lanes_by_node} WHERE node = ?", node).map(drop)
+    }
+
+    async fn notify(&mut self, node: &str) -> Result<()> {
+        let Some(notify) = self.dialect().notify else { return Ok(()) };
+        change!(self, notify, node).map(drop)
+    }
+
+    async fn insert(&mut self, rows: &[NewRow]) -> Result<()> {
+        let insert = "INSERT INTO wolverine_deliveries (queue, keyed_by, chain, name, lane, body, envelope, state, due_at) ";
+        for NewRow { filing, lane, body, envelope, delay } in rows {
+            let (lane, body, envelope) = (lane.as_deref(), body.as_str(), envelope.as_str());
+            match delay.is_zero() {
+                true => change!(
+                    self,
+                    [insert, "VALUES (?, ?, ?, ?, 'ready', 0)"].concat(),
+                    filing,
+                    lane,
+                    body,
+                    envelope
+                )?,
+                false => change!(
+                    self,
+                    [insert, "VALUES (?, ?, ?, ?, 'waiting', {now} + ? + 1)"].concat(),
+                    filing,
+                    lane,
+                    body,
+                    envelope,
+                    *delay
+                )?,
+            };
+        }
+        Ok(())
+    }
+
+    async fn next_due(&mut self) -> Result<Option<Duration>> {
+        let next = "SELECT min(due_at) - {now} FROM wolverine_deliveries WHERE state = 'waiting'";
+        Ok(first_integer(select!(self, [I], next)).map(duration))
+    }
+
+    async fn wake_due(&mut self) -> Result<()> {
+        let wake = "UPDATE wolverine_deliveries SET state = 'ready', due_at = 0 WHERE state = 'waiting' AND due_at <= {now}";
+        change!(self, wake).map(drop)
+    }
+
+    async fn has_work(&mut self, queue: &str, kinds: &[String]) -> Result<bool> {
+        // One statement, so that a delivery cannot slip between two looks. Each part has an index.
+        let part = |state: &str| {
+            ["EXISTS (SELECT 1 FROM wolverine_deliveries d WHERE d.queue = ? AND {kind} IN (?) AND d.state = ", state, ")"].concat()
+        };
+        let any = ["'ready'", "'claimed'", "'waiting' AND (d.attempts > 0 OR d.due_at <= {now})"]
+            .map(part)
+            .join(" OR ");
+        let found = select!(
+            self,
+            [I],
+            format!("SELECT count(*) WHERE {any}"),
+            queue,
+            kinds,
+            queue,
+            kinds,
+            queue,
+            kinds
+        );
+        Ok(first_integer(found) > Some(0))
+    }
+
+    async fn peek(&mut self, wanted: &Wanted<'_>) -> Result<Vec<Option<String>>> {
+        let Wanted { node, queue, kinds, full_lanes, limit } = *wanted;
+        let peek = format!(
+            "SELECT d.lane {WANTED} AND (l.node IS NULL OR l.node = ?) ORDER BY d.id LIMIT ?"
+        );
+        Ok(select!(self, [T], peek, queue, kinds, full_lanes, node, limit)
+            .map(|mut it| it.optional_text())
+            .collect())
+    }
+
+    async fn take_lanes(
+        &mut self,
+        queue: &str,
+        lanes: &[String],
+        Holder { node, token }: Holder<'_>,
+    ) -> Result<Vec<Lease>> {
+        let mut leases = Vec::new();
+        for lanes in lanes.chunks(LIST_LIMIT) {
+            // The last lane is repeated as padding, which the insert passes over.
+            let padded = lanes
+                .iter()
+                .chain(lanes.last().into_iter().cycle())
+                .take(lanes.len().next_power_of_two());
+            let arguments: Vec<_> =
+                padded.flat_map(|lane| [queue, lane, node, token].map(Argument::from)).collect();
+            let rows = vec!["(?, ?, ?, ?)"; arguments.len() / 4].join(", ");
+            let insert = self.dialect().statement(
+                &format!("INSERT INTO wolverine_lanes VALUES {rows} {{unless_taken}}"),
+                arguments,
+            );
+            self.change(insert).await?;
+            let held = "SELECT lane, token FROM wolverine_lanes WHERE queue = ? AND lane IN (?) AND node = ?";
+            leases.extend(
+                select!(self, [T, T], held, queue, lanes, node)
+                    .map(|mut it| Lease { lane: it.text(), token: it.text() }),
+            );
+        }
+        Ok(leases)
+    }
+
+    async fn release_lanes(&mut self, queue: &str, lanes: &[String], node: &str) -> Result<()> {
+        for lanes in lanes.chunks(LIST_LIMIT) {
+            change!(
+                self,
+                "{delete_lanes_by_key} WHERE queue = ? AND lane IN (?) AND node = ?",
+                queue,
+                lanes,
+                node
+            )?;
+        }
+        Ok(())
+    }
+
+    async fn claim(&mut self, wanted: &Wanted<'_>, token: &str) -> Result<Vec<Row>> {
+        let Wanted { node, queue, kinds, full_lanes, limit } = *wanted;
+        let oldest = format!(
+            "SELECT d.id {WANTED} AND (d.lane IS NULL OR l.node = ?) ORDER BY d.id LIMIT ?"
+        );
+        let ids: Vec<_> = select!(self, [I], oldest, queue, kinds, full_lanes, node, limit)
+            .map(|mut it| it.integer())
+            .collect();
+        let mut rows = Vec::new();
+        for ids in ids.chunks(LIST_LIMIT) {
+            // `state` stands in a function, so that no planner prefers its index to the ids.
+            let claim = "UPDATE wolverine_deliveries SET state = 'claimed', node = ?, token = ? WHERE id IN (?) AND lower(state) = 'ready'";
+            change!(self, claim, node, token, ids)?;
+            let read = "SELECT queue, keyed_by, chain, name, id, lane, body, envelope, attempts, crashes, due_at - {now}
+                        FROM wolverine_deliveries WHERE id IN (?) AND token = ?";
+            rows.extend(select!(self, [T, T, T, T, I, T, T, T, I, I, I], read, ids, token).map(
+                |mut it| Row {
+                    filing: it.filing(),
+                    id: it.integer(),
+                    lane: it.optional_text(),
+                    body: it.text(),
+                    envelope: it.text(),
+                    attempts: count(it.integer()),
+                    crashes: count(it.integer()),
+                    wait: duration(it.integer()),
+                },
+            ));
+        }
+        Ok(rows)
+    }
+
+    async fn unclaim(&mut self, node: &str, token: &str) -> Result<()> {
+        let free = "UPDATE wolverine_deliveries SET state = 'ready', node = NULL, token = NULL
+                    WHERE state = 'claimed' AND node = ? AND token = ?";
+        change!(self, free, node, token).map(drop)
+    }
+
+    async fn last_ready(
+        &mut self,
+        (queue, lane): (&str, &str),
+        kinds: &[String],
+        ceiling: i64,
+    ) -> Result<Option<i64>> {
+        let last = "SELECT d.id FROM wolverine_deliveries d {wolverine_lane}
+                    WHERE d.state = 'ready' AND d.queue = ? AND d.lane = ? AND d.id <= ? AND {kind} IN (?)
+                    ORDER BY d.id DESC LIMIT 1";
+        Ok(first_integer(select!(self, [I], last, queue, lane, ceiling, kinds)))
+    }
+
+    async fn confirm_lane(&mut self, queue: &str, Lease { lane, token }: &Lease) -> Result<bool> {
+        let touch = "UPDATE wolverine_lanes SET node = node WHERE queue = ? AND lane = ? AND token = ? AND {fence}";
+        change!(self, touch, queue, lane.as_str(), token.as_str())
+    }
+
+    async fn delete(&mut self, Claim { id, token }: &Claim) -> Result<bool> {
+        change!(
+            self,
+            "DELETE FROM wolverine_deliveries WHERE id = ? AND token = ? AND {fence}",
+            *id,
+            &**token
+        )
+    }
+
+    async fn set_crashes(&mut self, Claim { id, token }: &Claim, crashes: u32) -> Result<bool> {
+        change!(
+            self,
+            "UPDATE wolverine_deliveries SET crashes = ? WHERE id = ? AND token = ? AND {fence}",
+            crashes,
+            *id,
+            &**token
+        )
+    }
+
+    async fn postpone(&mut self, Claim { id, token }: &Claim, retry: &Retry<'_>) -> Result<bool> {
+        let release =
+            if retry.release { ", state = 'waiting', node = NULL, token = NULL" } else { "" };
+        let set = "UPDATE wolverine_deliveries SET attempts = ?, crashes = 0, error = ?, due_at = {now} + ? + 1";
+        let postpone = [set, release, " WHERE id = ? AND token = ? AND {fence}"].concat();
+        change!(self, postpone, retry.attempts, retry.error, retry.wait, *id, &**token)
+    }
+
+    async fn move_to_dead_letters(
+        &mut self,
+        claim: &Claim,
+        attempts: u32,
+        error: &str,
+    ) -> Result<bool> {
+        // The write locks the row, so it cannot be taken over between the copy and the deletion.
+        if !self.set_crashes(claim, 0).await? {
+            return Ok(false);
+        }
+        let copy = "INSERT INTO wolverine_dead_letters (queue, keyed_by, lane, chain, name, body, envelope, attempts, error, failed_at)
+                    SELECT queue, keyed_by, lane, chain, name, body, envelope, ?, ?, {now} FROM wolverine_deliveries WHERE id = ?";
+        change!(self, copy, attempts, error, claim.id)?;
+        self.delete(claim).await
+    }
+
+    async fn dead_letters(&mut self, after: i64, limit: usize) -> Result<Vec<DeadRow>> {
+        let page =
+            "SELECT id, queue, keyed_by, chain, name, body, envelope, attempts, error, failed_at
+                    FROM wolverine_dead_letters WHERE id > ? ORDER BY id LIMIT ?";
+        let rows =
+            select!(self, [I, T, T, T, T, T, T, I, T, I], page, after, limit).map(|mut it| {
+                DeadRow {
+                    id: it.integer(),
+                    filing: it.filing(),
+                    body: it.text(),
+                    envelope: it.text(),
+                    attempts: count(it.integer()),
+                    error: it.text(),
+                    failed_at: moment(it.integer()),
+                }
+            });
+        Ok(rows.collect())
+    }
+
+    async fn delete_dead_letter(&mut self, id: i64) -> Result<bool> {
+        change!(self, "DELETE FROM wolverine_dead_letters WHERE id = ?", id)
+    }
+
+    async fn census(&mut self) -> Result<Vec<(Filing, u64)>> {
+        let census = "SELECT queue, keyed_by, chain, name, count(*) FROM wolverine_deliveries
+                      WHERE state <> 'claimed' GROUP BY queue, keyed_by, chain, name ORDER BY name, queue";
+        Ok(select!(self, [T, T, T, T, I], census)
+            .map(|mut it| (it.filing(), it.integer().unsigned_abs()))
+            .collect())
+    }
+
+    async fn filed_as(&mut self, filing: &Filing, after: i64, limit: usize) -> Result<Vec<Filed>> {
+        let page = "SELECT id, body FROM wolverine_deliveries
+                    WHERE (queue, keyed_by, chain, name) = (?) AND state <> 'claimed' AND id > ? ORDER BY id LIMIT ?";
+        Ok(select!(self, [I, T], page, filing, after, limit)
+            .map(|mut it| Filed { id: it.integer(), body: it.text() })
+            .collect())
+    }
+
+    async fn refile(&mut self, id: i64, filing: &Filing, lane: Option<&str>) -> Result<()> {
+        let refile = "UPDATE wolverine_deliveries SET queue = ?, keyed_by = ?, name = ?, lane = ? WHERE id = ? AND state <> 'claimed'";
+        change!(
+            self,
+            refile,
+            filing.queue.as_str(),
+            filing.keyed_by.as_str(),
+            filing.name.as_str(),
+            lane,
+            id
+        )
+        .map(drop)
+    }
+}
