@@ -71,6 +71,16 @@ fn the_build_script_and_the_snapshot_test_work() {
     assert!(project.read("tests/snapshots/glue__model.snap").contains("chain ping: app::Ping"));
 }
 
+/// They are compiled in `fixtures/stores`, since their drivers are slow to build.
+#[test]
+fn the_custom_providers_are_those_of_the_fixture() {
+    let samples = samples("docs/stores.md");
+    for name in ["fixtures/stores/custom/wolverine.toml", "fixtures/stores/custom/sql_server.rs"] {
+        let squeezed = |text: &str| text.replace('\n', "");
+        assert!(squeezed(&read(name)).contains(&squeezed(&samples[name])), "{name}");
+    }
+}
+
 #[test]
 fn the_list_of_diagnostics_is_the_generators() {
     let listed = Project::empty().wolverine("explain").succeeds().stdout;
