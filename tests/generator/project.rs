@@ -181,11 +181,7 @@ impl Project {
         command.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap());
         command.env("RUSTC_WORKSPACE_WRAPPER", "clippy-driver");
         // The repository's own settings, so that what it has built can serve again.
-        command.envs([
-            ("CARGO_PROFILE_DEV_DEBUG", "false"),
-            ("CARGO_NET_OFFLINE", "true"),
-            ("CARGO_TERM_COLOR", "never"),
-        ]);
+        command.envs([("CARGO_PROFILE_DEV_DEBUG", "false"), ("CARGO_TERM_COLOR", "never")]);
         Ran::of(&mut command)
     }
 

@@ -11,11 +11,12 @@ pub async fn guard<DB: Database>(transaction: &mut Transaction<'static, DB>) -> 
 where
     for<'c> &'c mut DB::Connection: Executor<'c, Database = DB>,
 {
+    // First, since the depth is current only once a dropped transaction's rollback has run.
+    (&mut **transaction).execute(RELEASE).await?;
     if DB::TransactionManager::get_transaction_depth(transaction) > 1 {
         // sqlx would commit the nested transaction in place of ours.
         return Err(LEFT_OPEN.into());
     }
-    (&mut **transaction).execute(RELEASE).await?;
     Ok(())
 }
 
@@ -24,11 +25,11 @@ pub async fn roll_back<DB: Database>(mut transaction: Transaction<'static, DB>) 
 where
     for<'c> &'c mut DB::Connection: Executor<'c, Database = DB>,
 {
-    let depth = DB::TransactionManager::get_transaction_depth(&transaction);
-    if depth > 1 {
+    if DB::TransactionManager::get_transaction_depth(&transaction) > 1 {
         // sqlx would undo one level only, and pool a connection that holds locks. Its count of
         // levels drops only by rollbacks that succeed, so they are given empty ones to undo.
         drop((&mut *transaction).execute("ROLLBACK").await);
+        let depth = DB::TransactionManager::get_transaction_depth(&transaction);
         for level in 0..depth {
             let begin = AssertSqlSafe(begin_ansi_transaction_sql(level).as_str().to_owned());
             (&mut *transaction).execute(begin).await?;
