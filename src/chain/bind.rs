@@ -3,17 +3,19 @@
 use super::Binder;
 use super::frames::{Argument, Origin, Passing, ValueId};
 use super::passing::{core, lend, pass};
+use super::state::When;
 use crate::cfg::Cfg;
 use crate::diagnostic::Diagnostic;
 use crate::diagnostic::errors::{AMBIGUOUS_PARAMETER, SESSION_AFTER_COMMIT, UNBOUND_PARAMETER};
-use crate::discover::model::{Kind, Parameter, Phase, Step};
+use crate::discover::model::{Kind, Parameter, Phase, Role, Step};
 use crate::discover::shape::OUTGOING;
 use crate::index::Bound;
-use crate::index::ty::{ARC, OPTION, Path, Ty, VEC};
+use crate::index::ty::{Path, Ty, VEC};
 
-const ENVELOPE: &str = "wolverine::Envelope";
-const WRAPPERS: [&str; 3] = ["wolverine::Delayed", "wolverine::Local", "wolverine::Reply"];
-const OUTCOME: &str = "wolverine::Outcome";
+pub(super) const ENVELOPE: &str = "wolverine::Envelope";
+const DOCUMENTS: &str = "wolverine::Documents";
+const STREAMS: &str = "wolverine::Streams";
+pub(super) const OUTCOME: &str = "wolverine::Outcome";
 
 impl Binder<'_, '_, '_> {
     pub(super) fn bind(
@@ -24,7 +26,8 @@ impl Binder<'_, '_, '_> {
     ) -> Result<Argument, Diagnostic> {
         let Parameter { ty, span, .. } = parameter;
         let is_subject = step.subject().is_some_and(|subject| std::ptr::eq(subject, parameter));
-        let mut values = self.values_for(step, cfg, ty).filter(|_| !is_subject);
+        let values = self.values_for(step, cfg, ty).chain(self.extractors_for(ty));
+        let mut values = values.filter(|_| !is_subject);
         let (first, second) = (values.next(), values.next());
         drop(values);
 
@@ -42,20 +45,27 @@ impl Binder<'_, '_, '_> {
             }
             (Some(argument), ..) => Ok(self.checked(argument, cfg, parameter)),
             (None, Some((value, passing)), None) => self.take(value, passing, step, cfg, parameter),
-            (None, None, _) => self.service(step, cfg, parameter),
+            (None, None, _) => match self.saga(step, parameter)? {
+                Some(saga) => Ok(saga),
+                None => self
+                    .aggregate(step, cfg, parameter)?
+                    .map_or_else(|| self.service(step, cfg, parameter), Ok),
+            },
         }
     }
 
     /// What every chain has of its own: its message, the providers, and the runtime's types.
     fn built_in(&self, step: &Step, parameter: &Parameter) -> Result<Option<Argument>, Diagnostic> {
         let Parameter { ty, span, .. } = parameter;
-        let message = &self.model.message_of(self.chain).ty;
-        let members = || match lend(&Ty::wrapped(VEC, message.clone()), ty)? {
+        let message = self.model.message_of(self.chain).map(|message| &message.ty);
+        let members = || match lend(&Ty::wrapped(VEC, message?.clone()), ty)? {
             Passing::Borrow if ty.peeled().is(VEC) => Some(Argument::Members(Passing::BorrowClone)),
             passing => Some(Argument::Members(passing)),
         };
         let own = match &self.chain.kind {
-            Kind::Plain => lend(message, ty).map(Argument::Message),
+            Kind::Plain | Kind::Http(_) => {
+                message.and_then(|it| lend(it, ty)).map(Argument::Message)
+            }
             Kind::Slice => members(),
             Kind::Custom(batcher) => lend(&batcher.batch, ty).map(Argument::Batch).or_else(members),
         };
@@ -93,8 +103,20 @@ impl Binder<'_, '_, '_> {
             }
             (_, Some(_), _) => Err(unbound("only a `finally` hook knows how the chain ended")),
             (.., Ty::Mut(inner)) if inner.is(OUTGOING) => Ok(Some(Argument::Outgoing)),
-            _ if ty.peeled().is(OUTGOING) => {
-                Err(self.unbound(parameter).help("take `&mut OutgoingMessages`"))
+            (.., Ty::Mut(inner)) if inner.is(STREAMS) => match step.phase < Phase::Persist {
+                true => Ok(Some(Argument::Streams)),
+                false => Err(unbound("the events have been appended by then")
+                    .help("append them in the handler")),
+            },
+            (.., Ty::Mut(inner)) if inner.is(DOCUMENTS) => match step.phase.is_past_commit() {
+                true => Err(SESSION_AFTER_COMMIT
+                    .at(span, format!("`{}` runs when the transaction has ended", step.title()))
+                    .label("documents are read in the transaction")
+                    .help("read it in an `after` hook, and return it as `Local`")),
+                false => Ok(Some(Argument::Documents(self.app.config.keeper()))),
+            },
+            _ if [OUTGOING, STREAMS, DOCUMENTS].iter().any(|it| ty.peeled().is(it)) => {
+                Err(self.unbound(parameter).help(format!("take `&mut {:#}`", ty.peeled())))
             }
             _ => Ok(None),
         }
@@ -127,7 +149,7 @@ impl Binder<'_, '_, '_> {
         argument
     }
 
-    fn can_see(&self, step: &Step, value: ValueId) -> bool {
+    pub(super) fn can_see(&self, step: &Step, value: ValueId) -> bool {
         let owner = self.frames.values[value].owner;
         owner == step.owner || self.chain.middleware.iter().any(|it| it.owner == owner)
     }
@@ -139,8 +161,9 @@ impl Binder<'_, '_, '_> {
         ty: &Ty,
     ) -> impl Iterator<Item = (ValueId, Passing)> {
         let values = self.frames.values.iter().enumerate();
-        let visible =
-            values.filter(|(id, value)| self.can_see(step, *id) && value.cfg.overlaps(cfg));
+        let visible = values.filter(|(id, value)| {
+            value.origin != Origin::Request && self.can_see(step, *id) && value.cfg.overlaps(cfg)
+        });
         visible.filter_map(|(id, value)| Some((id, pass(&value.ty, ty)?)))
     }
 
@@ -157,6 +180,18 @@ impl Binder<'_, '_, '_> {
             let only = format!("this returns it only under `cfg({})`", value.cfg.given(cfg));
             let error = self.unbound(parameter).related(&value.span, only);
             return Err(error.help("put the same `cfg` on both functions"));
+        }
+        // A hook runs only if its value was produced. A handler must never be left out for that.
+        let is_there = matches!(
+            (value.when, &step.role),
+            (None | Some(When::Live), _) | (Some(When::Found), Role::Handler)
+        );
+        if step.phase == Phase::Handle && !is_there && !matches!(passing, Passing::Optional { .. })
+        {
+            let error = self
+                .unbound(parameter)
+                .related(&value.span, "this does not run on every path that leads here");
+            return Err(error.help(format!("take `Option<&{:#}>`", value.ty)));
         }
         if value.origin == Origin::Sent {
             if passing.is_mut() {
@@ -176,122 +211,7 @@ impl Binder<'_, '_, '_> {
         Ok(Argument::Value(id, passing))
     }
 
-    fn service(
-        &mut self,
-        step: &Step,
-        cfg: &Cfg,
-        parameter: &Parameter,
-    ) -> Result<Argument, Diagnostic> {
-        let Parameter { ty, span, .. } = parameter;
-        let about = core(ty);
-        let parts = if let Ty::Tuple(parts) = about { &parts[..] } else { &[] };
-        if let Some(error) = parts
-            .iter()
-            .map(core)
-            .chain([about])
-            .find_map(|it| self.never_a_service(step, parameter, it))
-        {
-            return Err(error);
-        }
-        let (service, passing) = match (ty.borrowed(), ty.inside(ARC)) {
-            (Some(inner @ Ty::Dyn(_)), _) => (inner, Passing::Inner { is_mut: false }),
-            (Some(inner), _) => (inner.inside(ARC).unwrap_or(inner), Passing::Borrow),
-            (_, Some(inner)) => (inner, Passing::Clone),
-            _ => {
-                let wanted =
-                    if parameter.is_receiver { "&self".into() } else { format!("&{about:#}") };
-                let help = match ty {
-                    Ty::Mut(_) => format!(
-                        "a service is shared: take `{wanted}`, and keep its state in a `Mutex`"
-                    ),
-                    _ => format!("for a service, take `{wanted}` or `Arc<{about:#}>`"),
-                };
-                let error = self
-                    .unbound(parameter)
-                    .label("no earlier step returns this, and it is no provider's session");
-                let (config, error) = (self.app.config, error.help(help));
-                let session =
-                    config.store.and_then(|store| config.providers[store].sessions.first());
-                return Err(
-                    match session.filter(|_| {
-                        about.head().is_some_and(|it| {
-                            it.krate.is_none()
-                                && it.parent().is_some_and(|it| it.segments[0] != "std")
-                        })
-                    }) {
-                        Some(session) => error.help(format!(
-                            "for the chain's transaction, take a reference to `{session}`"
-                        )),
-                        None => error,
-                    },
-                );
-            }
-        };
-        self.app.require(service, Bound::SendSync, span, "a service is shared between threads");
-        Ok(Argument::Service(self.app.needs.service(service, cfg, span), passing))
-    }
-
-    /// If `about` is a message or a returned type, the error that says why it did not bind as one.
-    fn never_a_service(
-        &self,
-        step: &Step,
-        parameter: &Parameter,
-        about: &Ty,
-    ) -> Option<Diagnostic> {
-        let error = || self.unbound(parameter);
-        let is_pool =
-            self.model.providers.iter().flat_map(|it| &it.pools).any(|pool| pool.is_like(about));
-        let instead = match about.parts().first() {
-            Some(inner) if WRAPPERS.iter().any(|it| about.is(it)) => {
-                Some(format!("take what is inside, as `&{inner:#}`"))
-            }
-            _ if is_pool || about.is(OUTCOME) => Some(format!("take `&{about:#}`")),
-            _ if about.is(ENVELOPE) || about.is("wolverine::MessageMetadata") => {
-                Some("take `&Envelope`".into())
-            }
-            _ if about.is("sqlx::pool::PoolConnection") => {
-                Some("take the connection itself, or the pool".into())
-            }
-            _ => None,
-        };
-        if let Some(help) = instead {
-            return Some(error().label("this is never taken for a service").help(help));
-        }
-        let near =
-            self.frames.values.iter().enumerate().filter(|(_, value)| core(&value.ty) == about);
-        if let Some((id, value)) = near.max_by_key(|(id, _)| self.can_see(step, *id)) {
-            let error = error().related(&value.span, format!("this returns `{:#}`", value.ty));
-            return Some(match (value.ty.inside(OPTION), value.ty.element()) {
-                _ if !self.can_see(step, id) => {
-                    error.note("a step takes the values of its own owner and of middleware only")
-                }
-                (Some(inner), _) => {
-                    error.help(format!("the value is optional: take `Option<&{inner:#}>`"))
-                }
-                (_, Some(element)) => {
-                    error.help(format!("the value is a vector: take `&[{element:#}]`"))
-                }
-                _ => error.help(format!("take `&{:#}`", value.ty)),
-            });
-        }
-        let subject = self.model.subject_of(self.chain);
-        if *about == self.model.message_of(self.chain).ty || *about == subject {
-            return Some(error().help(format!("this chain lends its message as `&{subject:#}`")));
-        }
-        if let Some(returned) = self.app.returned.get(about) {
-            let error = error().label("no earlier step of this chain returns it");
-            return Some(
-                error.related(returned, "this step returns it, so it is never taken for a service"),
-            );
-        }
-        let is_message =
-            self.model.message_ids.contains_key(about) || self.app.batch_types.contains(about);
-        is_message.then(|| {
-            error().label("this is another chain's message, so it is never taken for a service")
-        })
-    }
-
-    fn unbound(&self, Parameter { ty, span, .. }: &Parameter) -> Diagnostic {
+    pub(super) fn unbound(&self, Parameter { ty, span, .. }: &Parameter) -> Diagnostic {
         let chain = self.model.title_of(self.chain);
         UNBOUND_PARAMETER.at(span, format!("nothing supplies `{ty:#}` in the chain of {chain}"))
     }

@@ -1,5 +1,6 @@
 //! A chain whose parameters are bound: one list of frames for each phase.
 
+use super::state::{Saga, Stream, When, Write};
 use crate::cfg::Cfg;
 use crate::discover::model::{Model, OwnerId, Phase, ProviderId, Step, StepId};
 use crate::discover::shape::Leaf;
@@ -13,6 +14,7 @@ pub(crate) type ValueId = usize;
 /// An index into [`Plan::services`](super::Plan::services).
 pub(crate) type ServiceId = usize;
 
+#[derive(Default)]
 pub(crate) struct Frames {
     /// Private, so that only [`Frames::file`] decides where a frame stands.
     phases: [Vec<Frame>; Phase::ALL.len()],
@@ -21,13 +23,32 @@ pub(crate) struct Frames {
     pub(crate) sessions: Vec<Session>,
     /// There are several if `cfg` decides the reply's type.
     pub(crate) replies: Vec<(ValueId, Spelled)>,
+    pub(crate) streams: Vec<Stream>,
+    pub(crate) sagas: Vec<Saga>,
+    /// The entities that the chain writes, for the sequencing check.
+    pub(crate) writes: Vec<Write>,
+    /// An endpoint's extractors, in the order in which they run.
+    pub(crate) extractors: Vec<Extractor>,
+}
+
+pub(crate) struct Extractor {
+    pub(crate) value: ValueId,
+    pub(crate) spelled: Spelled,
+    /// Only the last one may.
+    pub(crate) may_read_body: bool,
 }
 
 pub(crate) enum Frame {
     /// A `Batcher` turns the members into batches.
     Split(Spelled),
     Begin(ProviderId),
+    LoadStream(usize),
+    LoadSaga(usize),
+    /// Fails the chain if the saga has no step for the state that it was found in.
+    ExpectSaga(usize),
     Call(Call),
+    AppendEvents,
+    SaveSaga(usize),
     Guard(ProviderId),
     SaveOutbox(ProviderId),
     Commit(ProviderId),
@@ -51,6 +72,8 @@ pub(crate) struct Call {
     pub(crate) results: Vec<Fate>,
     /// Whether it runs once for each batch that a `Batcher` made.
     pub(crate) is_per_batch: bool,
+    /// A saga, and the state that it must have been found in.
+    pub(crate) when: Option<(usize, When)>,
 }
 
 pub(crate) enum Callee {
@@ -61,9 +84,29 @@ pub(crate) enum Callee {
 /// What becomes of one returned value.
 #[derive(Clone, Copy)]
 pub(crate) struct Fate {
-    pub(crate) is_sent: bool,
+    pub(crate) sink: Option<Sink>,
     /// Set if later steps could take it.
     pub(crate) value: Option<ValueId>,
+}
+
+impl Fate {
+    pub(crate) fn is_sent(&self) -> bool {
+        self.sink == Some(Sink::Outbox)
+    }
+}
+
+/// Where a returned value goes, other than to later steps.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Sink {
+    Outbox,
+    Stream(usize),
+    Start(usize),
+    Complete(usize),
+    Status,
+    Headers,
+    Body,
+    /// An endpoint's `Reply`, which becomes a body.
+    Json,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -78,6 +121,15 @@ pub(crate) enum Argument {
     Envelope(Passing),
     Outcome(Passing),
     Outgoing,
+    Streams,
+    Documents(ProviderId),
+    /// The aggregate of one of the chain's streams, and whether the step takes it as an `Option`.
+    Aggregate(usize, bool),
+    Saga {
+        saga: usize,
+        is_mut: bool,
+        is_optional: bool,
+    },
     Value(ValueId, Passing),
     Service(ServiceId, Passing),
     /// It stands in where there is an error, so no glue is made of it.
@@ -124,6 +176,8 @@ pub(crate) struct Value {
     pub(crate) cfg: Cfg,
     pub(crate) span: Span,
     pub(crate) is_per_batch: bool,
+    /// Set if the step that returns it does not run on every path.
+    pub(crate) when: Option<When>,
     /// Whether a step takes it within the scope that made it.
     pub(crate) is_taken_inside: bool,
     /// Whether it is needed beyond that scope, and so kept in a slot that may stay empty.
@@ -136,44 +190,59 @@ pub(crate) enum Origin {
     Local,
     Reply,
     Sent,
+    /// An extractor made it, ahead of the chain.
+    Request,
 }
 
 impl Value {
+    pub(super) fn new(ty: Ty, origin: Origin, step: &Step, cfg: &Cfg, span: &Span) -> Self {
+        Self {
+            ty,
+            origin,
+            owner: step.owner,
+            phase: step.phase,
+            cfg: cfg.clone(),
+            span: span.clone(),
+            is_per_batch: false,
+            when: None,
+            is_taken_inside: false,
+            has_slot: false,
+            is_mutated: false,
+        }
+    }
+
     /// Whether a step of `phase` finds it in its slot, and so only if it was produced.
     pub(crate) fn is_from_slot_in(&self, phase: Phase) -> bool {
-        self.is_per_batch || self.phase.is_past_commit() || phase == Phase::Finally
+        let is_scoped = self.is_per_batch || self.when.is_some() || self.phase.is_past_commit();
+        self.origin != Origin::Request && (is_scoped || phase == Phase::Finally)
     }
 
     /// Whether the glue has to hold on to it.
     pub(crate) fn is_kept(&self) -> bool {
-        self.is_taken_inside || self.has_slot || self.origin == Origin::Reply
+        self.is_taken_inside
+            || self.has_slot
+            || matches!(self.origin, Origin::Reply | Origin::Request)
     }
 }
 
 impl Frames {
-    pub(super) fn new() -> Self {
-        Self {
-            phases: Default::default(),
-            values: Vec::new(),
-            sessions: Vec::new(),
-            replies: Vec::new(),
-        }
-    }
-
     /// Puts a frame at the end of its phase. A frame's kind decides which that is.
     ///
-    /// `begin` has no phase of its own. It is filed with the frame that is the first to need it.
-    pub(super) fn file(&mut self, model: &Model, begins: &[ProviderId], frame: Frame) {
+    /// A `begin` or the loading of a stream has no phase of its own. It is among the `preludes` of
+    /// the frame that is the first to need it.
+    pub(super) fn file(&mut self, model: &Model, preludes: Vec<Frame>, frame: Frame) {
         let phase = match &frame {
-            Frame::Split(_) | Frame::Begin(_) => Phase::Before,
+            Frame::Split(_) | Frame::Begin(_) | Frame::LoadStream(_) | Frame::LoadSaga(_) => {
+                Phase::Before
+            }
+            Frame::ExpectSaga(_) => Phase::Handle,
             Frame::Call(call) => model.steps[call.step].phase,
+            Frame::AppendEvents | Frame::SaveSaga(_) => Phase::Persist,
             Frame::Guard(_) | Frame::SaveOutbox(_) => Phase::Outbox,
             Frame::Commit(_) => Phase::Commit,
             Frame::Flush => Phase::Flush,
         };
-        let frames = &mut self.phases[phase as usize];
-        frames.extend(begins.iter().copied().map(Frame::Begin));
-        frames.push(frame);
+        self.phases[phase as usize].extend(preludes.into_iter().chain([frame]));
     }
 
     pub(crate) fn of(&self, phase: Phase) -> &[Frame] {
@@ -204,18 +273,34 @@ impl Frames {
 
 impl Call {
     pub(crate) fn sessions(&self) -> impl Iterator<Item = ProviderId> {
+        self.arguments.iter().filter_map(|it| match it {
+            Argument::Session(id) | Argument::Documents(id) => Some(*id),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn values(&self) -> impl Iterator<Item = ValueId> {
         self.arguments
             .iter()
-            .filter_map(|it| if let Argument::Session(id) = it { Some(*id) } else { None })
+            .filter_map(|it| if let Argument::Value(id, _) = it { Some(*id) } else { None })
+    }
+
+    pub(crate) fn sinks(&self) -> impl Iterator<Item = Sink> {
+        self.results.iter().filter_map(|fate| fate.sink)
+    }
+
+    pub(crate) fn appends(&self) -> bool {
+        self.arguments.contains(&Argument::Streams)
+            || self.sinks().any(|it| matches!(it, Sink::Stream(_)))
     }
 
     /// The messages among what `step`, its own step, returns.
     pub(crate) fn sent<'s>(&self, step: &'s Step) -> impl Iterator<Item = Leaf<'s>> {
         let leaves = step.output.leaves().into_iter().zip(&self.results);
-        leaves.filter(|(_, fate)| fate.is_sent).map(|(leaf, _)| leaf)
+        leaves.filter(|(_, fate)| fate.is_sent()).map(|(leaf, _)| leaf)
     }
 
     pub(crate) fn sends(&self) -> bool {
-        self.results.iter().any(|fate| fate.is_sent) || self.arguments.contains(&Argument::Outgoing)
+        self.results.iter().any(Fate::is_sent) || self.arguments.contains(&Argument::Outgoing)
     }
 }

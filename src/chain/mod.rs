@@ -3,27 +3,38 @@
 //! All that can go wrong with the glue goes wrong here at the latest, so that `emit` cannot fail.
 
 mod bind;
+mod extract;
+mod filing;
+pub(crate) mod folds;
 pub(crate) mod frames;
+mod last_resort;
 mod passing;
+mod respond;
 mod returns;
 mod roster;
+mod sagas;
 mod services;
 mod spell;
+pub(crate) mod state;
+mod streams;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use self::frames::{Argument, Call, Frame, Frames, Origin, Passing, Session, Spelled, ValueId};
+use self::folds::Folded;
+use self::frames::{Argument, Call, Frames, Origin, Passing, Spelled, ValueId};
 use self::passing::core;
 use self::roster::Roster;
 pub(crate) use self::services::Field;
 use self::services::Needs;
 use self::spell::Speller;
+use self::state::When;
 use crate::cfg::Cfg;
 use crate::config::Config;
 use crate::diagnostic::Diagnostic;
 use crate::diagnostic::errors::{UNBOUND_PARAMETER, UNUSED_VALUE};
+use crate::discover::endpoints::extracted;
 use crate::discover::missing_bounds;
-use crate::discover::model::{Chain, Kind, Model, Phase, ProviderId, Step, StepId};
+use crate::discover::model::{Chain, Model, Phase, ProviderId, Step, StepId};
 use crate::index::ty::Ty;
 use crate::index::{Bound, Resolver};
 use crate::source::Span;
@@ -34,6 +45,10 @@ pub(crate) struct Plan {
     pub(crate) chains: Vec<Frames>,
     /// One for each of the model's messages.
     pub(crate) messages: Vec<Spelled>,
+    /// One for each of the model's aggregates.
+    pub(crate) aggregates: Vec<Folded>,
+    /// One for each of the model's projections.
+    pub(crate) projections: Vec<Folded>,
     pub(crate) services: Vec<Field>,
     pub(crate) pools: BTreeMap<ProviderId, Field>,
     pub(crate) names_deprecated: bool,
@@ -47,6 +62,8 @@ struct App<'r, 'a> {
     /// Every type that a step returns, with one such place.
     returned: BTreeMap<Ty, Span>,
     batch_types: BTreeSet<Ty>,
+    /// Every type that a step of an endpoint takes as an extractor.
+    extractors: BTreeSet<Ty>,
 }
 
 struct Binder<'b, 'r, 'a> {
@@ -71,8 +88,9 @@ pub(crate) fn plan(
             .chains
             .iter()
             .filter(|it| it.is_batch())
-            .map(|it| model.subject_of(it))
+            .filter_map(|it| model.subject_of(it))
             .collect(),
+        extractors: extract::all(model, &rosters),
     };
     for step in rosters.iter().flatten().map(|(step, _)| &model.steps[*step]) {
         for leaf in step.output.leaves() {
@@ -84,16 +102,27 @@ pub(crate) fn plan(
     }
 
     let bind = |(chain, roster)| {
-        Binder { app: &mut app, model, chain, frames: Frames::new() }.frames(roster)
+        Binder { app: &mut app, model, chain, frames: Frames::default() }.frames(roster)
     };
     let chains: Vec<_> = model.chains.iter().zip(&rosters).map(bind).collect();
+    let aggregates = model.aggregates.iter().map(|it| app.fold(model, it, false)).collect();
+    let projections =
+        model.projections.iter().map(|it| app.fold(model, &it.entity, true)).collect();
     let App { mut speller, needs, .. } = app;
     speller.errors.extend(unused_values(model, &chains));
     let messages =
         model.messages.iter().map(|it| speller.ty(&it.ty, &it.taken, &it.span)).collect();
     let (services, pools) = needs.into_fields(config, model, &mut speller);
     (
-        Plan { chains, messages, services, pools, names_deprecated: speller.names_deprecated },
+        Plan {
+            chains,
+            messages,
+            aggregates,
+            projections,
+            services,
+            pools,
+            names_deprecated: speller.names_deprecated,
+        },
         speller.errors,
     )
 }
@@ -110,36 +139,17 @@ impl App<'_, '_> {
 
 impl Binder<'_, '_, '_> {
     fn frames(mut self, roster: &Roster) -> Frames {
-        let model = self.model;
+        self.find_sagas();
+        self.find_extractors(roster);
         let mut calls: Vec<_> = roster.iter().map(|(step, cfg)| self.call(*step, cfg)).collect();
         self.settle_replies(&calls);
+        self.check_saga_replies(&calls);
+        self.check_response(&calls);
+        self.place_streams(&calls);
         self.move_last_uses(&mut calls);
-        self.frames.sessions = self.sessions(&calls);
-
-        if let Kind::Custom(batcher) = &self.chain.kind {
-            let batcher = self.app.speller.ty(&batcher.ty, &self.chain.cfg, &batcher.span);
-            self.frames.file(model, &[], Frame::Split(batcher));
-        }
-        let mut begun = BTreeSet::new();
-        for call in calls {
-            let begins: Vec<_> =
-                call.sessions().filter(|&provider| begun.insert(provider)).collect();
-            self.frames.file(model, &begins, Frame::Call(call));
-        }
-        let config = self.app.config;
-        let providers: Vec<_> = self.frames.sessions.iter().map(|it| it.provider).collect();
-        // A guard also takes away what `begin` has set for it, so even an unused session has one.
-        let guards = providers
-            .iter()
-            .filter(|it| config.providers[**it].guard.is_some())
-            .map(|&it| (it, Frame::Guard(it)));
-        for (provider, frame) in guards.chain(config.store.map(|it| (it, Frame::SaveOutbox(it)))) {
-            self.frames.file(model, begun.insert(provider).then_some(provider).as_slice(), frame);
-        }
-        for provider in providers {
-            self.frames.file(model, &[], Frame::Commit(provider));
-        }
-        self.frames.file(model, &[], Frame::Flush);
+        self.order_extractors();
+        self.frames.writes = self.writes(&calls);
+        self.file(calls);
         self.frames
     }
 
@@ -164,12 +174,38 @@ impl Binder<'_, '_, '_> {
         });
 
         let known = self.app.speller.errors.len();
-        let (callee, results) =
-            (self.app.speller.callee(step, cfg), self.results(step, cfg, is_per_batch));
+        let (callee, when) = (self.app.speller.callee(step, cfg), self.condition(step));
+        let mut call = Call {
+            step: id,
+            cfg: cfg.clone(),
+            callee,
+            arguments,
+            results: Vec::new(),
+            is_per_batch,
+            when,
+        };
+        call.results = self.results(step, &call);
         if !step.flaws.is_empty() {
             self.app.speller.errors.truncate(known);
         }
-        Call { step: id, cfg: cfg.clone(), callee, arguments, results, is_per_batch }
+        call
+    }
+
+    /// On which paths a call runs, unless it does on all.
+    fn paths_of(&self, call: &Call) -> Option<When> {
+        let is_early = self.model.steps[call.step].phase == Phase::Before;
+        let needs = call.arguments.iter().filter_map(|argument| match *argument {
+            Argument::Saga { is_optional: false, .. } if is_early => Some(When::Found),
+            Argument::Saga { is_optional: false, .. }
+                if self.model.steps[call.step].phase > Phase::Handle =>
+            {
+                Some(When::Sometimes)
+            }
+            Argument::Value(_, Passing::Optional { .. }) => None,
+            Argument::Value(id, _) => self.frames.values[id].when,
+            _ => None,
+        });
+        call.when.map(|(_, when)| when).into_iter().chain(needs).reduce(When::and)
     }
 
     /// What one parameter may change, no other can have.
@@ -180,8 +216,12 @@ impl Binder<'_, '_, '_> {
         for (second, argument) in arguments.iter().enumerate() {
             let is_same = |other: &Argument| match (*argument, *other) {
                 (Argument::Value(a, _), Argument::Value(b, _))
-                | (Argument::Session(a), Argument::Session(b)) => a == b,
-                both => both == (Argument::Outgoing, Argument::Outgoing),
+                | (
+                    Argument::Session(a) | Argument::Documents(a),
+                    Argument::Session(b) | Argument::Documents(b),
+                ) => a == b,
+                (Argument::Saga { saga: a, .. }, Argument::Saga { saga: b, .. }) => a == b,
+                (a, b) => a == b && matches!(a, Argument::Outgoing | Argument::Streams),
             };
             if let Some(first) = arguments[..second]
                 .iter()
@@ -199,12 +239,8 @@ impl Binder<'_, '_, '_> {
     /// A value that is taken whole moves if nothing needs it afterwards, and is cloned otherwise.
     fn move_last_uses(&mut self, calls: &mut [Call]) {
         let mut needed_later: Vec<(ValueId, Cfg)> = Vec::new();
-        for call in calls.iter_mut().rev() {
-            let taken = call
-                .arguments
-                .iter()
-                .filter_map(|it| if let Argument::Value(id, _) = it { Some(*id) } else { None });
-            let taken: Vec<_> = taken.collect();
+        for (position, call) in calls.iter_mut().enumerate().rev() {
+            let taken: Vec<_> = call.values().collect();
             for (argument, parameter) in
                 call.arguments.iter_mut().zip(&self.model.steps[call.step].parameters)
             {
@@ -223,7 +259,7 @@ impl Binder<'_, '_, '_> {
                     *passing = Passing::Move;
                 } else {
                     self.app.require(
-                        &value.ty,
+                        extracted(&value.ty).unwrap_or(&value.ty),
                         Bound::Clone,
                         &parameter.span,
                         "this takes a copy, since the value is needed again",
@@ -231,29 +267,10 @@ impl Binder<'_, '_, '_> {
                 }
             }
             needed_later.extend(taken.into_iter().map(|id| (id, call.cfg.clone())));
-        }
-    }
-
-    /// The store commits last, so that no message leaves for a write that another provider lost.
-    fn sessions(&self, calls: &[Call]) -> Vec<Session> {
-        let store = self.app.config.store;
-        let mut sessions: Vec<Session> = Vec::new();
-        for (call, provider) in
-            calls.iter().flat_map(|call| call.sessions().map(move |it| (call, it)))
-        {
-            match sessions.iter_mut().find(|known| known.provider == provider) {
-                Some(known) => known.cfg = Cfg::either([known.cfg.clone(), call.cfg.clone()]),
-                None => sessions.push(Session { provider, cfg: call.cfg.clone(), is_lazy: false }),
+            for stream in self.frames.streams.iter().filter(|it| it.position == position) {
+                needed_later.extend(stream.values().map(|id| (id, stream.cfg.clone())));
             }
         }
-        let is_lazy = sessions.iter().all(|session| Some(session.provider) != store);
-        sessions.retain(|session| Some(session.provider) != store);
-        sessions.extend(store.map(|provider| Session {
-            provider,
-            cfg: self.chain.cfg.clone(),
-            is_lazy,
-        }));
-        sessions
     }
 }
 
@@ -283,8 +300,9 @@ fn unused_values(model: &Model, chains: &[Frames]) -> Vec<Diagnostic> {
                         .iter()
                         .any(|part| matches!(part, Ty::Unknown(_)) || core(part) == core(leaf.ty))
                 };
-                let is_wanted =
-                    fate.value.is_none_or(|id| frames.values[id].is_kept()) || is_asked_for();
+                let is_wanted = fate.sink.is_some()
+                    || fate.value.is_none_or(|id| frames.values[id].is_kept())
+                    || is_asked_for();
                 wanted.entry((&hook.output_span, leaf.ty)).or_insert((hook, false)).1 |= is_wanted;
             }
         }

@@ -61,3 +61,12 @@ pub(super) fn core(ty: &Ty) -> &Ty {
         _ => [OPTION, VEC, ARC, BOX].iter().find_map(|wrapper| ty.inside(wrapper)).map_or(ty, core),
     }
 }
+
+/// The service that a parameter of this form would be, and how it is passed.
+pub(super) fn as_service(ty: &Ty) -> Option<(&Ty, Passing)> {
+    match ty.borrowed() {
+        Some(inner @ Ty::Dyn(_)) => Some((inner, Passing::Inner { is_mut: false })),
+        Some(inner) => Some((inner.inside(ARC).unwrap_or(inner), Passing::Borrow)),
+        None => ty.inside(ARC).map(|inner| (inner, Passing::Clone)),
+    }
+}

@@ -1,7 +1,9 @@
 //! Gives each returned value its meaning: a reply, a value for later steps, or a message.
 
 use super::Binder;
-use super::frames::{Call, Fate, Origin, Value, ValueId};
+use super::frames::{Call, Fate, Origin, Sink, Value, ValueId};
+use super::state::When;
+use super::streams::EVENTS;
 use crate::cfg::Cfg;
 use crate::diagnostic::Diagnostic;
 use crate::diagnostic::errors::{INVALID_RETURN, UNROUTED_MESSAGE};
@@ -11,9 +13,11 @@ use crate::index::Bound;
 use crate::index::ty::{OPTION, Ty};
 
 impl Binder<'_, '_, '_> {
-    pub(super) fn results(&mut self, step: &Step, cfg: &Cfg, is_per_batch: bool) -> Vec<Fate> {
-        let span = &step.output_span;
-        for error in step.output.errors() {
+    pub(super) fn results(&mut self, step: &Step, call: &Call) -> Vec<Fate> {
+        let (span, when) = (&step.output_span, self.paths_of(call));
+        let mut errors = step.output.errors();
+        errors.retain(|error| !self.is_response(error));
+        for error in errors {
             self.app.require(
                 error,
                 Bound::Error,
@@ -27,21 +31,61 @@ impl Binder<'_, '_, '_> {
                 .label("only a `before` hook can stop a chain");
             self.app.report(error.help("to fail the chain, return a `Result`"));
         }
+        let is_ambiguous =
+            self.check_bare_events(step, call).map_err(|error| self.app.report(error)).is_err();
         let fates = step.output.leaves().into_iter().map(|leaf| {
-            let origin = match leaf.wrapper {
-                Wrapper::Reply => Some(Origin::Reply),
-                Wrapper::Local => Some(Origin::Local),
-                Wrapper::None if step.phase == Phase::Before => Some(Origin::Local),
-                Wrapper::None => Some(Origin::Sent),
-                Wrapper::Delayed | Wrapper::Outgoing => None,
+            let (sink, origin) = match (leaf.wrapper, self.special_sink(step, call, leaf)) {
+                (_, Some(Ok(sink))) => (Some(sink), (sink == Sink::Json).then_some(Origin::Local)),
+                (_, Some(Err(error))) => {
+                    self.app.report(error);
+                    return Fate { sink: None, value: None };
+                }
+                (Wrapper::Reply, _) => (None, Some(Origin::Reply)),
+                (Wrapper::Local, _) => (None, Some(Origin::Local)),
+                (Wrapper::None, _) if step.phase == Phase::Before => (None, Some(Origin::Local)),
+                (Wrapper::None, _) => (Some(Sink::Outbox), Some(Origin::Sent)),
+                (Wrapper::Delayed | Wrapper::Outgoing, _) => (Some(Sink::Outbox), None),
             };
-            if let Err(error) = self.check_leaf(step, cfg, leaf, origin) {
-                self.app.report(error);
+            if sink.is_none_or(|it| it == Sink::Outbox) && !is_ambiguous {
+                self.check_leaf(step, &call.cfg, leaf, origin, when)
+                    .unwrap_or_else(|error| self.app.report(error));
             }
-            let value = origin.map(|origin| self.add_value(step, cfg, leaf, origin, is_per_batch));
-            Fate { is_sent: origin.is_none_or(|it| it == Origin::Sent), value }
+            if sink == Some(Sink::Json) {
+                self.app.require(
+                    leaf.ty,
+                    Bound::Serialize,
+                    span,
+                    "an endpoint's reply is sent as JSON",
+                );
+            }
+            let value = origin.map(|origin| {
+                let value = Value::new(leaf.whole(), origin, step, &call.cfg, span);
+                self.add_value(Value { is_per_batch: call.is_per_batch, when, ..value })
+            });
+            Fate { sink, value }
         });
         fates.collect()
+    }
+
+    /// Where a value goes that is neither a message nor for later steps.
+    fn special_sink(
+        &self,
+        step: &Step,
+        call: &Call,
+        leaf: Leaf<'_>,
+    ) -> Option<Result<Sink, Diagnostic>> {
+        let response = self.sink_of_response(leaf.ty);
+        let is_text = leaf.ty.is("std::string::String") || leaf.ty.peeled().is("str");
+        match leaf.wrapper {
+            Wrapper::Reply if self.chain.endpoint().is_some() => {
+                Some(Ok(response.filter(|_| !is_text).unwrap_or(Sink::Json)))
+            }
+            Wrapper::None if leaf.ty.is(EVENTS) => Some(self.sink_of_events(step, call, leaf)),
+            Wrapper::None => self
+                .sink_of_saga(step, leaf)
+                .or(response.filter(|_| step.phase != Phase::Before).map(Ok)),
+            _ => None,
+        }
     }
 
     fn check_leaf(
@@ -50,6 +94,7 @@ impl Binder<'_, '_, '_> {
         cfg: &Cfg,
         leaf: Leaf<'_>,
         origin: Option<Origin>,
+        when: Option<When>,
     ) -> Result<(), Diagnostic> {
         let (ty, span) = (leaf.ty, &step.output_span);
         if let Some(problem) = ty.problems().next().filter(|_| leaf.wrapper != Wrapper::Local) {
@@ -57,7 +102,7 @@ impl Binder<'_, '_, '_> {
         }
         match origin {
             Some(Origin::Local) => Ok(()),
-            Some(Origin::Reply) => self.check_reply(step, cfg, leaf),
+            Some(Origin::Reply) => self.check_reply(step, cfg, leaf, when),
             _ if leaf.wrapper == Wrapper::Outgoing => Ok(()),
             _ if self
                 .model
@@ -73,6 +118,11 @@ impl Binder<'_, '_, '_> {
                 let error = error.label("this would be sent as a message");
                 Err(if self.app.batch_types.contains(ty) {
                     error.help("only its `Batcher` makes a batch: send the elements")
+                } else if self.model.events.iter().any(|event| event.ty == *ty) {
+                    error
+                        .help("to append it, take the aggregate, and return it in `EventsToAppend`")
+                } else if self.chain.endpoint().is_some() {
+                    error.help(format!("to respond with it, return `Json<{ty:#}>`; to send it, give it a handler or a `[route]`"))
                 } else if ty.walk().skip(1).any(|part| self.model.message_ids.contains_key(part)) {
                     error.help("to send what is inside, return it bare, or in an `Option`, a `Vec` or a tuple")
                 } else {
@@ -84,7 +134,13 @@ impl Binder<'_, '_, '_> {
         }
     }
 
-    fn check_reply(&self, step: &Step, cfg: &Cfg, leaf: Leaf<'_>) -> Result<(), Diagnostic> {
+    fn check_reply(
+        &self,
+        step: &Step,
+        cfg: &Cfg,
+        leaf: Leaf<'_>,
+        when: Option<When>,
+    ) -> Result<(), Diagnostic> {
         let invalid = |message: &str| INVALID_RETURN.at(&step.output_span, message);
         let mut earlier = self.frames.values.iter().filter(|it| it.origin == Origin::Reply);
         if self.chain.is_batch() {
@@ -99,7 +155,9 @@ impl Binder<'_, '_, '_> {
         } else if leaf.ty.walk().any(|part| matches!(part, Ty::Impl(_))) {
             Err(invalid("the glue has to name the type of a reply")
                 .help("return a type that has a name"))
-        } else if let Some(first) = earlier.find(|it| it.cfg.overlaps(cfg)) {
+        } else if let Some(first) = earlier.find(|it| {
+            it.cfg.overlaps(cfg) && !(are_exclusive(it.when, when) && it.ty == leaf.whole())
+        }) {
             let message =
                 format!("the chain of {} has two replies", self.model.title_of(self.chain));
             Err(invalid(&message)
@@ -110,38 +168,25 @@ impl Binder<'_, '_, '_> {
         }
     }
 
-    /// The forms of one function under different `cfg`s give one value, under one name.
-    fn add_value(
-        &mut self,
-        step: &Step,
-        cfg: &Cfg,
-        leaf: Leaf<'_>,
-        origin: Origin,
-        is_per_batch: bool,
-    ) -> ValueId {
-        let (ty, values) = (leaf.whole(), &mut self.frames.values);
+    /// The forms of one function under different `cfg`s give one value, under one name. So do a saga's
+    /// steps for its two paths.
+    fn add_value(&mut self, new: Value) -> ValueId {
+        let values = &mut self.frames.values;
         let is_twin = |it: &Value| {
             (&it.ty, it.origin, it.owner, it.phase, it.is_per_batch)
-                == (&ty, origin, step.owner, step.phase, is_per_batch)
-                && !it.cfg.overlaps(cfg)
+                == (&new.ty, new.origin, new.owner, new.phase, new.is_per_batch)
+                && (!it.cfg.overlaps(&new.cfg) || are_exclusive(it.when, new.when))
         };
-        if let Some(twin) = values.iter().position(is_twin) {
-            values[twin].cfg = Cfg::either([values[twin].cfg.clone(), cfg.clone()]);
-            return twin;
+        let Some(id) = values.iter().position(is_twin) else {
+            values.push(new);
+            return values.len() - 1;
+        };
+        let twin = &mut values[id];
+        twin.cfg = Cfg::either([twin.cfg.clone(), new.cfg]);
+        if twin.when != new.when {
+            twin.when = Some(When::Sometimes);
         }
-        values.push(Value {
-            ty,
-            origin,
-            owner: step.owner,
-            phase: step.phase,
-            cfg: cfg.clone(),
-            span: step.output_span.clone(),
-            is_per_batch,
-            is_taken_inside: false,
-            has_slot: false,
-            is_mutated: false,
-        });
-        values.len() - 1
+        id
     }
 
     /// Settles the chain's reply once all its values are known, and holds each `Break` to it.
@@ -150,7 +195,7 @@ impl Binder<'_, '_, '_> {
             self.frames.values.iter_mut().enumerate().filter(|(_, it)| it.origin == Origin::Reply)
         {
             // A reply that only some builds have joins the result outside the attempt.
-            value.has_slot |= !self.chain.cfg.implies(&value.cfg);
+            value.has_slot |= !self.chain.cfg.implies(&value.cfg) || value.when.is_some();
             self.frames.replies.push((id, self.app.speller.ty(&value.ty, &value.cfg, &value.span)));
         }
         for call in calls {
@@ -168,9 +213,15 @@ impl Binder<'_, '_, '_> {
         if let Some(problem) = stop.problems().next() {
             return Err(problem.diagnostic());
         }
+        if self.chain.endpoint().is_some() && (stop.is(REPLY) || self.is_response(stop)) {
+            return Ok(());
+        }
         let Some(given) = stop.inside(REPLY) else {
             let error = invalid(format!("a chain cannot stop with `{stop:#}`"));
-            let help = "`Break` carries `()`, a `Reply` or `OutgoingMessages`; to fail the chain, return a `Result`";
+            let response = if self.chain.endpoint().is_some() { " a response," } else { "" };
+            let help = format!(
+                "`Break` carries `()`,{response} a `Reply` or `OutgoingMessages`; to fail the chain, return a `Result`"
+            );
             return if stop.is_unit() || stop.is(OUTGOING) {
                 Ok(())
             } else {
@@ -190,4 +241,8 @@ impl Binder<'_, '_, '_> {
                 ))),
         }
     }
+}
+
+fn are_exclusive(a: Option<When>, b: Option<When>) -> bool {
+    matches!(a.zip(b), Some((When::Found, When::Missing) | (When::Missing, When::Found)))
 }

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::passing::core;
 use crate::cfg::Cfg;
-use crate::discover::model::{Chain, Model, OwnerId, Phase, Step, StepId, named_by};
+use crate::discover::endpoints::body_of;
+use crate::discover::model::{Chain, Model, OwnerId, Parameter, Phase, Step, StepId, named_by};
 use crate::index::ty::Ty;
 
 /// Steps in the order in which they run, each with when it does.
@@ -23,11 +24,8 @@ pub(super) fn rosters(model: &Model) -> Vec<Roster> {
     let mut hooks: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (id, owner) in model.owners.iter().enumerate() {
         for (position, &hook) in owner.hooks.iter().enumerate() {
-            let named = model.steps[hook]
-                .parameters
-                .iter()
-                .filter(|it| !it.is_receiver)
-                .map(|it| named_by(&it.ty));
+            let named =
+                model.steps[hook].parameters.iter().filter(|it| !it.is_receiver).map(name_of);
             let named = named.filter(|it| by_owner[id].contains(it)).map(Some).collect::<Vec<_>>();
             for name in if named.is_empty() { vec![None] } else { named } {
                 hooks.entry((id, name)).or_default().push(position);
@@ -41,8 +39,17 @@ pub(super) fn rosters(model: &Model) -> Vec<Roster> {
 
 /// The types by which a hook can name a chain.
 fn names_of(model: &Model, chain: &Chain) -> Vec<Ty> {
-    let members = chain.is_batch().then(|| Ty::Slice(model.message_of(chain).ty.clone().into()));
-    members.into_iter().chain([named_by(&model.subject_of(chain))]).collect()
+    let Some((message, subject)) = model.message_of(chain).zip(model.subject_of(chain)) else {
+        let parameters = model.handlers_of(chain).flat_map(|step| &step.parameters);
+        return parameters.filter(|it| body_of(it.ty.peeled()).is_some()).map(name_of).collect();
+    };
+    let members = chain.is_batch().then(|| Ty::Slice(message.ty.clone().into()));
+    members.into_iter().chain([named_by(&subject)]).collect()
+}
+
+/// The message, the batch or the body that a parameter would name.
+fn name_of(Parameter { ty, .. }: &Parameter) -> Ty {
+    named_by(body_of(ty.peeled()).unwrap_or(ty))
 }
 
 /// The messages and batches that have handlers.
@@ -133,7 +140,7 @@ impl Subjects<'_> {
             false => self.by_owner[hook.owner].contains(ty),
         };
         let parameters = hook.parameters.iter().filter(|it| !it.is_receiver);
-        let named: BTreeSet<_> = parameters.map(|it| named_by(&it.ty)).filter(is_subject).collect();
+        let named: BTreeSet<_> = parameters.map(name_of).filter(is_subject).collect();
         let own = names_of(model, chain);
         match named.iter().filter(|it| own.contains(it)).count() {
             all if all == named.len() => true,
@@ -141,7 +148,9 @@ impl Subjects<'_> {
             // In `after_commit(&Place, &Placed)`, one is the message and the other what its handler returns.
             _ => {
                 let supplies_all = |handler: &Step| {
-                    let subject = handler.subject().map(|it| named_by(&it.ty));
+                    let body =
+                        handler.parameters.iter().find(|it| body_of(it.ty.peeled()).is_some());
+                    let subject = handler.subject().or(body).map(name_of);
                     named.iter().all(|ty| Some(ty) == subject.as_ref() || returns(handler, ty))
                 };
                 model.handlers_of(chain).any(supplies_all)

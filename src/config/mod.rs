@@ -37,6 +37,11 @@ pub(crate) struct Config {
 }
 
 impl Config {
+    /// The provider that keeps sagas, streams and documents: the store, or else memory.
+    pub(crate) fn keeper(&self) -> usize {
+        self.store.unwrap_or(provider::MEMORY)
+    }
+
     /// The base settings, and then each profile's.
     pub(crate) fn layers(&self) -> impl Iterator<Item = &Layer> {
         std::iter::once(&self.base).chain(self.profiles.iter().map(|(_, layer)| layer))

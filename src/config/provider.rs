@@ -18,7 +18,10 @@ const BUILT_IN: &[(&str, &str)] = &[
     ("sea-orm", include_str!("../../templates/providers/sea-orm.toml")),
     ("diesel", include_str!("../../templates/providers/diesel.toml")),
     ("mongodb", include_str!("../../templates/providers/mongodb.toml")),
+    ("memory", include_str!("../../templates/providers/memory.toml")),
 ];
+/// The position of `memory` among the providers.
+pub(super) const MEMORY: usize = BUILT_IN.len() - 1;
 /// Short enough that no template can nest past what the parser's stack holds.
 const TEMPLATE_LIMIT: usize = 2000;
 
@@ -109,7 +112,9 @@ pub(super) fn built_in() -> Result<Vec<Provider>, Vec<Diagnostic>> {
         providers.extend(reader::read(&source, |table| {
             let is_store = table.get("store").and_then(Value::flag).unwrap_or(false);
             let lookalikes = table.get("lookalikes").and_then(Value::names).unwrap_or_default();
-            Some(Provider { is_store, lookalikes, ..provider(name, table)? })
+            let types =
+                ["pool", "session"].map(|key| table.get(key).map_or(Some(Vec::new()), types));
+            Some(Provider { is_store, lookalikes, ..provider(name, types, table)? })
         })?);
     }
     Ok(providers)
@@ -122,12 +127,16 @@ pub(super) fn custom(root: &mut Table<'_>, built_in: &[Provider]) -> Vec<Provide
             let taken = INVALID_CONFIG.at(&name.span, format!("the name `{name}` is built in"));
             table.report(taken.help("give this provider another name"));
         }
-        provider(plain_name(name, table), table)
+        let types = ["pool", "session"].map(|key| types(table.require(key, &name)?));
+        provider(plain_name(name, table), types, table)
     })
 }
 
-fn provider(name: Name, table: &mut Table<'_>) -> Option<Provider> {
-    let [pools, sessions] = ["pool", "session"].map(|key| types(table.require(key, &name)?));
+fn provider(
+    name: Name,
+    [pools, sessions]: [Option<Vec<Name>>; 2],
+    table: &mut Table<'_>,
+) -> Option<Provider> {
     let begin = table.require("begin", &name).and_then(|it| Template::read(it, Some("pool")));
     let guard = table.get("guard").and_then(|it| Template::read(it, Some("session")));
     let refused = table.get("refused").and_then(|it| Template::read(it, None));

@@ -7,8 +7,8 @@ use crate::discover::model::{ChainId, Phase};
 use crate::discover::shape::Wrapper;
 use crate::lint::App;
 
-/// Messages are rounded, handlers are boxes, and routes are flags. A dotted arrow is a message that
-/// leaves late: a delayed one, or one from behind the commit.
+/// Messages are rounded, endpoints are slanted, handlers are boxes, and routes are flags. A dotted
+/// arrow is a message that leaves late: a delayed one, or one from behind the commit.
 pub(crate) fn flowchart(app: App<'_>, chains: &[ChainId]) -> String {
     let model = app.model;
     let (mut messages, mut lines) = (BTreeSet::new(), Vec::new());
@@ -16,8 +16,12 @@ pub(crate) fn flowchart(app: App<'_>, chains: &[ChainId]) -> String {
         let chain = &model.chains[id];
         let handlers: Vec<_> = model.handlers_of(chain).map(|step| label(&step.title())).collect();
         let arrow = if chain.is_batch() { "==>|batch|" } else { "-->" };
-        lines.push(format!("m{} {arrow} c{id}[\"{}\"]", chain.message, handlers.join("<br>")));
-        messages.insert(chain.message);
+        let source = match chain.message {
+            Some(message) => format!("m{message}"),
+            None => format!("e{id}[/\"{}\"/]", label(&model.heading_of(chain))),
+        };
+        lines.push(format!("{source} {arrow} c{id}[\"{}\"]", handlers.join("<br>")));
+        messages.extend(chain.message);
 
         let mut arrows = BTreeSet::new();
         for call in app.plan.chains[id].calls() {

@@ -10,7 +10,8 @@ use serde::Serialize;
 
 use crate::cfg::Cfg;
 use crate::chain::frames::{self, Frames};
-use crate::discover::model::{self, ChainId, Kind, Order, Phase};
+use crate::discover::entities::Entity;
+use crate::discover::model::{self, ChainId, Kind, Order, Phase, Role};
 use crate::lint::App;
 
 /// An app's chains, frames, batch mappings and routes.
@@ -23,6 +24,8 @@ pub struct Model {
     batches: Vec<Batch>,
     chains: Vec<Chain>,
     routes: Vec<Route>,
+    aggregates: Vec<Fold>,
+    projections: Vec<Fold>,
     /// The answer to `describe NAME`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     notes: Vec<String>,
@@ -39,7 +42,11 @@ struct Batch {
 struct Chain {
     name: String,
     kind: &'static str,
-    message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message: Option<String>,
+    /// An endpoint's method and route.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    endpoint: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     cfg: Option<String>,
     frames: Vec<Frame>,
@@ -62,6 +69,20 @@ struct Frame {
     remark: String,
 }
 
+/// An aggregate or a projection.
+#[derive(Clone, Debug, Serialize)]
+struct Fold {
+    name: String,
+    path: String,
+    /// A projection's: `inline` or `background`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    runs: Option<&'static str>,
+    /// The aggregate for whose streams a projection has one document each.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stream: Option<String>,
+    frames: Vec<Frame>,
+}
+
 #[derive(Clone, Debug, Serialize)]
 struct Route {
     name: String,
@@ -75,17 +96,22 @@ impl Model {
 
     fn of_chains(app: App<'_>, ids: &[ChainId]) -> Self {
         let model = app.model;
-        let element = |id: ChainId| model.message_of(&model.chains[id]).ty.to_string();
-        let mut handled: Vec<_> = ids.iter().map(|&id| element(id)).collect();
+        let element = |id: ChainId| model.message_of(&model.chains[id]).map(|it| it.ty.to_string());
+        let mut handled: Vec<_> = ids.iter().filter_map(|&id| element(id)).collect();
         handled.dedup();
         let batches = ids.iter().filter(|&&id| model.chains[id].is_batch()).map(|&id| Batch {
-            element: element(id),
-            batch: model.subject_of(&model.chains[id]).to_string(),
+            element: element(id).unwrap_or_default(),
+            batch: model.heading_of(&model.chains[id]),
             queue: model.profiles[0].placements[id].queue.clone(),
         });
         let routes = model.routes.iter().map(|route| Route {
             name: route.name.text.clone(),
             messages: route.messages.iter().map(|&id| model.messages[id].ty.to_string()).collect(),
+        });
+        let projections = model.projections.iter().map(|it| Fold {
+            runs: Some(if it.is_background { "background" } else { "inline" }),
+            stream: it.stream.as_ref().map(|(ty, _)| ty.to_string()),
+            ..fold(model, &it.entity)
         });
         let chains = ids.iter().map(|&id| chain(app, id)).collect();
         Self {
@@ -94,6 +120,8 @@ impl Model {
             batches: batches.collect(),
             chains,
             routes: routes.collect(),
+            aggregates: model.aggregates.iter().map(|it| fold(model, it)).collect(),
+            projections: projections.collect(),
             notes: Vec::new(),
         }
     }
@@ -102,22 +130,48 @@ impl Model {
 fn chain(app: App<'_>, id: ChainId) -> Chain {
     let (chain, frames) = (&app.model.chains[id], &app.plan.chains[id]);
     let base = place(&app.model.profiles[0], id);
-    let others =
-        app.model.profiles.iter().map(|it| (&it.name, place(it, id))).filter(|(_, it)| *it != base);
+    let others = app.model.profiles.iter().filter_map(|it| Some((&it.name, place(it, id)?)));
+    let others = others.filter(|(_, it)| Some(it) != base.as_ref());
     let others: Vec<_> =
         others.map(|(name, place)| format!("{place}, in profile `{name}`")).collect();
     Chain {
         name: chain.name.clone(),
-        kind: if chain.is_batch() { "batch" } else { "message" },
-        message: app.model.subject_of(chain).to_string(),
+        kind: match chain.kind {
+            Kind::Plain if frames.sagas.is_empty() => "message",
+            Kind::Plain => "saga",
+            Kind::Slice | Kind::Custom(_) => "batch",
+            Kind::Http(_) => "http",
+        },
+        message: app.model.subject_of(chain).map(|ty| ty.to_string()),
+        endpoint: chain.endpoint().map(ToString::to_string),
         cfg: condition(&chain.cfg, &Cfg::ALWAYS),
-        frames: frames.iter().map(|(phase, it)| frame(app, chain, frames, phase, it)).collect(),
-        places: std::iter::once(base).chain(others).collect(),
+        frames: frames
+            .iter()
+            .filter_map(|(phase, it)| frame(app, chain, frames, phase, it))
+            .collect(),
+        places: base.into_iter().chain(others).collect(),
     }
 }
 
-fn place(profile: &model::Profile, chain: ChainId) -> String {
-    let placement = &profile.placements[chain];
+fn fold(model: &model::Model, entity: &Entity) -> Fold {
+    let frames = entity.folds.iter().map(|&id| &model.steps[id]).map(|step| Frame {
+        phase: if let Role::Fold(fold) = step.role { fold.name() } else { "" },
+        call: Some(step.path.to_string()),
+        provider: None,
+        cfg: condition(&step.cfg, &entity.cfg),
+        remark: step.event().map(|it| format!("{:#}", it.ty.peeled())).unwrap_or_default(),
+    });
+    Fold {
+        name: entity.name.text.clone(),
+        path: entity.ty.to_string(),
+        runs: None,
+        stream: None,
+        frames: frames.collect(),
+    }
+}
+
+fn place(profile: &model::Profile, chain: ChainId) -> Option<String> {
+    let placement = profile.placements.get(chain)?;
     let queue = &profile.queues[&placement.queue];
     let mut traits = vec![if queue.durable { "durable" } else { "in memory" }.to_owned()];
     traits.extend((queue.order == Order::Sequential).then(|| "sequential".into()));
@@ -127,7 +181,7 @@ fn place(profile: &model::Profile, chain: ChainId) -> String {
             .batch
             .map(|(size, wait)| format!("up to {size} in {}", humantime::format_duration(wait))),
     );
-    format!("{} ({})", placement.queue, traits.join(", "))
+    Some(format!("{} ({})", placement.queue, traits.join(", ")))
 }
 
 fn frame(
@@ -136,7 +190,7 @@ fn frame(
     frames: &Frames,
     phase: Phase,
     frame: &frames::Frame,
-) -> Frame {
+) -> Option<Frame> {
     let bare =
         Frame { phase: phase.name(), call: None, provider: None, cfg: None, remark: String::new() };
     let of_provider = |id: usize, remark: &str| Frame {
@@ -145,7 +199,19 @@ fn frame(
         remark: remark.to_owned(),
         ..bare.clone()
     };
-    match *frame {
+    let keeper = app.config.keeper();
+    let saga = |index: usize| format!("{:#}", app.model.sagas[frames.sagas[index].saga].ty);
+    Some(match *frame {
+        frames::Frame::LoadStream(index) => {
+            let aggregate = &app.model.aggregates[frames.streams[index].aggregate].ty;
+            Frame { phase: "load", ..of_provider(keeper, &format!("{aggregate:#}")) }
+        }
+        frames::Frame::LoadSaga(index) => {
+            Frame { phase: "load", ..of_provider(keeper, &saga(index)) }
+        }
+        frames::Frame::ExpectSaga(_) => return None,
+        frames::Frame::AppendEvents => of_provider(keeper, "events, and inline projections"),
+        frames::Frame::SaveSaga(index) => of_provider(keeper, &saga(index)),
         frames::Frame::Split(_) => {
             let batcher =
                 if let Kind::Custom(batcher) = &chain.kind { Some(&batcher.ty) } else { None };
@@ -173,7 +239,7 @@ fn frame(
         frames::Frame::Guard(id) => of_provider(id, "guard"),
         frames::Frame::SaveOutbox(id) | frames::Frame::Commit(id) => of_provider(id, ""),
         frames::Frame::Flush => bare,
-    }
+    })
 }
 
 fn condition(cfg: &Cfg, context: &Cfg) -> Option<String> {

@@ -4,7 +4,8 @@
 use super::Model;
 use crate::Error;
 use crate::diagnostic::closest;
-use crate::discover::model::{ChainId, Kind, Owner, Phase, Step};
+use crate::discover::entities::Entity;
+use crate::discover::model::{ChainId, Kind, Owner, Phase, Role, Step};
 use crate::index::ty::{Path, Ty};
 use crate::index::{Resolver, Standing};
 use crate::lint::App;
@@ -15,10 +16,13 @@ pub(crate) fn chains_named(app: App<'_>, name: &str) -> Vec<ChainId> {
     let named = app.chains().enumerate().filter(|(_, (chain, frames))| {
         let batcher =
             if let Kind::Custom(it) = &chain.kind { vec![&it.ty, &it.batch] } else { Vec::new() };
+        let mut aggregates = frames.streams.iter().map(|it| &model.aggregates[it.aggregate].ty);
         chain.name == name
+            || chain.endpoint().is_some_and(|it| it.route == name || it.to_string() == name)
+            || aggregates.any(|ty| is_called(ty, name))
             || batcher
                 .into_iter()
-                .chain([&model.message_of(chain).ty])
+                .chain(model.message_of(chain).map(|it| &it.ty))
                 .any(|ty| is_called(ty, name))
             || frames.calls().any(|call| is_or_is_in(&model.steps[call.step].path, name))
     });
@@ -49,8 +53,22 @@ impl Model {
         };
         let mut routes = app.model.routes.iter();
         about.routes.retain(|_| routes.next().is_some_and(is_routed));
-        about.notes = notes(app, resolver, name);
-        if about.chains.is_empty() && about.routes.is_empty() && about.notes.is_empty() {
+        let concerns = |entity: &Entity| {
+            let mut steps = entity.folds.iter().map(|&id| &app.model.steps[id]);
+            entity.name.text == name
+                || is_called(&entity.ty, name)
+                || steps.any(|it| {
+                    it.path.ends_with(name) || it.event().is_some_and(|it| is_called(&it.ty, name))
+                })
+        };
+        let (mut aggregates, mut projections) =
+            (app.model.aggregates.iter(), app.model.projections.iter());
+        about.aggregates.retain(|_| aggregates.next().is_some_and(concerns));
+        about.projections.retain(|_| projections.next().is_some_and(|it| concerns(&it.entity)));
+        let is_fold = about.aggregates.len() + about.projections.len() > 0;
+        about.notes = if is_fold { Vec::new() } else { notes(app, resolver, name) };
+        if !is_fold && about.chains.is_empty() && about.routes.is_empty() && about.notes.is_empty()
+        {
             // A function of something that is no owner has never been read. Its type says why.
             about.notes = name
                 .rsplit_once("::")
@@ -107,6 +125,7 @@ fn step_note(owner: &Owner, step: &Step, is_called: bool) -> String {
     let ending = if owner.is_module { "_handler" } else { "Handler" };
     let why = match step.phase {
         _ if step.is_marked => "an attribute marks it".to_owned(),
+        Phase::Handle if owner.saga.is_some() => "of its name, and its owner is a saga".to_owned(),
         Phase::Handle if owner.path.name().ends_with(ending) => {
             format!("of its name, and its owner's ends in `{ending}`")
         }
@@ -116,9 +135,10 @@ fn step_note(owner: &Owner, step: &Step, is_called: bool) -> String {
     let role = match step.subject() {
         Some(subject) => format!(
             "a {} of `{}`",
-            if step.is_fallback { "fallback" } else { "handler" },
+            if step.role == Role::Fallback { "fallback" } else { "handler" },
             subject.ty.peeled()
         ),
+        None if let Role::Endpoint(endpoint) = &step.role => format!("the endpoint `{endpoint}`"),
         None => format!("a hook of the phase `{}`", step.phase.name()),
     };
     let idle = if is_called { "" } else { " No chain calls it." };
@@ -130,8 +150,10 @@ fn outsiders(app: App<'_>, resolver: &Resolver<'_>, name: &str) -> Vec<String> {
     let model = app.model;
     let is_known = |path: &Path| {
         let is_subject = |chain| {
-            [&model.subject_of(chain), &model.message_of(chain).ty]
+            let subject = model.subject_of(chain);
+            subject
                 .iter()
+                .chain(model.message_of(chain).map(|it| &it.ty))
                 .any(|it| it.head() == Some(path))
         };
         model.owners.iter().any(|it| it.path == *path) || model.chains.iter().any(is_subject)

@@ -2,12 +2,14 @@
 
 use std::fmt;
 
-use super::{Chain, Model};
+use super::{Chain, Fold, Frame, Model};
 
 impl fmt::Display for Model {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut sections: Vec<_> = self.notes.iter().map(|note| format!("{note}\n")).collect();
         sections.extend(self.chains.iter().map(chain));
+        sections.extend(self.aggregates.iter().map(|it| fold("aggregate", it)));
+        sections.extend(self.projections.iter().map(|it| fold("projection", it)));
         if !self.batches.is_empty() {
             let rows = self
                 .batches
@@ -31,23 +33,33 @@ impl fmt::Display for Model {
 }
 
 fn chain(chain: &Chain) -> String {
-    let when = |cfg: &Option<String>| {
-        cfg.as_ref().map(|cfg| format!("  #[cfg({cfg})]")).unwrap_or_default()
-    };
-    let row =
-        |heading: &str, text: &str| format!("  {heading:<14}{text}").trim_end().to_owned() + "\n";
+    let subject = chain.message.as_ref().or(chain.endpoint.as_ref()).map_or("", String::as_str);
     let places = chain.places.iter().map(|place| row("queue", place));
-    let frames = chain.frames.iter().map(|frame| {
-        let target = frame.call.as_ref().or(frame.provider.as_ref()).map_or("", String::as_str);
-        let remark =
-            if frame.remark.is_empty() { String::new() } else { format!(" ({})", frame.remark) };
-        row(frame.phase, &format!("{target}{remark}{}", when(&frame.cfg)))
-    });
-    format!(
-        "chain {}: {}{}\n{}",
-        chain.name,
-        chain.message,
-        when(&chain.cfg),
-        places.chain(frames).collect::<String>()
-    )
+    let rows: String = places.chain(chain.frames.iter().map(frame)).collect();
+    format!("chain {}: {subject}{}\n{rows}", chain.name, when(chain.cfg.as_ref()))
+}
+
+fn fold(kind: &str, fold: &Fold) -> String {
+    let source = fold
+        .stream
+        .as_ref()
+        .map_or("across streams".into(), |it| format!("for each stream of {it}"));
+    let runs = fold.runs.map(|runs| row("runs", &format!("{runs}, {source}")));
+    let rows: String = runs.into_iter().chain(fold.frames.iter().map(frame)).collect();
+    format!("{kind} {}: {}\n{rows}", fold.name, fold.path)
+}
+
+fn frame(frame: &Frame) -> String {
+    let target = frame.call.as_ref().or(frame.provider.as_ref()).map_or("", String::as_str);
+    let remark =
+        if frame.remark.is_empty() { String::new() } else { format!(" ({})", frame.remark) };
+    row(frame.phase, &format!("{target}{remark}{}", when(frame.cfg.as_ref())))
+}
+
+fn row(heading: &str, text: &str) -> String {
+    format!("  {heading:<14}{text}").trim_end().to_owned() + "\n"
+}
+
+fn when(cfg: Option<&String>) -> String {
+    cfg.map(|cfg| format!("  #[cfg({cfg})]")).unwrap_or_default()
 }

@@ -87,7 +87,10 @@ INVALID_RETURN "invalid-return" "\
 A return type has no meaning where it stands.
 
 A chain has one reply: one step returns it, every `Break` that replies has the same type, and a
-batch has none. A `Break` carries `()`, a `Reply` or `OutgoingMessages`."
+batch has none. A `Break` carries `()`, a `Reply` or `OutgoingMessages`.
+
+An endpoint has one status and one body. `EventsToAppend` needs an aggregate among the step's
+parameters, and `Completed` a saga. Neither can come from a hook behind the phase `persist`."
 
 MISSING_BOUND "missing-bound" "\
 A scanned type visibly lacks a trait that the glue needs.
@@ -102,7 +105,10 @@ DUPLICATE_NAME "duplicate-name" "\
 Two stored types, two routes or two batch mappings claim one name or one element.
 
 A stored or routed message goes by its type's name in snake_case, without its module. Give one of the
-two `#[wolverine::message(name = \"..\")]`. A message has one batch mapping: slices, or one `Batcher`."
+two `#[wolverine::message(name = \"..\")]`. A message has one batch mapping: slices, or one `Batcher`.
+
+Events, aggregates, sagas and projections are stored by name too, and their attributes take a `name`.
+Two endpoints clash if axum could not tell their routes apart."
 
 BATCH_WITHOUT_HANDLER "batch-without-handler" "\
 A `Batcher` or a `[batch]` table has no handler to feed.
@@ -114,6 +120,47 @@ A message on a partitioned queue does not have the field that the queue is parti
 
 Add the field, move the message to another queue, or name a field for each message:
 `partition_by = { ReadingTaken = \"sensor_id\", RetireSensor = \"id\" }`."
+
+AMBIGUOUS_EVENTS "ambiguous-events" "\
+It is not plain which of a handler's values are the events for its aggregate.
+
+Only `EventsToAppend` is appended, wherever it stands, and there is one of it for one aggregate. A
+bare collection is never taken for the events, since that could store the wrong one without an error.
+Beside an `EventsToAppend`, even an empty one, other collections are sent as messages.
+
+    // Bad
+    pub fn handle(raise: &RaiseAlert, alert: &Alert) -> (Vec<Notify>, Vec<AlertRaised>) { .. }
+
+    // Good
+    pub fn handle(raise: &RaiseAlert, alert: &Alert) -> (Vec<Notify>, EventsToAppend) { .. }"
+
+MISSING_ID "missing-id" "\
+Nothing says which stream, saga or document a message or an event is for.
+
+The id of an aggregate or a saga `Alert` is the message's field `alert_id`, or else `id`. For an
+endpoint it is the route's parameter or the body's field of that name. `id = \"..\"` in the handler's
+or the saga's attribute names another. A projection across streams needs an `identify` function for
+each event that it applies."
+
+INVALID_SAGA "invalid-saga" "\
+A saga's functions do not fit together.
+
+`start` takes no `self` and returns `Self`. `handle` takes `&mut self`. `not_found` takes no `self`,
+and cannot stand beside a `start` for the same message, which would always run in its place. A saga
+takes no batches, since it is loaded by one message's id."
+
+INVALID_PROJECTION "invalid-projection" "\
+A function of an aggregate or a projection has the wrong form, or projections do not fit together.
+
+`apply` takes `&mut self` and an event. It is not `async` and takes no service, since it must give the
+same result at every rebuild. Projections that feed one another through `Updated` and `Deleted` are
+all inline or all in the background, and form no circle."
+
+INVALID_ROUTE "invalid-route" "\
+An endpoint's route, or what it extracts, would make axum fail at start-up or on every request.
+
+A route starts with `/`, and writes its parameters as `{id}` or `{*rest}`. A `Path` extractor must
+match them in number or in name. Only one extractor can read the body."
 
 UNDECIDABLE_CFG "undecidable-cfg" "\
 A step in another crate depends on a `cfg` that this crate's build script may set.

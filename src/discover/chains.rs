@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Discovery;
-use super::model::{Batcher, Chain, Kind, Skip, Skipped, StepId, named_by};
+use super::model::{Batcher, Chain, Kind, Role, Skip, Skipped, StepId, named_by};
 use crate::cfg::Cfg;
 use crate::diagnostic::errors::{BATCH_WITHOUT_HANDLER, DUPLICATE_NAME};
 use crate::index::ty::Ty;
@@ -28,18 +28,9 @@ impl Discovery<'_, '_> {
                 let message = &mut self.model.messages[id];
                 message.handled = message.taken.clone();
                 message.chains.push(self.model.chains.len());
-                self.model.chains.push(Chain {
-                    name: String::new(),
-                    message: id,
-                    kind,
-                    cfg,
-                    handlers,
-                    middleware: Vec::new(),
-                    is_stored: false,
-                    is_cloned: false,
-                });
+                self.model.chains.push(Chain::new(Some(id), kind, handlers));
             }
-            self.check_one_mapping(first_chain);
+            self.check_one_mapping(&ty, first_chain);
         }
     }
 
@@ -89,12 +80,13 @@ impl Discovery<'_, '_> {
 
     fn let_fallbacks_yield(&mut self, message: &Ty, takers: &mut Takers) {
         let steps = &self.model.steps;
-        let real = takers.values().flatten().filter(|(step, _)| !steps[*step].is_fallback);
+        let real =
+            takers.values().flatten().filter(|(step, _)| steps[*step].role != Role::Fallback);
         let unhandled = Cfg::any(real.map(|(_, cfg)| cfg.clone())).negated();
         for handlers in takers.values_mut() {
             handlers.retain_mut(|(step, cfg)| {
                 let step = &steps[*step];
-                if !step.is_fallback {
+                if step.role != Role::Fallback {
                     return true;
                 }
                 *cfg = cfg.and(&unhandled);
@@ -114,7 +106,7 @@ impl Discovery<'_, '_> {
     }
 
     /// Checks the chains from `first` on, which are those of one message.
-    fn check_one_mapping(&mut self, first: usize) {
+    fn check_one_mapping(&mut self, ty: &Ty, first: usize) {
         let model = &self.model;
         let batches: Vec<_> =
             model.chains[first..].iter().filter(|chain| chain.is_batch()).collect();
@@ -128,8 +120,13 @@ impl Discovery<'_, '_> {
         for (position, second) in batches.iter().enumerate() {
             if let Some(first) = batches[..position].iter().find(|it| it.cfg.overlaps(&second.cfg))
             {
-                let message = format!("`{:#}` has two batch mappings", model.message_of(first).ty);
-                let label = |chain| format!("this batches it as `{:#}`", model.subject_of(chain));
+                let message = format!("`{ty:#}` has two batch mappings");
+                let label = |chain| {
+                    format!(
+                        "this batches it as `{:#}`",
+                        model.subject_of(chain).unwrap_or(Ty::UNIT)
+                    )
+                };
                 let error = DUPLICATE_NAME.at(&place(second), message).label(label(second));
                 let error = error.related(&place(first), label(first));
                 self.errors

@@ -1,10 +1,11 @@
 //! Finds the field that partitions a message, and checks that the glue can read it.
 
 use super::Discovery;
+use super::fields::has_field;
 use super::model::{Key, MessageId};
 use crate::config::{self, Partition};
 use crate::diagnostic::Diagnostic;
-use crate::diagnostic::errors::{INVALID_CONFIG, MISSING_PARTITION_KEY, UNREACHABLE_ITEM};
+use crate::diagnostic::errors::{INVALID_CONFIG, MISSING_PARTITION_KEY};
 use crate::index::ty::Ty;
 use crate::source::Name;
 
@@ -38,7 +39,9 @@ impl Discovery<'_, '_> {
             let fields = definition.def.fields();
             let partitions = format!("this partitions the queue `{queue}`");
             let forms = fields.iter().filter(|field| field.name.text == wanted.text);
-            let Some(field) = forms.clone().next() else {
+            if !has_field(resolver, ty, &wanted.text)
+                .map_err(|it| it.related(&wanted.span, &partitions))?
+            {
                 let names: Vec<_> = fields.iter().map(|field| &field.name.text).collect();
                 let error = MISSING_PARTITION_KEY
                     .at(&wanted.span, format!("`{ty:#}` has no field `{wanted}`"));
@@ -49,15 +52,6 @@ impl Discovery<'_, '_> {
                     "to name a field for each message: `partition_by = {{ {ty:#} = \"..\", .. }}`"
                 );
                 return Err(error.suggest(&wanted.text, &names).help(table));
-            };
-            let home = &resolver.index.modules[definition.entry.module].path;
-            if !field.visibility.admits(home, Some(&resolver.index.glue.0)) {
-                let error = UNREACHABLE_ITEM
-                    .at(&field.name.span, format!("the glue cannot read `{ty:#}::{wanted}`"));
-                return Err(error
-                    .label("it is private")
-                    .related(&wanted.span, partitions)
-                    .help("make it `pub`"));
             }
             types.extend(forms.flat_map(|field| resolver.resolve_part(definition, ty, &field.ty)));
         }

@@ -1,11 +1,11 @@
 //! Names the messages, gives them their routes, and checks that they can go where they are sent.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::Discovery;
 use super::markers::Markers;
 use super::model::{Chain, Kind, Message, MessageId, Order, Queue, Route};
-use super::naming::{distinct_names, full_name};
+use super::naming::{distinct_names, duplicate_names, full_name};
 use crate::cfg::Cfg;
 use crate::diagnostic::Diagnostic;
 use crate::diagnostic::errors::{DUPLICATE_NAME, MISSING_BOUND};
@@ -26,8 +26,7 @@ impl Discovery<'_, '_> {
         let markers =
             definitions.first().map(|it| Markers::on(self.resolver, it.entry)).unwrap_or_default();
         let values = |key: &str| -> Vec<Name> {
-            let all = markers.named("message").flat_map(|marker| &marker.attribute.values);
-            all.filter(|(it, _)| it == key).map(|(_, value)| value.clone()).collect()
+            markers.named("message").flat_map(|it| it.attribute.strings(key)).cloned().collect()
         };
         let place = definitions.first().map_or(span, |it| &it.def.name.span).clone();
 
@@ -96,7 +95,7 @@ impl Discovery<'_, '_> {
         let names = distinct_names(&types, &BTreeSet::new());
         let mut taken: BTreeSet<_> = names.iter().cloned().collect();
         for chain in &mut model.chains {
-            chain.name = names[chain.message].clone();
+            chain.name = chain.message.map(|id| names[id].clone()).unwrap_or_default();
             if chain.is_batch() {
                 chain.name = unique(&format!("{}_batch", chain.name), |name| taken.contains(name));
                 taken.insert(chain.name.clone());
@@ -110,8 +109,8 @@ impl Discovery<'_, '_> {
     pub(super) fn check_messages(&mut self) {
         let (model, resolver) = (&self.model, self.resolver);
         let mut outbound = BTreeSet::new();
-        for (id, chain) in model.chains.iter().enumerate() {
-            let message = model.message_of(chain);
+        for (id, chain, message_id) in model.queued() {
+            let message = &model.messages[message_id];
             let mut need = |bounds: &[Bound], why: &str| {
                 self.errors.extend(missing_bounds(
                     resolver,
@@ -124,7 +123,7 @@ impl Discovery<'_, '_> {
             let mut queues = model.profiles.iter().map(|it| (it, &it.placements[id].queue));
             if let Some((_, queue)) = queues.find(|(profile, queue)| profile.queues[*queue].durable)
             {
-                outbound.insert(chain.message);
+                outbound.insert(message_id);
                 need(
                     &[Bound::Serialize, Bound::Deserialize],
                     &format!("it is stored, since the queue `{queue}` is durable"),
@@ -166,26 +165,13 @@ impl Discovery<'_, '_> {
     }
 
     fn check_stored_names(&mut self, outbound: &BTreeSet<MessageId>) {
-        let mut claims: BTreeMap<&str, Vec<(&Message, &Name)>> = BTreeMap::new();
-        for message in outbound.iter().map(|&id| &self.model.messages[id]) {
-            for name in std::iter::once(&message.stored_name).chain(&message.aliases) {
-                let earlier = claims.entry(&name.text).or_default();
-                let rival = earlier
-                    .iter()
-                    .find(|(it, _)| it.ty != message.ty && it.taken.overlaps(&message.taken));
-                if let Some((first, first_name)) = rival {
-                    let error = DUPLICATE_NAME
-                        .at(&name.span, format!("two messages go by the name `{name}`"));
-                    let error = error.label(format!("`{}` does", message.ty));
-                    let error =
-                        error.related(&first_name.span, format!("and so does `{}`", first.ty));
-                    self.errors.push(
-                        error.help("give one of them `#[wolverine::message(name = \"..\")]`"),
-                    );
-                }
-                earlier.push((message, name));
-            }
-        }
+        let messages = outbound.iter().map(|&id| &self.model.messages[id]);
+        let claims = messages.flat_map(|it| {
+            std::iter::once(&it.stored_name)
+                .chain(&it.aliases)
+                .map(|name| (name, &it.ty, &it.taken))
+        });
+        self.errors.extend(duplicate_names("messages", "wolverine::message", claims));
     }
 }
 
@@ -211,6 +197,7 @@ pub(crate) fn missing_bounds(
         (Bound::Error, _) => {
             "implement `std::error::Error` for it, or fail with a type that does".to_owned()
         }
+        (Bound::Event, _) => "add `#[derive(wolverine::Event)]`".to_owned(),
         _ => format!("add `#[derive({})]`", names.join(", ")),
     };
     let error =

@@ -5,6 +5,9 @@
 
 mod batchers;
 mod chains;
+pub(crate) mod endpoints;
+pub(crate) mod entities;
+pub(crate) mod fields;
 mod keys;
 mod lookup;
 mod markers;
@@ -13,7 +16,10 @@ mod middleware;
 pub(crate) mod model;
 pub(crate) mod naming;
 mod owners;
+mod phase;
+mod projections;
 mod queues;
+mod roles;
 pub(crate) mod shape;
 mod steps;
 mod unseen;
@@ -52,12 +58,17 @@ pub(crate) fn discover(config: &Config, resolver: &Resolver<'_>) -> (Model, Vec<
         by_type_name: BTreeMap::new(),
         used_markers: BTreeSet::new(),
     };
+    discovery.find_entities();
+    discovery.find_events();
     discovery.find_owners();
+    discovery.read_folds();
+    discovery.order_projections();
     discovery.find_hidden_handlers();
     let batchers = discovery.find_batchers();
     discovery.form_chains(&batchers);
     discovery.add_routes();
     discovery.name_messages();
+    discovery.add_endpoints();
     discovery.apply_middleware();
     discovery.find_strays();
     discovery.add_profiles();

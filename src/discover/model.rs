@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::entities::{Entity, EventType, Projection};
+pub(crate) use super::phase::Phase;
 use super::shape::Shape;
 use crate::cfg::Cfg;
 use crate::diagnostic::Diagnostic;
@@ -23,8 +25,13 @@ pub(crate) struct Model {
     /// All that is handled or routed.
     pub(crate) messages: Vec<Message>,
     pub(crate) message_ids: BTreeMap<Ty, MessageId>,
-    /// In the order of their messages' paths.
+    /// In the order of their messages' paths, and then the endpoints.
     pub(crate) chains: Vec<Chain>,
+    pub(crate) aggregates: Vec<Entity>,
+    pub(crate) sagas: Vec<Entity>,
+    /// Each comes after the stages that feed it.
+    pub(crate) projections: Vec<Projection>,
+    pub(crate) events: Vec<EventType>,
     pub(crate) routes: Vec<Route>,
     /// `default` comes first.
     pub(crate) profiles: Vec<Profile>,
@@ -34,63 +41,6 @@ pub(crate) struct Model {
     pub(crate) strays: Vec<Stray>,
     /// Every argument of every `allow_lint`.
     pub(crate) lint_names: Vec<Name>,
-}
-
-/// The phases of a chain, in the order in which they run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Phase {
-    Before,
-    Handle,
-    Persist,
-    After,
-    Outbox,
-    Commit,
-    Flush,
-    AfterCommit,
-    Finally,
-}
-
-impl Phase {
-    pub(crate) const ALL: [Self; 9] = [
-        Self::Before,
-        Self::Handle,
-        Self::Persist,
-        Self::After,
-        Self::Outbox,
-        Self::Commit,
-        Self::Flush,
-        Self::AfterCommit,
-        Self::Finally,
-    ];
-
-    /// The names that make a hook, in the order in which such hooks run.
-    pub(crate) const HOOKS: [(&str, Self); 6] = [
-        ("before", Self::Before),
-        ("validate", Self::Before),
-        ("load", Self::Before),
-        ("after", Self::After),
-        ("after_commit", Self::AfterCommit),
-        ("finally", Self::Finally),
-    ];
-
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Before => "before",
-            Self::Handle => "handle",
-            Self::Persist => "persist",
-            Self::After => "after",
-            Self::Outbox => "outbox",
-            Self::Commit => "commit",
-            Self::Flush => "flush",
-            Self::AfterCommit => "after_commit",
-            Self::Finally => "finally",
-        }
-    }
-
-    /// Whether the transaction has ended by this phase.
-    pub(crate) fn is_past_commit(self) -> bool {
-        self > Self::Commit
-    }
 }
 
 /// A type or a module that has handlers or hooks. Middleware is one too.
@@ -104,6 +54,53 @@ pub(crate) struct Owner {
     /// Its other functions, each with the lints that are allowed on it.
     pub(crate) helpers: Vec<(Name, Allowed)>,
     pub(crate) is_middleware: bool,
+    /// An index into the model's sagas.
+    pub(crate) saga: Option<usize>,
+}
+
+/// What a step is for.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) enum Role {
+    Hook,
+    Handler,
+    Fallback,
+    /// A saga's `start`.
+    Start,
+    /// A saga's `not_found`.
+    NotFound,
+    Endpoint(Endpoint),
+    /// A function of an aggregate or a projection, which joins no chain.
+    Fold(Fold),
+}
+
+/// In the order in which they run.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Fold {
+    Identify,
+    Enrich,
+    Apply,
+    Publish,
+}
+
+impl Fold {
+    pub(crate) const ALL: [Self; 4] = [Self::Identify, Self::Enrich, Self::Apply, Self::Publish];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Identify => "identify",
+            Self::Enrich => "enrich",
+            Self::Apply => "apply",
+            Self::Publish => "publish",
+        }
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Endpoint {
+    /// In lower case.
+    pub(crate) method: &'static str,
+    pub(crate) route: String,
+    pub(crate) span: Span,
 }
 
 /// The lints that `allow_lint` silences on an item.
@@ -115,7 +112,9 @@ pub(crate) struct Step {
     pub(crate) path: Path,
     pub(crate) span: Span,
     pub(crate) phase: Phase,
-    pub(crate) is_fallback: bool,
+    pub(crate) role: Role,
+    /// The field or the route's parameter that its attribute names as the id.
+    pub(crate) id: Option<Name>,
     /// Whether an attribute gives it its role, and not its name.
     pub(crate) is_marked: bool,
     pub(crate) cfg: Cfg,
@@ -139,7 +138,18 @@ pub(crate) struct Step {
 impl Step {
     /// A handler's message: its first parameter after `self`.
     pub(crate) fn subject(&self) -> Option<&Parameter> {
-        self.parameters.iter().find(|it| !it.is_receiver).filter(|_| self.phase == Phase::Handle)
+        let takes_one =
+            matches!(self.role, Role::Handler | Role::Fallback | Role::Start | Role::NotFound);
+        self.first().filter(|_| takes_one)
+    }
+
+    /// The event of an `apply` or an `identify`.
+    pub(crate) fn event(&self) -> Option<&Parameter> {
+        self.first().filter(|_| matches!(self.role, Role::Fold(Fold::Apply | Fold::Identify)))
+    }
+
+    fn first(&self) -> Option<&Parameter> {
+        self.parameters.iter().find(|it| !it.is_receiver)
     }
 
     /// `Owner::function`.
@@ -182,8 +192,8 @@ pub(crate) struct Message {
 
 pub(crate) struct Chain {
     pub(crate) name: String,
-    /// For a batch, its element.
-    pub(crate) message: MessageId,
+    /// For a batch, its element. An endpoint has none.
+    pub(crate) message: Option<MessageId>,
     pub(crate) kind: Kind,
     pub(crate) cfg: Cfg,
     /// In the order of their paths, each with when it is installed.
@@ -201,6 +211,7 @@ pub(crate) enum Kind {
     Plain,
     Slice,
     Custom(Box<Batcher>),
+    Http(Endpoint),
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -230,7 +241,7 @@ pub(crate) struct Profile {
     pub(crate) multi_node: bool,
     /// `default`, and those that some chain runs on.
     pub(crate) queues: BTreeMap<String, Queue>,
-    /// One for each chain.
+    /// One for each chain but the endpoints.
     pub(crate) placements: Vec<Placement>,
 }
 
@@ -302,30 +313,58 @@ pub(crate) struct Stray {
 }
 
 impl Chain {
+    pub(crate) fn new(
+        message: Option<MessageId>,
+        kind: Kind,
+        handlers: Vec<(StepId, Cfg)>,
+    ) -> Self {
+        let cfg = Cfg::either(handlers.iter().map(|(_, cfg)| cfg.clone()));
+        let (name, middleware) = (String::new(), Vec::new());
+        Self { name, message, kind, cfg, handlers, middleware, is_stored: false, is_cloned: false }
+    }
+
     pub(crate) fn is_batch(&self) -> bool {
-        self.kind != Kind::Plain
+        matches!(self.kind, Kind::Slice | Kind::Custom(_))
+    }
+
+    pub(crate) fn endpoint(&self) -> Option<&Endpoint> {
+        if let Kind::Http(endpoint) = &self.kind { Some(endpoint) } else { None }
     }
 }
 
 impl Model {
-    pub(crate) fn message_of(&self, chain: &Chain) -> &Message {
-        &self.messages[chain.message]
+    pub(crate) fn message_of(&self, chain: &Chain) -> Option<&Message> {
+        chain.message.map(|id| &self.messages[id])
+    }
+
+    /// The chains that run on a queue, each with its message.
+    pub(crate) fn queued(&self) -> impl Iterator<Item = (ChainId, &Chain, MessageId)> {
+        self.chains.iter().enumerate().filter_map(|(id, chain)| Some((id, chain, chain.message?)))
     }
 
     /// What the chain's handlers take: `M`, `[M]`, or a batcher's own type.
-    pub(crate) fn subject_of(&self, chain: &Chain) -> Ty {
-        let message = &self.message_of(chain).ty;
-        match &chain.kind {
-            Kind::Plain => message.clone(),
+    pub(crate) fn subject_of(&self, chain: &Chain) -> Option<Ty> {
+        let message = &self.message_of(chain)?.ty;
+        Some(match &chain.kind {
+            Kind::Plain | Kind::Http(_) => message.clone(),
             Kind::Slice => Ty::Slice(message.clone().into()),
             Kind::Custom(batcher) => batcher.batch.clone(),
-        }
+        })
     }
 
-    /// "`M`" or "the batch of `M`".
+    /// The path of the chain's subject, or an endpoint's method and route.
+    pub(crate) fn heading_of(&self, chain: &Chain) -> String {
+        let endpoint = chain.endpoint().map(ToString::to_string);
+        endpoint.or(self.subject_of(chain).map(|ty| ty.to_string())).unwrap_or_default()
+    }
+
+    /// "`M`", "the batch of `M`" or "`GET /alerts`".
     pub(crate) fn title_of(&self, chain: &Chain) -> String {
         let batch = if chain.is_batch() { "the batch of " } else { "" };
-        format!("{batch}`{:#}`", self.message_of(chain).ty)
+        match self.message_of(chain) {
+            Some(message) => format!("{batch}`{:#}`", message.ty),
+            None => format!("`{}`", self.heading_of(chain)),
+        }
     }
 
     pub(crate) fn handlers_of<'m>(&'m self, chain: &'m Chain) -> impl Iterator<Item = &'m Step> {
@@ -334,7 +373,7 @@ impl Model {
 
     /// The place of the chain's first handler. No chain is without one.
     pub(crate) fn span_of<'m>(&'m self, chain: &'m Chain) -> &'m Span {
-        self.handlers_of(chain).next().map_or(&self.message_of(chain).span, |step| &step.span)
+        &self.steps[chain.handlers[0].0].span
     }
 }
 

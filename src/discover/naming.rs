@@ -3,8 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::cfg::Cfg;
+use crate::diagnostic::Diagnostic;
+use crate::diagnostic::errors::DUPLICATE_NAME;
 use crate::ident::{snake, unique};
 use crate::index::ty::Ty;
+use crate::source::Name;
 
 /// The type's name in snake_case, followed by the names of its arguments.
 pub(crate) fn full_name(ty: &Ty) -> String {
@@ -46,6 +49,29 @@ pub(crate) fn distinct_names(types: &[(&Ty, &Cfg)], reserved: &BTreeSet<String>)
             chosen[item] = (chosen[item] + 1).min(candidates[item].len() - 1);
         }
     }
+}
+
+/// An error for each stored name that two of `kind` claim in one build. `attribute` sets such names.
+pub(super) fn duplicate_names<'m>(
+    kind: &str,
+    attribute: &str,
+    claims: impl Iterator<Item = (&'m Name, &'m Ty, &'m Cfg)>,
+) -> Vec<Diagnostic> {
+    let (mut by_name, mut errors) = (BTreeMap::<&str, Vec<(&Name, &Ty, &Cfg)>>::new(), Vec::new());
+    for (name, ty, cfg) in claims {
+        let earlier = by_name.entry(&name.text).or_default();
+        if let Some((first, rival, _)) = earlier.iter().find(|it| it.1 != ty && it.2.overlaps(cfg))
+        {
+            let error =
+                DUPLICATE_NAME.at(&name.span, format!("two {kind} go by the name `{name}`"));
+            let error = error
+                .label(format!("`{ty}` does"))
+                .related(&first.span, format!("and so does `{rival}`"));
+            errors.push(error.help(format!("give one of them `#[{attribute}(name = \"..\")]`")));
+        }
+        earlier.push((name, ty, cfg));
+    }
+    errors
 }
 
 /// From the shortest to the longest. There is at least one.

@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use super::Discovery;
 use super::markers::Markers;
 use super::model::{Owner, OwnerId, Phase};
-use crate::index::convention::{HANDLER_MARKERS, is_owner_module, is_owner_type, stem};
+use crate::index::convention::{
+    HANDLER_MARKERS, HOOKS, ROUTE_MARKERS, is_owner_module, is_owner_type, stem,
+};
 use crate::index::syntax::{Function, Impl, ItemKind, TypeKind};
 use crate::index::ty::{Path, Ty};
 use crate::index::{ANY_OWNER, Context, Entry, ModuleId, Place, Standing};
@@ -25,8 +27,10 @@ impl<'a> Discovery<'_, 'a> {
     pub(super) fn find_owners(&mut self) {
         let index = self.resolver.index;
         let named = self.discoverable(index.modules_mentioning(Place::TypeName, ANY_OWNER));
-        let marked =
-            HANDLER_MARKERS.iter().flat_map(|it| index.modules_mentioning(Place::Attribute, it));
+        let marked = HANDLER_MARKERS
+            .iter()
+            .chain(&ROUTE_MARKERS)
+            .flat_map(|it| index.modules_mentioning(Place::Attribute, it));
         let marked = self.discoverable(marked);
         let modules = self.discoverable((0..index.modules.len()).filter(|&id| {
             let module = &index.modules[id];
@@ -42,6 +46,7 @@ impl<'a> Discovery<'_, 'a> {
         for entry in marked.iter().flat_map(|&module| self.resolver.entries(module)) {
             paths.extend(self.marked_owners(entry));
         }
+        paths.extend(self.model.sagas.iter().filter_map(|saga| saga.ty.path()).cloned());
         for path in paths {
             self.add_owner(path, true);
         }
@@ -89,7 +94,7 @@ impl<'a> Discovery<'_, 'a> {
         let resolver = self.resolver;
         let is_marked = |entry: &Entry<'a>| {
             let markers = Markers::on(resolver, entry);
-            HANDLER_MARKERS.iter().any(|name| !markers.when(name).is_never())
+            HANDLER_MARKERS.iter().chain(&ROUTE_MARKERS).any(|name| !markers.when(name).is_never())
                 && !markers.when("skip").is_always()
         };
         match &entry.item.kind {
@@ -121,14 +126,7 @@ impl<'a> Discovery<'_, 'a> {
         self.owner_ids.insert(path.clone(), id);
         let is_module = !self.resolver.index.modules_at(&path).is_empty();
         let members = if is_module { self.module_members(&path) } else { self.type_members(&path) };
-        self.model.owners.push(Owner {
-            path,
-            is_module,
-            handlers: Vec::new(),
-            hooks: Vec::new(),
-            helpers: Vec::new(),
-            is_middleware: false,
-        });
+        self.push_owner(path, is_module);
         for member in &members {
             self.add_member(id, member, has_handlers);
         }
@@ -137,10 +135,23 @@ impl<'a> Discovery<'_, 'a> {
         self.model.owners[id].hooks.sort_by_key(|&hook| {
             let (step, name) = (&steps[hook], steps[hook].path.name());
             let by_name =
-                |&(known, phase): &(&str, Phase)| phase == step.phase && known == stem(name);
-            (step.phase, Phase::HOOKS.iter().position(by_name).unwrap_or(Phase::HOOKS.len()))
+                |known: &&str| *known == stem(name) && Phase::of_hook(known) == Some(step.phase);
+            (step.phase, HOOKS.iter().position(by_name).unwrap_or(HOOKS.len()))
         });
         id
+    }
+
+    pub(super) fn push_owner(&mut self, path: Path, is_module: bool) -> OwnerId {
+        self.model.owners.push(Owner {
+            saga: self.model.sagas.iter().position(|saga| saga.ty.path() == Some(&path)),
+            path,
+            is_module,
+            handlers: Vec::new(),
+            hooks: Vec::new(),
+            helpers: Vec::new(),
+            is_middleware: false,
+        });
+        self.model.owners.len() - 1
     }
 
     fn module_members(&mut self, path: &Path) -> Vec<Member<'a>> {
@@ -154,7 +165,7 @@ impl<'a> Discovery<'_, 'a> {
         members
     }
 
-    fn type_members(&mut self, path: &Path) -> Vec<Member<'a>> {
+    pub(super) fn type_members(&mut self, path: &Path) -> Vec<Member<'a>> {
         let resolver = self.resolver;
         let definitions = resolver.definitions(path);
         if !definitions.is_empty() && definitions.iter().all(|it| self.is_excluded(it.entry.module))

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::Discovery;
-use super::model::{Chain, MessageId, Order, Placement, Profile, Queue};
+use super::model::{Chain, ChainId, MessageId, Model, Order, Placement, Profile, Queue};
 use crate::config::{self, Delivery, Layer, Partition};
 use crate::diagnostic::closest;
 use crate::diagnostic::errors::{BATCH_WITHOUT_HANDLER, DUPLICATE_NAME, INVALID_CONFIG};
@@ -55,11 +55,11 @@ impl<'c> Discovery<'c, '_> {
         self.check_key_tables();
 
         let model = &mut self.model;
-        for id in 0..model.chains.len() {
+        for (id, message) in queued(model) {
             let durable =
                 || model.profiles.iter().map(|it| it.queues[&it.placements[id].queue].durable);
             let chain = &model.chains[id];
-            let mut siblings = model.message_of(chain).chains.iter().map(|&it| &model.chains[it]);
+            let mut siblings = model.messages[message].chains.iter().map(|&it| &model.chains[it]);
             let is_shared = chain.is_batch()
                 && siblings.any(|it| !it.is_batch() && it.cfg.overlaps(&chain.cfg));
             let flags = (durable().any(|it| it), is_shared && durable().any(|it| !it));
@@ -159,14 +159,13 @@ impl<'c> Discovery<'c, '_> {
         let mut queues =
             BTreeMap::from([(DEFAULT.to_owned(), self.queue(settings.queues.get(DEFAULT)))]);
         let mut placements = Vec::new();
-        for id in 0..self.model.chains.len() {
+        for (id, message) in queued(&self.model) {
             let chain = &self.model.chains[id];
-            let (message, tuning) =
-                (chain.message, settings.batches.get(&chain.message).copied().unwrap_or_default());
+            let tuning = settings.batches.get(&message).copied().unwrap_or_default();
             let batch = chain
                 .is_batch()
                 .then(|| (tuning.size.unwrap_or(BATCH_SIZE), tuning.wait.unwrap_or(BATCH_WAIT)));
-            let queue = self.queue_of(chain, settings, tuning);
+            let queue = self.queue_of(chain, message, settings, tuning);
             let table = settings.queues.get(queue.as_str());
             queues.entry(queue.clone()).or_insert_with(|| self.queue(table));
             let key = table.and_then(|table| self.key(message, table));
@@ -177,15 +176,21 @@ impl<'c> Discovery<'c, '_> {
         self.model.profiles.push(Profile { name, multi_node, queues, placements });
     }
 
-    fn queue_of(&self, chain: &Chain, settings: &Settings<'c>, tuning: Tuning<'c>) -> String {
-        let listed = settings.listed_on.get(&chain.message).copied().unwrap_or(DEFAULT);
+    fn queue_of(
+        &self,
+        chain: &Chain,
+        message: MessageId,
+        settings: &Settings<'c>,
+        tuning: Tuning<'c>,
+    ) -> String {
+        let listed = settings.listed_on.get(&message).copied().unwrap_or(DEFAULT);
         match tuning.queue {
             _ if !chain.is_batch() => listed.to_owned(),
             Some(named) => named.text.clone(),
             None if self.queue(settings.queues.get(listed)).order != Order::None => {
                 listed.to_owned()
             }
-            None => format!("{}_batch", self.model.message_of(chain).name),
+            None => format!("{}_batch", self.model.messages[message].name),
         }
     }
 
@@ -244,4 +249,8 @@ impl<'c> Discovery<'c, '_> {
             }
         }
     }
+}
+
+fn queued(model: &Model) -> Vec<(ChainId, MessageId)> {
+    model.queued().map(|(id, _, message)| (id, message)).collect()
 }

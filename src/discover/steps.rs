@@ -1,34 +1,19 @@
 //! Decides what each function of an owner is, and resolves the signatures of the steps.
 
 use super::Discovery;
-use super::model::{OwnerId, Parameter, Phase, Skip, Skipped, Step, Wrapping};
+use super::model::{OwnerId, Parameter, Phase, Role, Skip, Skipped, Step, Wrapping};
 use super::owners::Member;
+use super::roles::{FAMILIES, Part, parts};
 use super::shape::{self, Shape};
 use crate::cfg::Cfg;
 use crate::diagnostic::Diagnostic;
 use crate::diagnostic::errors::{INPUT_TOO_LARGE, UNDECIDABLE_CFG, UNREACHABLE_ITEM};
-use crate::index::convention::{is_handler, stem};
+use crate::index::convention::is_handler;
 use crate::index::syntax::Visibility;
 use crate::index::ty::{Cause, Path, Ty};
 use crate::index::{Context, Fork};
 use crate::source::Span;
 use crate::workspace::{APP, Reach};
-
-/// The markers that give a function its role.
-pub(super) const ROLES: [(&str, Phase); 6] = [
-    ("fallback", Phase::Handle),
-    ("handler", Phase::Handle),
-    ("before", Phase::Before),
-    ("after", Phase::After),
-    ("after_commit", Phase::AfterCommit),
-    ("finally", Phase::Finally),
-];
-
-struct Role {
-    phase: Phase,
-    marker: Option<&'static str>,
-    cfg: Cfg,
-}
 
 /// Why a function is not a handler, and what to do about it if that may come as a surprise.
 type Refusal = (String, Option<String>);
@@ -38,7 +23,7 @@ const MARK_OR_SKIP: &str = "if it is no handler, put `#[wolverine::skip]` on it"
 
 impl<'a> Discovery<'_, 'a> {
     pub(super) fn add_member(&mut self, owner: OwnerId, member: &Member<'a>, has_handlers: bool) {
-        let roles = roles(member, has_handlers);
+        let roles = parts(member, has_handlers, self.model.owners[owner].saga.is_some());
         let in_trait = member.block.as_ref().is_some_and(|(block, _)| block.of_trait.is_some());
         if roles.is_empty() && !in_trait && member.markers.when("skip").is_never() {
             let helper = (member.function.name.clone(), member.markers.allowed());
@@ -56,17 +41,41 @@ impl<'a> Discovery<'_, 'a> {
                 true if !cfg.can_hold() => Some(("`#[wolverine::skip]` hides it".into(), None)),
                 true => self.refusal(member, &role),
                 false if !cfg.can_hold() => continue,
-                false if in_trait && role.marker.is_none() => Some((IN_TRAIT.into(), None)),
+                false if in_trait && !role.is_marked => Some((IN_TRAIT.into(), None)),
                 false => None,
             };
             match refusal {
                 Some(refusal) => self.refuse(owner, member, refusal),
-                None => self.add_steps(owner, member, &Role { cfg, ..role }),
+                None => self.add_steps(owner, member, &Part { cfg, ..role }),
             }
         }
     }
 
-    fn add_steps(&mut self, owner: OwnerId, member: &Member<'a>, role: &Role) {
+    fn add_steps(&mut self, owner: OwnerId, member: &Member<'a>, role: &Part) {
+        for mut step in self.read_steps(owner, member, role) {
+            let id = self.model.steps.len();
+            if step.phase != Phase::Handle {
+                self.model.owners[owner].hooks.push(id);
+            } else if let Some(refusal) =
+                refusal_of_message(&step).or_else(|| self.refusal_of_crate(member))
+            {
+                self.refuse(owner, member, refusal);
+                continue;
+            } else {
+                self.read_declarations(member, &mut step);
+                self.model.owners[owner].handlers.push(id);
+            }
+            self.model.steps.push(step);
+        }
+    }
+
+    /// One step for each form that the function's signature has.
+    pub(super) fn read_steps(
+        &mut self,
+        owner: OwnerId,
+        member: &Member<'a>,
+        role: &Part,
+    ) -> Vec<Step> {
         let (resolver, function) = (self.resolver, member.function);
         let self_ty = member.block.as_ref().map(|(_, ty)| ty);
         let forms = Fork::explore(&role.cfg, |assumed| {
@@ -86,18 +95,20 @@ impl<'a> Discovery<'_, 'a> {
         });
         let Some(forms) = forms else {
             let message = "this signature has too many forms under `cfg`";
-            return self.errors.push(INPUT_TOO_LARGE.at(&function.name.span, message));
+            self.errors.push(INPUT_TOO_LARGE.at(&function.name.span, message));
+            return Vec::new();
         };
 
-        for (cfg, (parameters, output)) in forms {
+        let steps = forms.into_iter().map(|(cfg, (parameters, output))| {
             let awaited = shape::awaited(&output).filter(|_| !function.is_async);
-            let mut step = Step {
+            Step {
                 owner,
                 path: self.model.owners[owner].path.child(&function.name.text),
                 span: function.name.span.clone(),
                 phase: role.phase,
-                is_fallback: role.marker == Some("fallback"),
-                is_marked: role.marker.is_some(),
+                role: role.role.clone(),
+                id: role.id.clone(),
+                is_marked: role.is_marked,
                 self_ty: self_ty.cloned(),
                 is_async: function.is_async || awaited.is_some(),
                 is_deprecated: member.entry.item.attributes.named("deprecated").next().is_some(),
@@ -111,19 +122,9 @@ impl<'a> Discovery<'_, 'a> {
                 allowed: member.markers.allowed(),
                 parameters,
                 cfg,
-            };
-            let id = self.model.steps.len();
-            if step.phase != Phase::Handle {
-                self.model.owners[owner].hooks.push(id);
-            } else if let Some(refusal) = self.refusal_of_message(member, &step) {
-                self.refuse(owner, member, refusal);
-                continue;
-            } else {
-                self.read_declarations(member, &mut step);
-                self.model.owners[owner].handlers.push(id);
             }
-            self.model.steps.push(step);
-        }
+        });
+        steps.collect()
     }
 
     fn refuse(&mut self, owner: OwnerId, member: &Member<'a>, (why, help): Refusal) {
@@ -151,53 +152,35 @@ impl<'a> Discovery<'_, 'a> {
     }
 
     /// What keeps a function from being a handler, whatever its types are.
-    fn refusal(&self, member: &Member<'a>, role: &Role) -> Option<Refusal> {
+    fn refusal(&self, member: &Member<'a>, role: &Part) -> Option<Refusal> {
         let is_private = matches!(member.entry.item.visibility, Visibility::Private);
         let in_trait = member.block.as_ref().is_some_and(|(block, _)| block.of_trait.is_some());
-        match role.marker {
-            None if in_trait => Some((IN_TRAIT.into(), None)),
-            None if is_private && member.function.name.text != "handle" => {
+        match role.is_marked {
+            false if in_trait => Some((IN_TRAIT.into(), None)),
+            false
+                if is_private
+                    && FAMILIES.iter().all(|(word, _)| member.function.name.text != *word) =>
+            {
                 Some(("it is private".into(), None))
             }
             _ => obstacle(member).map(|(why, help)| (why, Some(help.into()))),
         }
     }
 
-    fn refusal_of_message(&self, member: &Member<'a>, step: &Step) -> Option<Refusal> {
-        let Some(Parameter { ty, .. }) = step.subject() else {
-            return Some(("it takes no message".into(), Some(MARK_OR_SKIP.into())));
-        };
-        let message = ty.peeled().element().unwrap_or(ty.peeled());
-        let is_sized = !matches!(message, Ty::Dyn(_) | Ty::Slice(_)) && !message.is("str");
-        let is_scanned = message.path().is_some_and(|path| path.krate.is_some());
+    fn refusal_of_crate(&self, member: &Member<'a>) -> Option<Refusal> {
         let krate = self.resolver.index.crate_of(member.entry.module);
-        let (why, help) = match (ty, message) {
-            _ if !is_scanned && !step.is_marked && !matches!(message, Ty::Unknown(_)) => (
-                format!("its first parameter, `{ty:#}`, is not a type of a scanned crate"),
-                format!(
-                    "put the message first, or mark it `#[wolverine::handler]`; {MARK_OR_SKIP}"
-                ),
+        let (why, help) = match krate.reach {
+            Reach::Linked => return None,
+            Reach::Orphan => (
+                format!("nothing depends on its crate, `{}`", krate.package),
+                "add the crate to the app's dependencies, or to `[discovery] exclude`",
             ),
-            (Ty::Mut(_), _) => (
-                "it takes its message as `&mut`".into(),
-                format!("take `&{:#}`, since a retry must see the message unchanged", ty.peeled()),
+            Reach::Binary => (
+                "it is in a binary, and the glue is in the package's library".into(),
+                "move it to the library, or name the binary with `binary` under `[app]`",
             ),
-            _ if !is_sized => {
-                (format!("`{message:#}` has no size"), "take a struct or an enum".into())
-            }
-            _ => match krate.reach {
-                Reach::Linked => return None,
-                Reach::Orphan => (
-                    format!("nothing depends on its crate, `{}`", krate.package),
-                    "add the crate to the app's dependencies, or to `[discovery] exclude`".into(),
-                ),
-                Reach::Binary => (
-                    "it is in a binary, and the glue is in the package's library".into(),
-                    "move it to the library, or name the binary with `binary` under `[app]`".into(),
-                ),
-            },
         };
-        Some((why, Some(help)))
+        Some((why, Some(help.into())))
     }
 
     fn flaws(
@@ -290,21 +273,27 @@ impl<'a> Discovery<'_, 'a> {
     }
 }
 
-/// A marker says what a function is. Only without one does its name.
-fn roles(member: &Member<'_>, has_handlers: bool) -> Vec<Role> {
-    let mut roles: Vec<Role> = Vec::new();
-    for (marker, phase) in ROLES {
-        let taken = roles.iter().filter(|it| it.phase == phase).map(|it| it.cfg.negated());
-        let cfg = Cfg::all(taken).and(&member.own.when(marker));
-        roles.push(Role { phase, marker: Some(marker), cfg });
-    }
-    let name = &member.function.name.text;
-    let hook = Phase::HOOKS.iter().find(|(hook, _)| *hook == stem(name)).map(|(_, phase)| *phase);
-    let by_name = hook.or((has_handlers && is_handler(name)).then_some(Phase::Handle));
-    let unmarked = Cfg::all(roles.iter().map(|it| it.cfg.negated()));
-    roles.extend(by_name.map(|phase| Role { phase, marker: None, cfg: unmarked }));
-    roles.retain(|role| role.cfg.can_hold());
-    roles
+fn refusal_of_message(step: &Step) -> Option<Refusal> {
+    let Some(Parameter { ty, .. }) = step.subject() else {
+        let needs_one = !matches!(step.role, Role::Endpoint(_));
+        return needs_one.then(|| ("it takes no message".into(), Some(MARK_OR_SKIP.into())));
+    };
+    let message = ty.peeled().element().unwrap_or(ty.peeled());
+    let is_sized = !matches!(message, Ty::Dyn(_) | Ty::Slice(_)) && !message.is("str");
+    let is_scanned = message.path().is_some_and(|path| path.krate.is_some());
+    let (why, help) = match ty {
+        _ if !is_scanned && !step.is_marked && !matches!(message, Ty::Unknown(_)) => (
+            format!("its first parameter, `{ty:#}`, is not a type of a scanned crate"),
+            format!("put the message first, or mark it `#[wolverine::handler]`; {MARK_OR_SKIP}"),
+        ),
+        Ty::Mut(_) => (
+            "it takes its message as `&mut`".into(),
+            format!("take `&{:#}`, since a retry must see the message unchanged", ty.peeled()),
+        ),
+        _ if !is_sized => (format!("`{message:#}` has no size"), "take a struct or an enum".into()),
+        _ => return None,
+    };
+    Some((why, Some(help)))
 }
 
 /// Why no glue could call a function, and what to do about it.

@@ -6,8 +6,8 @@ use std::collections::BTreeSet;
 use super::Discovery;
 use super::markers::Markers;
 use super::model::{Skip, Skipped, Stray};
-use super::steps::ROLES;
-use crate::index::convention::{is_handler, is_hook};
+use super::roles::MARKERS;
+use crate::index::convention::{ROUTE_MARKERS, is_handler, is_hook};
 use crate::index::syntax::{Impl, Import, ItemKind, MacroCall, Visibility};
 use crate::index::ty::Path;
 use crate::index::{ANY_OWNER, Entry, Place};
@@ -149,7 +149,12 @@ impl<'a> Discovery<'_, 'a> {
     /// Goes through all markers, once every owner has taken those that concern it.
     pub(super) fn find_strays(&mut self) {
         let (resolver, index) = (self.resolver, self.resolver.index);
-        let meaningful: Vec<_> = ROLES.iter().map(|(name, _)| *name).chain(DECLARATIONS).collect();
+        let meaningful: Vec<_> = MARKERS
+            .iter()
+            .map(|(name, _)| *name)
+            .chain(ROUTE_MARKERS)
+            .chain(DECLARATIONS)
+            .collect();
         let in_use =
             self.model.owners.iter().filter(|it| it.is_middleware || !it.handlers.is_empty());
         let hooks: BTreeSet<_> =

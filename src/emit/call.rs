@@ -7,7 +7,8 @@ use quote::quote;
 
 use super::chain::{Body, Held};
 use super::open::Opener;
-use crate::chain::frames::{Argument, Call, Passing, ValueId};
+use crate::chain::frames::{Argument, Call, Origin, Passing, ValueId};
+use crate::discover::endpoints::axum_name;
 use crate::discover::model::Phase;
 use crate::ident::ident;
 
@@ -36,8 +37,16 @@ impl Body<'_> {
                 quote!(run.isolate(#name, hook).await;),
             ];
         }
-        if let Some(condition) = self.needed_slots(call, phase) {
-            statements = vec![quote!(if let #condition { #(#statements)* })];
+        let path = call.when.map(|when| self.is_on_path(when));
+        match (path, self.needed_slots(call, phase)) {
+            (None, None) => {}
+            (Some(path), None) => statements = vec![quote!(if #path { #(#statements)* })],
+            (None, Some(filled)) => statements = vec![quote!(if let #filled { #(#statements)* })],
+            // Not a chain of conditions, which older editions lack.
+            (Some(path), Some(filled)) => {
+                self.allowed.insert("clippy::collapsible_if");
+                statements = vec![quote!(if #path { if let #filled { #(#statements)* } })];
+            }
         }
         if call.is_per_batch {
             let batches = self.each_batch(call);
@@ -47,11 +56,8 @@ impl Body<'_> {
     }
 
     fn each_batch(&self, call: &Call) -> TokenStream {
-        let taken = call
-            .arguments
-            .iter()
-            .filter_map(|it| if let Argument::Value(id, _) = it { Some(*id) } else { None });
-        let mut values = taken
+        let mut values = call
+            .values()
             .chain(call.results.iter().filter_map(|it| it.value))
             .map(|id| &self.frames.values[id]);
         let needs_index = values.any(|value| value.is_per_batch && value.has_slot);
@@ -64,16 +70,25 @@ impl Body<'_> {
 
     /// The condition that the slots which the call cannot do without are filled.
     fn needed_slots(&self, call: &Call, phase: Phase) -> Option<TokenStream> {
-        let mut needed = BTreeMap::new();
+        let (mut needed, state) = (BTreeMap::new(), ident("state"));
         for argument in &call.arguments {
-            if let Argument::Value(id, passing) = *argument
-                && self.frames.values[id].is_from_slot_in(phase)
-                && !matches!(passing, Passing::Optional { .. })
-            {
-                needed.insert(id, self.slot(id, passing));
-            }
+            let (name, slot) = match *argument {
+                Argument::Value(_, Passing::Optional { .. }) => continue,
+                Argument::Value(id, passing) if self.frames.values[id].is_from_slot_in(phase) => {
+                    (&self.values[&id].name, self.slot(id, passing))
+                }
+                Argument::Aggregate(stream, false) if phase == Phase::Finally => {
+                    (&self.streams[stream], self.argument(Argument::Aggregate(stream, true), phase))
+                }
+                Argument::Saga { saga, is_mut, is_optional: false } if phase != Phase::Handle => (
+                    &state,
+                    self.argument(Argument::Saga { saga, is_mut, is_optional: true }, phase),
+                ),
+                _ => continue,
+            };
+            needed.insert(name, slot);
         }
-        let (names, slots) = (needed.keys().map(|id| &self.values[id].name), needed.values());
+        let (names, slots) = (needed.keys(), needed.values());
         match needed.len() {
             0 => None,
             1 => Some(quote!(#(Some(#names) = #slots)*)),
@@ -96,14 +111,6 @@ impl Body<'_> {
 
     fn argument(&self, argument: Argument, phase: Phase) -> TokenStream {
         let (plan, message) = (self.emitter.app.plan, &self.message);
-        let field = |name: &str, passing| {
-            let name = ident(name);
-            if passing == Passing::Clone {
-                quote!(services.#name.clone())
-            } else {
-                pass(quote!(services.#name), Holder::Owned, passing)
-            }
-        };
         match argument {
             Argument::Members(Passing::Clone) => quote!(#message.to_vec()),
             Argument::Members(Passing::BorrowClone) => quote!(&#message.to_vec()),
@@ -115,12 +122,28 @@ impl Body<'_> {
                 let name = &self.sessions[&provider].name;
                 quote!(#name)
             }
-            Argument::Pool(provider, passing) => field(&plan.pools[&provider].name, passing),
-            Argument::Service(service, passing) => field(&plan.services[service].name, passing),
+            Argument::Pool(provider, passing) => service(&plan.pools[&provider].name, passing),
+            Argument::Service(id, passing) => service(&plan.services[id].name, passing),
             Argument::Envelope(passing) => pass(quote!(run.envelope()), Holder::Ref, passing),
             Argument::Outcome(Passing::Borrow) => quote!(&run.outcome()),
             Argument::Outcome(_) => quote!(run.outcome()),
             Argument::Outgoing => quote!(&mut outgoing),
+            Argument::Streams => quote!(&mut streams),
+            Argument::Documents(provider) => {
+                let name = &self.sessions[&provider].name;
+                quote!(&mut run.documents(#name))
+            }
+            Argument::Aggregate(stream, is_optional) => match &self.streams[stream] {
+                name if is_optional => quote!(#name.state()),
+                name if phase == Phase::Finally => quote!(#name),
+                name => quote!(#name.required()?),
+            },
+            Argument::Saga { saga, is_mut, is_optional } => match &self.sagas[saga] {
+                name if is_optional && is_mut => quote!(#name.state_mut()),
+                name if is_optional => quote!(#name.state()),
+                name if phase == Phase::Handle => quote!(#name.required()?),
+                _ => quote!(state),
+            },
             Argument::Value(id, passing) => self.value(id, passing, phase),
             Argument::Unbound => TokenStream::new(),
         }
@@ -133,6 +156,12 @@ impl Body<'_> {
             _ if value.has_slot => Holder::Mut,
             _ => Holder::Owned,
         };
+        if passing == Passing::Clone && axum_name(&value.ty) == Some("Path") {
+            return quote!(glue::http::clone_path(&#name));
+        }
+        if let (Passing::Inner { is_mut }, Origin::Request) = (passing, value.origin) {
+            return if is_mut { quote!(&mut #name.0) } else { quote!(&#name.0) };
+        }
         let Passing::Optional { is_mut, wraps, slices } = passing else {
             return pass(quote!(#name), holder, passing);
         };
@@ -149,6 +178,15 @@ impl Body<'_> {
             (false, true) => quote!(Some(#borrowed)),
             (false, false) => quote!(#name.#open() #slice),
         }
+    }
+}
+
+/// A field of `Services`.
+pub(super) fn service(name: &str, passing: Passing) -> TokenStream {
+    let name = ident(name);
+    match passing {
+        Passing::Clone => quote!(services.#name.clone()),
+        _ => pass(quote!(services.#name), Holder::Owned, passing),
     }
 }
 

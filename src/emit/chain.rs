@@ -12,6 +12,8 @@ use super::provider::{self, Fitted};
 use super::{Emitter, File, tokens};
 use crate::cfg::Cfg;
 use crate::chain::frames::{Argument, Frame, Frames, Origin, Spelled, ValueId};
+use crate::chain::state::Source;
+use crate::discover::entities::Entity;
 use crate::discover::model::{Chain, ChainId, Phase, ProviderId};
 use crate::ident::{ident, snake};
 
@@ -27,6 +29,10 @@ pub(super) struct Body<'e> {
     pub(super) sessions: BTreeMap<ProviderId, Held>,
     /// For each value that is kept.
     pub(super) values: BTreeMap<ValueId, Held>,
+    /// The names of the chain's streams, of its sagas, and of the route's parameters that it reads.
+    pub(super) streams: Vec<Ident>,
+    pub(super) sagas: Vec<Ident>,
+    pub(super) parameters: BTreeMap<&'e str, Ident>,
     /// The lints that this chain's shape would set off.
     pub(super) allowed: BTreeSet<&'static str>,
 }
@@ -41,10 +47,10 @@ impl Emitter<'_> {
     pub(super) fn chain_file(&self, id: ChainId) -> File {
         let chain = &self.app.model.chains[id];
         let mut body = Body::new(self, id);
-        let (message, (reply, aliases)) =
-            (body.imports.ty(&self.app.plan.messages[chain.message]), body.reply());
-        let function = body.function(&message, &reply);
-        let (allow, title) = (self.allow(&body.allowed), self.app.model.subject_of(chain));
+        let message = chain.message.map(|id| body.imports.ty(&self.app.plan.messages[id]));
+        let (reply, aliases) = body.reply();
+        let function = body.function(message.as_ref(), &reply);
+        let (allow, title) = (self.allow(&body.allowed), self.app.model.heading_of(chain));
 
         let mut file = Printer::new();
         let profile = self.differs_by_profile(id).then(|| quote!(Profile,));
@@ -52,10 +58,17 @@ impl Emitter<'_> {
         let imports = body.imports.lines().into_iter().map(|line| quote!(#allow_types #line));
         file.lines(imports.chain([quote!(use super::{#profile Services, glue};)]));
         file.lines(aliases.iter().map(|alias| quote!(#allow_types #alias)));
-        file.item(&format!("The chain of `{title}`."), quote!(#allow #function));
-        file.item("Puts the chain on its queue.", self.wire_chain(id, &message));
-        if !chain.is_batch() {
-            file.lines([quote!(#allow_types impl glue::Answers<#message, #reply> for Services {})]);
+        file.item(
+            &format!("The chain of `{}`.", title.replace('`', "'")),
+            quote!(#allow #function),
+        );
+        match message.zip(self.app.model.message_of(chain)) {
+            None => file.item("Runs the extractors, and then the chain.", body.endpoint()),
+            Some((ty, message)) => {
+                file.item("Puts the chain on its queue.", self.wire_chain(id, message, &ty));
+                let answers = quote!(#allow_types impl glue::Answers<#ty, #reply> for Services {});
+                file.lines((!chain.is_batch()).then_some(answers));
+            }
         }
         File { name: format!("{}.rs", self.modules[id]), text: file.finish() }
     }
@@ -74,7 +87,10 @@ impl<'e> Body<'e> {
         let (app, mut locals) = (emitter.app, Locals::default());
         let (chain, frames, imports) =
             (&app.model.chains[id], &app.plan.chains[id], Imports::of(app, id));
-        let message = name_of(&app.model.message_of(chain).ty, Origin::Local);
+        let message = app
+            .model
+            .message_of(chain)
+            .map_or("no_message".into(), |it| name_of(&it.ty, Origin::Local));
         let message = locals.fresh(&if chain.is_batch() { message + "_list" } else { message });
         let sessions = frames.sessions.iter().map(|session| {
             let provider = snake(&app.config.providers[session.provider].name.text);
@@ -89,6 +105,16 @@ impl<'e> Body<'e> {
             (id, Held { slot: locals.fresh(&format!("kept_{name}")), name })
         });
         let values = values.collect();
+        let mut named = |entity: &Entity| locals.fresh(&name_of(&entity.ty, Origin::Local));
+        let streams =
+            frames.streams.iter().map(|it| named(&app.model.aggregates[it.aggregate])).collect();
+        let sagas = frames.sagas.iter().map(|it| named(&app.model.sagas[it.saga])).collect();
+        let mut parameters = BTreeMap::new();
+        for stream in &frames.streams {
+            if let Source::Parameter(name) = &stream.id {
+                parameters.entry(name.as_str()).or_insert_with(|| locals.fresh(&snake(name)));
+            }
+        }
         Self {
             emitter,
             chain,
@@ -98,6 +124,9 @@ impl<'e> Body<'e> {
             message,
             sessions,
             values,
+            streams,
+            sagas,
+            parameters,
             allowed: BTreeSet::new(),
         }
     }
@@ -109,6 +138,7 @@ impl<'e> Body<'e> {
             quote!(#cfg type Reply = #ty;)
         };
         match &self.frames.replies[..] {
+            _ if self.chain.endpoint().is_some() => (quote!(glue::http::Response), Vec::new()),
             [] => (quote!(()), Vec::new()),
             [(id, ty)] if self.chain.cfg.implies(&self.frames.values[*id].cfg) => {
                 (self.imports.ty(ty), Vec::new())
@@ -124,7 +154,7 @@ impl<'e> Body<'e> {
         }
     }
 
-    fn function(&mut self, message: &TokenStream, reply: &TokenStream) -> TokenStream {
+    fn function(&mut self, message: Option<&TokenStream>, reply: &TokenStream) -> TokenStream {
         let frames = self.frames;
         let slots = self.slots();
         let phases: Vec<_> = Phase::ALL
@@ -133,8 +163,11 @@ impl<'e> Body<'e> {
             .map(|it| self.phase(it))
             .collect();
         let (rollback, finally) = (self.rollback(), self.phase(Phase::Finally));
+        let finally = self.unless_dropped(finally);
 
-        let (mut result, mut joins) = (quote!(()), Vec::new());
+        let (answer, streams) = (self.answer(), self.new_streams());
+        let mut result = if answer.is_some() { quote!(response.finish()) } else { quote!(()) };
+        let mut joins = Vec::new();
         for (id, _) in &frames.replies {
             let (value, Held { name, slot }) = (&frames.values[*id], &self.values[id]);
             match value.has_slot {
@@ -164,17 +197,21 @@ impl<'e> Body<'e> {
             self.allowed.extend(["clippy::let_and_return", "unused_mut", "unused_variables"]);
         }
         let is_shared = |it: &Argument| matches!(it, Argument::Service(..) | Argument::Pool(..));
-        let uses_services = !frames.sessions.is_empty()
+        let pools = &self.emitter.app.plan.pools;
+        let uses_services = frames.sessions.iter().any(|it| pools.contains_key(&it.provider))
             || frames.calls().flat_map(|it| &it.arguments).any(is_shared);
         let services = format_ident!("{}services", if uses_services { "" } else { "_" });
-        let (name, message) = (
-            &self.message,
-            if self.chain.is_batch() { quote!([#message]) } else { message.clone() },
-        );
+        let name = &self.message;
+        let inputs = match message {
+            Some(message) if self.chain.is_batch() => vec![quote!(#name: &[#message])],
+            Some(message) => vec![quote!(#name: &#message)],
+            None => self.requested(),
+        };
+        self.allowed.extend((inputs.len() > 5).then_some("clippy::too_many_arguments"));
         quote! {
-            async fn chain(#services: &Services, run: &glue::Run, #name: &#message) -> Option<#reply> {
+            async fn chain(#services: &Services, run: &glue::Run #(, #inputs)*) -> Option<#reply> {
                 #slots
-                let attempt = async { #(#phases)* #gap Ok(#result) };
+                let attempt = async { #answer #streams #(#phases)* #gap Ok(#result) };
                 #end
             }
         }
@@ -190,6 +227,7 @@ impl<'e> Body<'e> {
             );
             slots.extend(quote!(#cfg let mut #slot = glue::Slot::empty();));
         }
+        slots.extend(self.unloaded());
         if self.keeps_batches() {
             slots.extend(quote!(let mut batches = Vec::new();));
         }
@@ -222,6 +260,7 @@ impl<'e> Body<'e> {
                 }
                 Frame::Begin(_) => "begin",
                 Frame::Split(_) => "batch",
+                Frame::LoadStream(_) | Frame::LoadSaga(_) => "load",
                 _ => phase.name(),
             };
             if std::mem::replace(&mut heading, own_heading) != own_heading {
@@ -232,6 +271,11 @@ impl<'e> Body<'e> {
                     (tokens::cfg(&call.cfg, &self.chain.cfg), self.call(call, phase))
                 }
                 Frame::Split(batcher) => (TokenStream::new(), vec![self.split(batcher)]),
+                Frame::LoadStream(stream) => self.load_stream(*stream),
+                Frame::LoadSaga(saga) => self.load_saga(*saga),
+                Frame::ExpectSaga(saga) => self.expect_saga(*saga),
+                Frame::AppendEvents => self.append_events(),
+                Frame::SaveSaga(saga) => self.save_saga(*saga),
                 Frame::Begin(provider) => (self.cfg_of(*provider), self.begin(*provider)),
                 Frame::Guard(provider) => (self.cfg_of(*provider), self.guard(*provider)),
                 Frame::SaveOutbox(provider) => {
@@ -258,8 +302,8 @@ impl<'e> Body<'e> {
 
     fn begin(&self, provider: ProviderId) -> Vec<TokenStream> {
         let app = self.emitter.app;
-        let (Held { name, slot }, pool) =
-            (&self.sessions[&provider], ident(&app.plan.pools[&provider].name));
+        let Held { name, slot } = &self.sessions[&provider];
+        let pool = app.plan.pools.get(&provider).map(|pool| ident(&pool.name));
         let begun = provider::tried(&app.config.providers[provider].begin, &quote!(services.#pool));
         let wait =
             (app.config.store == Some(provider)).then(|| quote!(run.wait_for_store().await?;));

@@ -26,8 +26,15 @@ impl Imports {
         let (chain, frames) = (&app.model.chains[id], &app.plan.chains[id]);
         let replies =
             frames.replies.iter().filter(|(id, _)| chain.cfg.implies(&frames.values[*id].cfg));
-        let (mut types, mut modules) = (vec![&app.plan.messages[chain.message]], Vec::new());
+        let (mut types, mut modules) =
+            (Vec::from_iter(chain.message.map(|id| &app.plan.messages[id])), Vec::new());
         types.extend(replies.map(|(_, ty)| ty));
+        let streams = frames.streams.iter().map(|it| (&it.spelled, &it.cfg));
+        let extractors =
+            frames.extractors.iter().map(|it| (&it.spelled, &frames.values[it.value].cfg));
+        types.extend(
+            streams.chain(extractors).filter(|(_, cfg)| chain.cfg.implies(cfg)).map(|(ty, _)| ty),
+        );
         for (_, frame) in frames.iter() {
             match frame {
                 Frame::Split(batcher) => types.push(batcher),
@@ -39,6 +46,11 @@ impl Imports {
                 _ => {}
             }
         }
+        Self::among(app, types, &modules)
+    }
+
+    /// Those of `types` and `modules` whose names are free.
+    pub(super) fn among(app: App<'_>, types: Vec<&Spelled>, modules: &[Spelling]) -> Self {
         // An import also brings in a value of its name, which a `let` would take for a pattern.
         let types = types
             .into_iter()

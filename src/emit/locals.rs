@@ -5,14 +5,15 @@ use std::collections::BTreeSet;
 use proc_macro2::Ident;
 
 use crate::chain::frames::Origin;
+use crate::discover::endpoints::extracted;
 use crate::ident::{ident, is_keyword, snake, unique};
 use crate::index::convention::PRIMITIVES;
 use crate::index::ty::{ARC, BOX, OPTION, Ty};
 
 /// What the glue itself calls things, and what clippy lets nothing be called.
 const RESERVED: &[&str] = &[
-    "attempt", "batch", "batches", "baz", "done", "foo", "hook", "index", "outgoing", "quux",
-    "run", "services", "tx",
+    "attempt", "batch", "batches", "baz", "chain", "done", "foo", "hook", "index", "outgoing",
+    "quux", "request", "response", "run", "services", "state", "streams", "tx",
 ];
 
 /// The names that are in use.
@@ -37,6 +38,11 @@ pub(super) fn name_of(ty: &Ty, origin: Origin) -> String {
     }
     match ([OPTION, ARC, BOX].iter().find_map(|it| ty.inside(it)), ty.head()) {
         (Some(inner), _) => name_of(inner, origin),
+        _ if let Some(inner) =
+            extracted(ty).filter(|it| it.path().is_some_and(|it| it.krate.is_some())) =>
+        {
+            name_of(inner, origin)
+        }
         (_, head) if origin == Origin::Reply && head.is_none_or(|it| it.krate.is_none()) => {
             "reply".into()
         }

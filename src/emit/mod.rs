@@ -1,13 +1,16 @@
-//! Prints the glue: one file for each chain, and a `mod.rs`. It cannot fail.
+//! Prints the glue: one file for each chain, aggregate and projection, and a `mod.rs`. It cannot fail.
 
 mod call;
 mod chain;
+mod endpoint;
+mod fold;
 mod imports;
 mod locals;
 mod open;
 mod print;
 mod provider;
 mod root;
+mod state;
 mod tokens;
 mod wire;
 
@@ -17,6 +20,7 @@ use proc_macro2::TokenStream;
 use rayon::prelude::*;
 
 pub(crate) use self::print::MARK;
+use crate::discover::naming::full_name;
 use crate::ident::{is_keyword, unique};
 use crate::index::convention::PRIMITIVES;
 use crate::index::ty::Spelling;
@@ -48,20 +52,21 @@ struct Emitter<'a> {
     app: App<'a>,
     /// The path of the runtime crate.
     runtime: TokenStream,
-    /// The name of each chain's module.
+    /// The name of the module of each chain, then of each aggregate, then of each projection.
     modules: Vec<String>,
 }
 
-/// One file for each chain, in the model's order, and then the root.
+/// The files in the order of their modules, and then the root.
 pub(crate) fn emit(app: App<'_>) -> Vec<File> {
     let modules = module_names(app);
     let runtime = Spelling(vec![app.index.workspace.runtime().unwrap_or(RUNTIME).to_owned()]);
     // Tokens cannot be shared between threads, so each has an emitter of its own.
     let emitter = || Emitter { app, runtime: tokens::path(&runtime), modules: modules.clone() };
-    let count = modules.len();
+    let count = app.model.chains.len();
     let chains = (0..count).into_par_iter().with_min_len(count.div_ceil(16).max(1));
     let mut files: Vec<_> = chains.map_init(emitter, |it, chain| it.chain_file(chain)).collect();
-    files.push(emitter().root_file());
+    let last = emitter();
+    files.extend(last.fold_files().into_iter().chain([last.root_file()]));
     files
 }
 
@@ -93,5 +98,17 @@ fn module_names(app: App<'_>) -> Vec<String> {
         taken.insert(name.clone());
         name
     });
-    names.collect()
+    let mut names: Vec<_> = names.collect();
+    let aggregates = app.model.aggregates.iter().map(|it| (it, "aggregate"));
+    for (entity, kind) in
+        aggregates.chain(app.model.projections.iter().map(|it| (&it.entity, "projection")))
+    {
+        let wanted = format!("{}_{kind}", full_name(&entity.ty).trim_end_matches('_'));
+        let name = unique(&wanted, |name| {
+            taken.contains(name) || dependencies.iter().any(|it| it.name == name)
+        });
+        taken.insert(name.clone());
+        names.push(name);
+    }
+    names
 }

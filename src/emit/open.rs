@@ -5,7 +5,8 @@ use quote::quote;
 
 use super::chain::{Body, Held};
 use super::locals::{Locals, name_of};
-use crate::chain::frames::{Argument, Call, Fate, Origin, ValueId};
+use crate::chain::frames::{Argument, Call, Fate, Origin, Sink, ValueId};
+use crate::discover::endpoints::axum_name;
 use crate::discover::shape::{Count, Leaf, OUTGOING, REPLY, Shape, Wrapper};
 use crate::index::ty::{OPTION, Spelling, Ty};
 
@@ -33,7 +34,7 @@ impl<'b, 'e> Opener<'b, 'e> {
         }
         // What the step pushed was sent before what it returns.
         while let Shape::Result { ok: Some(inner), .. } = shape {
-            (call, shape) = (quote!(#call?), inner);
+            (call, shape) = (self.tried(&call), inner);
         }
         let runtime = &self.body.emitter.runtime;
         let mut statements = vec![quote!(let mut outgoing = #runtime::OutgoingMessages::new();)];
@@ -50,8 +51,11 @@ impl<'b, 'e> Opener<'b, 'e> {
         match shape {
             Shape::Unit => vec![quote!(#value;)],
             // If the alias holds something after all, this does not compile, and so nothing is lost.
-            Shape::Result { ok: None, .. } => vec![quote!(let () = #value?;)],
-            Shape::Result { ok: Some(inner), .. } => self.open(quote!(#value?), inner),
+            Shape::Result { ok: None, .. } => {
+                let tried = self.tried(&value);
+                vec![quote!(let () = #tried;)]
+            }
+            Shape::Result { ok: Some(inner), .. } => self.open(self.tried(&value), inner),
             Shape::Flow { stop, go } => self.flow(&value, stop, go),
             Shape::Option(inner) | Shape::Vec(inner)
                 if !self.is_inert(shape) && self.kept_whole(shape).is_none() =>
@@ -59,6 +63,39 @@ impl<'b, 'e> Opener<'b, 'e> {
                 self.each(&value, shape, inner)
             }
             _ => self.bind(value, shape),
+        }
+    }
+
+    /// An endpoint's error may be a response, which only the compiler can tell.
+    fn tried(&self, result: &TokenStream) -> TokenStream {
+        match self.body.chain.endpoint() {
+            Some(_) => quote!(#result.map_err(self::glue::http::failure!())?),
+            None => quote!(#result?),
+        }
+    }
+
+    /// Hands the variable `name` to its sink. If it `is_kept`, the sink gets a copy or a loan.
+    fn sink(&self, sink: Sink, wrapper: Wrapper, name: &Ident, is_kept: bool) -> TokenStream {
+        let body = &*self.body;
+        match sink {
+            Sink::Outbox if is_kept => quote!(run.cascade(Clone::clone(&#name))?;),
+            Sink::Outbox if wrapper == Wrapper::Outgoing => quote!(run.cascade_all(#name)?;),
+            Sink::Outbox => quote!(run.cascade(#name)?;),
+            Sink::Stream(stream) => {
+                let stream = &body.streams[stream];
+                quote!(#stream.append(&mut streams, #name)?;)
+            }
+            Sink::Start(saga) | Sink::Complete(saga) => {
+                let (saga, verb) = (
+                    &body.sagas[saga],
+                    if matches!(sink, Sink::Start(_)) { quote!(start) } else { quote!(complete) },
+                );
+                quote!(#saga.#verb(#name);)
+            }
+            Sink::Status => quote!(response.status(#name);),
+            Sink::Headers => quote!(response.parts(#name);),
+            Sink::Body => quote!(response.body(#name);),
+            Sink::Json => quote!(response.body(glue::http::json(&#name)?);),
         }
     }
 
@@ -88,7 +125,7 @@ impl<'b, 'e> Opener<'b, 'e> {
                 // A value is kept before a later part can end the chain, so that `finally` gets it.
                 let mut rests: Vec<_> = parts.iter().zip(rests).collect();
                 rests.sort_by_key(|(part, _)| {
-                    can_end(part) || self.leaves_of(part).iter().any(|(_, it)| it.is_sent)
+                    can_end(part) || self.leaves_of(part).iter().any(|(_, it)| it.sink.is_some())
                 });
                 let comma = (parts.len() == 1).then(|| quote!(,));
                 (
@@ -110,7 +147,7 @@ impl<'b, 'e> Opener<'b, 'e> {
             Some(id) => {
                 let name = &self.body.values[&id].name;
                 let item = self.locals.fresh(&format!("{}_item", name_of(ty, Origin::Local)));
-                let send = fate.is_sent.then(|| quote!(run.cascade(Clone::clone(&#item))?;));
+                let send = fate.sink.map(|sink| self.sink(sink, wrapper, &item, true));
                 let gather = if leaf.count == Count::Many {
                     quote!(#name.push(#item);)
                 } else {
@@ -119,13 +156,16 @@ impl<'b, 'e> Opener<'b, 'e> {
                 (quote!(#item), send.into_iter().chain([gather]).collect())
             }
             None => {
-                let name = self.locals.fresh(&name_of(ty, Origin::Sent));
-                let send = if wrapper == Wrapper::Outgoing {
-                    quote!(cascade_all)
-                } else {
-                    quote!(cascade)
-                };
-                (quote!(#name), vec![quote!(run.#send(#name)?;)])
+                let name = self.locals.fresh(&match fate.sink {
+                    Some(Sink::Start(_)) => "started".into(),
+                    Some(Sink::Body | Sink::Json) => "body".into(),
+                    Some(Sink::Headers) => "headers".into(),
+                    _ => name_of(ty, Origin::Sent),
+                });
+                (
+                    quote!(#name),
+                    Vec::from_iter(fate.sink.map(|sink| self.sink(sink, wrapper, &name, false))),
+                )
             }
         };
         let runtime = &self.body.emitter.runtime;
@@ -196,6 +236,15 @@ impl<'b, 'e> Opener<'b, 'e> {
     /// A pattern for what a `Break` carries, and the statements that end the chain with it.
     fn stop(&mut self, stop: &Ty) -> (TokenStream, TokenStream) {
         let (frames, runtime) = (self.body.frames, &self.body.emitter.runtime);
+        if self.body.chain.endpoint().is_some() && !stop.is_unit() && !stop.is(OUTGOING) {
+            let response = match stop.inside(REPLY) {
+                Some(inner) if axum_name(inner).is_none() => quote!(glue::http::json(&refusal)?),
+                _ => quote!(glue::http::IntoResponse::into_response(refusal)),
+            };
+            let pattern =
+                if stop.is(REPLY) { quote!(#runtime::Reply(refusal)) } else { quote!(refusal) };
+            return (pattern, quote!(return run.stop_and_reply(#response);));
+        }
         let Some(given) = stop.inside(REPLY) else {
             return match stop.is(OUTGOING) {
                 true => (quote!(outgoing), quote!(return run.stop_and_send(outgoing);)),
@@ -225,17 +274,12 @@ impl<'b, 'e> Opener<'b, 'e> {
 
     /// Sends copies of a kept value if it is a message, and stores it.
     fn keep(&mut self, id: ValueId) -> Statements {
-        let (value, name) = (&self.body.frames.values[id], &self.body.values[&id].name);
-        let leaf = self
-            .leaves_of(self.output)
-            .into_iter()
-            .find(|(_, fate)| fate.value == Some(id) && fate.is_sent);
-        let send = leaf.map(|(leaf, _)| {
-            let mut item = || -> Ident {
-                self.locals.fresh(&format!("{}_item", name_of(leaf.ty, value.origin)))
-            };
-            match (leaf.count, item()) {
-                (Count::One, _) => quote!(run.cascade(Clone::clone(&#name))?;),
+        let (value, name) = (&self.body.frames.values[id], &self.body.values[&id].name.clone());
+        let leaf = self.leaves_of(self.output).into_iter().find(|(_, fate)| fate.value == Some(id));
+        let send = leaf.and_then(|(leaf, fate)| Some((leaf, fate.sink?))).map(|(leaf, sink)| {
+            let item = self.locals.fresh(&format!("{}_item", name_of(leaf.ty, value.origin)));
+            match (leaf.count, item) {
+                (Count::One, _) => self.sink(sink, leaf.wrapper, name, true),
                 (Count::Optional, item) => {
                     quote!(if let Some(#item) = &#name { run.cascade(Clone::clone(#item))?; })
                 }
@@ -273,7 +317,7 @@ impl<'b, 'e> Opener<'b, 'e> {
             && self
                 .leaves_of(shape)
                 .iter()
-                .all(|(_, fate)| !fate.is_sent && self.kept(*fate).is_none())
+                .all(|(_, fate)| fate.sink.is_none() && self.kept(*fate).is_none())
     }
 
     fn leaves_of(&self, shape: &Shape) -> Vec<(Leaf<'e>, Fate)> {

@@ -20,12 +20,15 @@ impl Emitter<'_> {
             quote!(use #runtime::__glue as glue;),
             quote!(self::glue::require_version!(1);),
         ]);
-        file.lines(model.chains.iter().zip(&self.modules).map(|(chain, name)| {
-            // rustc looks for no file of a module whose name is not ASCII.
-            let path = (!name.is_ascii()).then(|| format!("{name}.rs")).into_iter();
-            let (cfg, name) = (when(&chain.cfg), ident(name));
-            quote!(#cfg #(#[path = #path])* mod #name;)
-        }));
+        let chains = model.chains.iter().map(|chain| &chain.cfg).zip(&self.modules);
+        file.lines(chains.chain(self.folds().map(|(it, name)| (&it.cfg, name))).map(
+            |(cfg, name)| {
+                // rustc looks for no file of a module whose name is not ASCII.
+                let path = (!name.is_ascii()).then(|| format!("{name}.rs")).into_iter();
+                let (cfg, name) = (when(cfg), ident(name));
+                quote!(#cfg #(#[path = #path])* mod #name;)
+            },
+        ));
 
         // The app need not use these, and need not export them.
         let public = |more: &[&'static str]| {
@@ -37,6 +40,9 @@ impl Emitter<'_> {
         file.item("The running app.", quote!(#plain pub type App = #runtime::App<Services>;));
         let app = quote!(pub fn app(services: Services) -> #runtime::AppBuilder<Services> { glue::app(services) });
         file.item("Prepares the app. `start` runs it.", quote!(#plain #app));
+        if let Some(router) = self.router() {
+            file.item("The endpoints, to serve, nest or layer like any router.", router);
+        }
         let (allow, variants) = (public(&["clippy::enum_variant_names"]), self.variants());
         let derive = quote!(#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]);
         file.item(
@@ -126,16 +132,18 @@ impl Emitter<'_> {
             },
         );
 
-        let batches = || model.chains.iter().filter(|chain| chain.is_batch());
-        let each = |part: &dyn Fn(&Chain) -> TokenStream| -> Vec<TokenStream> {
-            batches().map(|chain| [when(&chain.cfg), part(chain)].into_iter().collect()).collect()
+        let batches = || model.queued().filter(|(_, chain, _)| chain.is_batch());
+        let each = |part: &dyn Fn(&Chain, usize) -> TokenStream| -> Vec<TokenStream> {
+            batches()
+                .map(|(_, it, message)| [when(&it.cfg), part(it, message)].into_iter().collect())
+                .collect()
         };
-        let mappings = each(&|chain| {
+        let mappings = each(&|chain, message| {
             let (element, batch) =
-                (model.message_of(chain).ty.to_string(), model.subject_of(chain).to_string());
+                (model.messages[message].ty.to_string(), model.heading_of(chain));
             quote!((#element, #batch))
         });
-        let elements = each(&|chain| type_id(chain.message));
+        let elements = each(&|_, message| type_id(message));
         let mappings =
             quote!(#allow pub const BATCH_MAPPINGS: &[(&str, &str)] = &[#(#mappings),*];);
         file.item("The path of each batched message, with that of its batch.", mappings);

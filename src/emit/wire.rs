@@ -17,18 +17,23 @@ pub(super) fn variant(profile: &Profile) -> Ident {
 impl Emitter<'_> {
     pub(super) fn differs_by_profile(&self, chain: ChainId) -> bool {
         let settings = |it: &'_ Profile| {
-            let Placement { queue, key, batch, .. } = it.placements[chain].clone();
-            (queue, key.map(|key| key.field), batch)
+            let Placement { queue, key, batch, .. } = it.placements.get(chain)?.clone();
+            Some((queue, key.map(|key| key.field), batch))
         };
         self.app.model.profiles.windows(2).any(|pair| settings(&pair[0]) != settings(&pair[1]))
     }
 
     /// The function `wire` of a chain's module.
-    pub(super) fn wire_chain(&self, id: ChainId, ty: &TokenStream) -> TokenStream {
+    pub(super) fn wire_chain(
+        &self,
+        id: ChainId,
+        message: &Message,
+        ty: &TokenStream,
+    ) -> TokenStream {
         let chain = &self.app.model.chains[id];
         let statements = self.by_profile(|profile| {
             let Placement { queue, key, batch, .. } = &profile.placements[id];
-            let intake = intake(self.app.model.message_of(chain), ty, queue);
+            let intake = intake(message, ty, queue);
             let (stored, cloned) = (
                 chain.is_stored.then(|| quote!(.stored())),
                 chain.is_cloned.then(|| quote!(.cloned())),
@@ -71,10 +76,17 @@ impl Emitter<'_> {
             quote!(#nodes #queues)
         });
 
-        let chains = model.chains.iter().enumerate().map(|(id, chain)| {
+        let chains = model.queued().map(|(id, chain, _)| {
             let (cfg, module) = (tokens::cfg(&chain.cfg, &Cfg::ALWAYS), ident(&self.modules[id]));
             let profile = self.differs_by_profile(id).then(|| quote!(, profile));
             quote!(#cfg #module::wire(app #profile);)
+        });
+        let names: BTreeSet<_> =
+            model.events.iter().flat_map(|it| &it.names).map(|it| &it.text).collect();
+        let events = (!names.is_empty()).then(|| quote!(app.events_named(&[#(#names),*]);));
+        let folds = self.folds().map(|(entity, module)| {
+            let (cfg, module) = (tokens::cfg(&entity.cfg, &Cfg::ALWAYS), ident(module));
+            quote!(#cfg #module::wire(app);)
         });
         let routes = model.routes.iter().map(|route| {
             let (name, sender) = (format!("route:{}", route.name), ident(&snake(&route.name.text)));
@@ -88,7 +100,7 @@ impl Emitter<'_> {
         quote! {
             #[allow(unused_variables)]
             fn wire(&self, app: &mut glue::Wiring<'_, Self>, profile: Profile) {
-                #store #shared #own #(#chains)* #(#routes)*
+                #store #shared #own #(#chains)* #(#routes)* #events #(#folds)*
             }
         }
     }

@@ -9,7 +9,12 @@ pub(crate) fn is_owner_module(name: &str) -> bool {
 }
 
 pub(crate) fn is_handler(name: &str) -> bool {
-    name == "handle" || name.starts_with("handle_")
+    is_of_family(name, "handle")
+}
+
+/// Whether `name` is `word`, or starts with `word_`.
+pub(crate) fn is_of_family(name: &str, word: &str) -> bool {
+    name.strip_prefix(word).is_some_and(|rest| rest.is_empty() || rest.starts_with('_'))
 }
 
 /// A function's name without the `_async` that a hook's may have.
@@ -17,12 +22,25 @@ pub(crate) fn stem(name: &str) -> &str {
     name.strip_suffix("_async").unwrap_or(name)
 }
 
+/// The names that make a hook, in the order in which such hooks run.
+pub(crate) const HOOKS: [&str; 6] =
+    ["before", "validate", "load", "after", "after_commit", "finally"];
+
 pub(crate) fn is_hook(name: &str) -> bool {
-    matches!(stem(name), "before" | "validate" | "load" | "after" | "after_commit" | "finally")
+    HOOKS.contains(&stem(name))
 }
 
 /// The attributes that make a function a handler.
 pub(crate) const HANDLER_MARKERS: [&str; 2] = ["handler", "fallback"];
+/// The attributes that make a function an endpoint.
+pub(crate) const ROUTE_MARKERS: [&str; 5] = ["get", "post", "put", "patch", "delete"];
+/// The attributes that make a type something that the runtime keeps.
+pub(crate) const ENTITY_MARKERS: [&str; 3] = ["aggregate", "saga", "projection"];
+
+/// Whether `#[wolverine::name]` gives the glue something to call.
+pub(crate) fn makes_steps(name: &str) -> bool {
+    HANDLER_MARKERS.iter().chain(&ROUTE_MARKERS).chain(&ENTITY_MARKERS).any(|it| *it == name)
+}
 
 /// Everything that `use wolverine::*` brings in. The runtime is not scanned, but it is ours.
 pub(super) const RUNTIME_EXPORTS: &[&str] = &[
@@ -30,32 +48,52 @@ pub(super) const RUNTIME_EXPORTS: &[&str] = &[
     "AppBuilder",
     "Batcher",
     "BoxError",
+    "Completed",
     "DeadLetter",
     "DeadLetterId",
     "DeadLetters",
     "Delayed",
+    "Deleted",
+    "Documents",
     "Envelope",
     "Error",
+    "Event",
+    "EventsToAppend",
     "Handlers",
     "Local",
     "MessageMetadata",
     "Outcome",
     "OutgoingMessages",
+    "ProjectionStatus",
+    "RecordedEvent",
+    "Referenced",
     "Reply",
     "RoutedMessage",
     "Sender",
     "Sending",
+    "Slice",
+    "StateError",
+    "Streams",
     "UnknownMessages",
+    "Updated",
     "after",
     "after_commit",
+    "aggregate",
     "allow_lint",
     "before",
+    "delete",
     "fallback",
     "finally",
+    "get",
     "handler",
     "message",
     "middleware",
+    "patch",
+    "post",
+    "projection",
+    "put",
     "read_only",
+    "saga",
     "skip",
     "writes",
 ];
@@ -106,6 +144,7 @@ mod tests {
             }
         }
         exports.sort();
+        exports.dedup();
         assert_eq!(exports, super::RUNTIME_EXPORTS);
     }
 }

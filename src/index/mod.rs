@@ -100,8 +100,9 @@ impl<'a> Index<'a> {
                 index.renames.entry(text[from].to_owned()).or_default().insert(text[to].to_owned());
             }
         }
-        let markers =
-            convention::RUNTIME_EXPORTS.iter().filter(|it| it.starts_with(char::is_lowercase));
+        let markers = convention::RUNTIME_EXPORTS
+            .iter()
+            .filter(|it| it.starts_with(char::is_lowercase) || **it == "Event");
         index.marker_names = markers.flat_map(|it| index.names_for(it)).map(String::from).collect();
         index
     }

@@ -63,11 +63,12 @@ pub(crate) struct Attributes {
     pub(crate) paths: Vec<(Cfg, String)>,
     /// Those that could be a marker, a derive or another macro.
     pub(crate) others: Vec<Attribute>,
+    pub(crate) has_serde: bool,
 }
 
 impl Default for Attributes {
     fn default() -> Self {
-        Self { cfg: Cfg::ALWAYS, paths: Vec::new(), others: Vec::new() }
+        Self { cfg: Cfg::ALWAYS, paths: Vec::new(), others: Vec::new(), has_serde: false }
     }
 }
 
@@ -86,6 +87,15 @@ pub(crate) struct Attribute {
     pub(crate) paths: Vec<Written>,
     /// The arguments of the form `key = ".."` or `key = ["..", ".."]`, one entry a string.
     pub(crate) values: Vec<(String, Name)>,
+    /// The arguments of the form `key = Path`.
+    pub(crate) types: Vec<(String, Written)>,
+}
+
+impl Attribute {
+    /// The strings of `key`. One that stands alone has the empty key.
+    pub(crate) fn strings(&self, key: &str) -> impl Iterator<Item = &Name> {
+        self.values.iter().filter(move |(it, _)| it == key).map(|(_, value)| value)
+    }
 }
 
 pub(crate) struct Import {
@@ -128,6 +138,8 @@ pub(crate) struct Field {
     pub(crate) name: Name,
     pub(crate) visibility: Visibility,
     pub(crate) ty: Ty<Written>,
+    /// Whether an attribute may rename it, or let it be missing.
+    pub(crate) has_serde: bool,
 }
 
 pub(crate) struct Function {

@@ -51,8 +51,12 @@ fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
 fn sure_cascades<'a>(app: &App<'a>, code: &Code) -> Vec<Vec<(MessageId, &'a Step)>> {
     let model = app.model;
     let mut cascades = vec![Vec::new(); model.messages.len()];
-    for (chain, frames) in app.chains() {
-        if frames.calls().any(|call| !model.steps[call.step].output.stops().is_empty()) {
+    for (id, _, message) in model.queued() {
+        let frames = &app.plan.chains[id];
+        // A saga's state can end the circle.
+        if !frames.sagas.is_empty()
+            || frames.calls().any(|call| !model.steps[call.step].output.stops().is_empty())
+        {
             continue;
         }
         // A `Batcher` may make no batch at all.
@@ -60,10 +64,10 @@ fn sure_cascades<'a>(app: &App<'a>, code: &Code) -> Vec<Vec<(MessageId, &'a Step
             let step = &model.steps[call.step];
             let leaves = step.output.leaves().into_iter().zip(&call.results);
             let sure = leaves.filter(|(leaf, fate)| {
-                fate.is_sent && leaf.wrapper == Wrapper::None && leaf.count == Count::One
+                fate.is_sent() && leaf.wrapper == Wrapper::None && leaf.count == Count::One
             });
             let sent = sure.filter_map(|(leaf, _)| model.message_ids.get(leaf.ty));
-            cascades[chain.message]
+            cascades[message]
                 .extend(sent.map(|&next| (next, step)).filter(|_| !code.is_allowed_on([step])));
         }
     }

@@ -6,10 +6,10 @@ use crate::diagnostic::{Code, Diagnostic};
 pub(super) static LINT: Lint = Lint { code: Code::warning("missing-runtime", EXPLANATION), check };
 
 const EXPLANATION: &str = "\
-The app lacks the `wolverine` crate, or the feature of a provider that it uses, so its glue cannot compile.
+The app lacks the `wolverine` crate, or a feature of it that it uses, so its glue cannot compile.
 
 `wolverine init --runtime PATH_OR_GIT_URL` adds the dependency to an existing package. Each built-in
-provider is behind the feature of its name.";
+provider is behind the feature of its name, and endpoints need `http`.";
 
 fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
     let workspace = app.index.workspace;
@@ -30,8 +30,10 @@ fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
         .map(|it| it.provider)
         .chain(app.config.store);
     let built_in = in_use.map(|id| &app.config.providers[id]).filter(|provider| provider.is_store);
+    let http = app.model.chains.iter().find_map(|it| it.endpoint()).map(|_| "http");
     let missing = built_in
-        .map(|provider| &provider.name.text)
+        .map(|provider| provider.name.text.as_str())
+        .chain(http)
         .filter(|name| !workspace.runtime_features.contains(*name));
     let warnings = missing.map(|name| {
         let warning = code

@@ -3,7 +3,7 @@
 use super::{App, Lint};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::discover::model::Phase;
-use crate::index::convention::stem;
+use crate::index::convention::{HOOKS, stem};
 
 pub(super) static LINT: Lint = Lint { code: Code::warning("misspelled-hook", EXPLANATION), check };
 
@@ -47,8 +47,7 @@ fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
             else {
                 continue;
             };
-            let hook = Phase::HOOKS.iter().find(|(hook, _)| *hook == meant);
-            let marker = hook.map_or("handler", |(_, phase)| phase.name());
+            let marker = Phase::of_hook(meant).map_or("handler", Phase::name);
             warnings.push(
                 code.at(&name.span, format!("`{name}` is never called"))
                     .label(format!("the name that the glue looks for is `{meant}`"))
@@ -69,8 +68,7 @@ fn meant_by(name: &str) -> Option<&'static str> {
     }
     let by_other_name =
         OTHER_NAMES.iter().find(|(other, _)| *other == typed).map(|(_, meant)| *meant);
-    let mut known =
-        Phase::HOOKS.iter().map(|(hook, _)| *hook).chain(["handle"]).filter(|known| *known != name);
+    let mut known = HOOKS.into_iter().chain(["handle"]).filter(|known| *known != name);
     let is_slip_for = |known: &&str| {
         let known = fold(known);
         let (edits, swaps) =

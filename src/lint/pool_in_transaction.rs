@@ -21,9 +21,12 @@ own writes. On SQLite, such a write waits for the chain's lock until it times ou
 
 fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
     let mut warnings = Vec::new();
-    for (_, frames) in app.chains() {
-        let mut open = Vec::new();
+    for (chain, frames) in app.chains() {
+        let (mut open, keeper) = (Vec::new(), app.config.keeper());
         for (_, frame) in frames.iter().filter(|(phase, _)| !phase.is_past_commit()) {
+            if let Frame::LoadStream(_) | Frame::LoadSaga(_) | Frame::AppendEvents = frame {
+                open.push((Argument::Session(keeper), app.model.span_of(chain), &chain.cfg));
+            }
             let Frame::Call(call) = frame else { continue };
             let step = &app.model.steps[call.step];
             let arguments = || call.arguments.iter().zip(&step.parameters);
@@ -33,7 +36,8 @@ fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
             for (argument, parameter) in arguments().filter(|_| !code.is_allowed_on([step])) {
                 let Argument::Pool(provider, _) = *argument else { continue };
                 let session = open.iter().find(|(it, _, cfg)| {
-                    *it == Argument::Session(provider) && cfg.overlaps(&call.cfg)
+                    [Argument::Session(provider), Argument::Documents(provider)].contains(it)
+                        && cfg.overlaps(&call.cfg)
                 });
                 warnings.extend(session.map(|(_, session, _)| {
                     code.at(

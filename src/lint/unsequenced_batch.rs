@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{App, Lint};
+use crate::chain::frames::{Argument, Call};
+use crate::chain::state::Write;
 use crate::diagnostic::{Code, Diagnostic, list};
 use crate::discover::DEFAULT;
-use crate::discover::model::{ChainId, Model, Order, Profile, Step};
+use crate::discover::model::{ChainId, MessageId, Model, Order, Phase, Profile, Step};
 use crate::index::ty::Ty;
 
 pub(super) static LINT: Lint =
@@ -15,11 +17,13 @@ const EXPLANATION: &str = "\
 A batch and another chain can write the same data at the same time.
 
 A batch chain and another chain are rivals if `#[wolverine::writes(..)]` gives them an entity in
-common, or if they take the same message and do not both declare what they write. A batch that
-declares an entity is its own rival. A chain whose handlers are all `#[wolverine::read_only]` has none.
+common, or if they take the same message and do not both declare what they write. A saga, and an
+aggregate that a step appends to, count as such entities. A batch that declares an entity is its own
+rival. A chain whose handlers are all `#[wolverine::read_only]` has none.
 
-Rivals take turns only on one queue that is sequential or partitioned, by keys of one type. With
-`multi_node`, that queue must be durable too. Every profile is checked.
+Rivals take turns only on one queue that is sequential or partitioned, by keys of one type. For an
+aggregate or a saga, the keys must be its id. With `multi_node`, the queue must be durable too. An
+endpoint runs on no queue. Every profile is checked.
 
     # Bad: this orders the batch against itself, and against nothing else
     [queue.reading_taken_batch]
@@ -41,6 +45,8 @@ struct Writes<'m> {
 struct Rivals<'m> {
     batch: ChainId,
     other: ChainId,
+    /// The batch's element.
+    message: MessageId,
     /// `None` if it is their message that makes them rivals.
     entity: Option<&'m Ty>,
 }
@@ -51,13 +57,15 @@ enum Gap<'m> {
     TwoQueues { batch: &'m str, other: &'m str },
     Unordered(&'m str),
     InMemory(&'m str),
+    Endpoint,
+    NotTheId { queue: &'m str, key: &'m str, message: &'m Ty, id: Option<&'m str> },
     TwoKeyTypes { queue: &'m str, batch: &'m Ty, other: &'m Ty },
 }
 
 fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
     let model = app.model;
     let (mut warnings, mut reported) = (Vec::new(), BTreeSet::new());
-    let mut all = rivals(model);
+    let mut all = rivals(app);
     all.retain(|it| {
         let handlers =
             [it.batch, it.other].into_iter().flat_map(|id| model.handlers_of(&model.chains[id]));
@@ -66,21 +74,35 @@ fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
     all.sort_by_key(|it| it.batch == it.other);
     for rivals in &all {
         let mut gaps: Vec<_> =
-            model.profiles.iter().filter_map(|it| Some((it, gap(it, rivals)?))).collect();
+            model.profiles.iter().filter_map(|it| Some((it, gap(app, it, rivals)?))).collect();
         // What orders a batch against another chain also orders it against itself.
         gaps.retain(|(profile, _)| {
             reported.insert((rivals.batch, &profile.name)) || rivals.batch != rivals.other
         });
-        warnings.extend((!gaps.is_empty()).then(|| warning(model, code, rivals, &gaps)));
+        warnings.extend((!gaps.is_empty()).then(|| warning(app, code, rivals, &gaps)));
     }
     warnings
 }
 
-fn rivals(model: &Model) -> Vec<Rivals<'_>> {
-    let writes = model.chains.iter().map(|chain| Writes {
-        entities: model.handlers_of(chain).flat_map(|step| &step.writes).collect(),
-        is_declared: model.handlers_of(chain).all(|step| step.is_declared),
-        is_read_only: model.handlers_of(chain).all(|step| step.is_read_only),
+fn rivals<'m>(app: &App<'m>) -> Vec<Rivals<'m>> {
+    let model = app.model;
+    let writes = app.chains().map(|(chain, frames)| {
+        // A step that can write nothing but its saga or its stream has said all by its signature.
+        let is_bound = |call: &Call| {
+            let is_open = |it: &Argument| {
+                matches!(it, Argument::Session(_) | Argument::Pool(..) | Argument::Streams)
+            };
+            frames.writes.iter().any(|it| it.step == call.step)
+                && !call.arguments.iter().any(is_open)
+        };
+        let mut handlers =
+            frames.calls().filter(|call| model.steps[call.step].phase == Phase::Handle);
+        Writes {
+            entities: frames.writes.iter().map(|it| &it.entity).collect(),
+            is_declared: handlers.all(|call| model.steps[call.step].is_declared || is_bound(call)),
+            is_read_only: frames.writes.is_empty()
+                && model.handlers_of(chain).all(|step| step.is_read_only),
+        }
     });
     let writes: Vec<_> = writes.collect();
     let mut writers: BTreeMap<&Ty, Vec<ChainId>> = BTreeMap::new();
@@ -93,13 +115,10 @@ fn rivals(model: &Model) -> Vec<Rivals<'_>> {
     }
 
     let mut found = Vec::new();
-    for (batch, chain) in model
-        .chains
-        .iter()
-        .enumerate()
-        .filter(|(id, it)| it.is_batch() && !writes[*id].is_read_only)
+    for (batch, chain, message) in
+        model.queued().filter(|(id, it, _)| it.is_batch() && !writes[*id].is_read_only)
     {
-        let siblings = model.message_of(chain).chains.iter().copied();
+        let siblings = model.messages[message].chains.iter().copied();
         let by_message = siblings
             .filter(|&it| it != batch && !(writes[it].is_declared && writes[batch].is_declared));
         let by_entity = writes[batch]
@@ -113,13 +132,17 @@ fn rivals(model: &Model) -> Vec<Rivals<'_>> {
                 && !writes[other].is_read_only
                 && model.chains[other].cfg.overlaps(&chain.cfg)
         });
-        found.extend(others.map(|(other, entity)| Rivals { batch, other, entity }));
+        found.extend(others.map(|(other, entity)| Rivals { batch, other, message, entity }));
     }
     found
 }
 
-fn gap<'m>(profile: &'m Profile, rivals: &Rivals<'_>) -> Option<Gap<'m>> {
-    let [batch, other] = [rivals.batch, rivals.other].map(|chain| &profile.placements[chain]);
+fn gap<'m>(app: &App<'m>, profile: &'m Profile, rivals: &Rivals<'_>) -> Option<Gap<'m>> {
+    let [Some(batch), Some(other)] =
+        [rivals.batch, rivals.other].map(|it| profile.placements.get(it))
+    else {
+        return Some(Gap::Endpoint);
+    };
     let (queue, settings) = (batch.queue.as_str(), &profile.queues[&batch.queue]);
     match [batch, other].map(|it| it.key.as_ref().and_then(|key| key.ty.as_ref())) {
         _ if batch.queue != other.queue => {
@@ -130,22 +153,40 @@ fn gap<'m>(profile: &'m Profile, rivals: &Rivals<'_>) -> Option<Gap<'m>> {
         [Some(batch), Some(other)] if batch != other => {
             Some(Gap::TwoKeyTypes { queue, batch, other })
         }
-        _ => None,
+        _ => [(rivals.batch, batch, rivals.other), (rivals.other, other, rivals.batch)]
+            .into_iter()
+            .find_map(|(chain, placement, rival)| {
+                let (key, message) = (
+                    &placement.key.as_ref()?.field,
+                    app.model.message_of(&app.model.chains[chain])?,
+                );
+                let is_shared = |it: &&Write| {
+                    app.plan.chains[rival].writes.iter().any(|theirs| theirs.entity == it.entity)
+                };
+                let mut ids = app.plan.chains[chain]
+                    .writes
+                    .iter()
+                    .filter(is_shared)
+                    .filter_map(|it| it.id.as_ref());
+                let id = ids.find(|id| id.as_ref() != Some(key))?.as_deref();
+                Some(Gap::NotTheId { queue, key, message: &message.ty, id })
+            }),
     }
 }
 
 fn warning(
-    model: &Model,
+    app: &App<'_>,
     code: &'static Code,
     rivals: &Rivals<'_>,
     gaps: &[(&Profile, Gap<'_>)],
 ) -> Diagnostic {
-    let (first, gap) = &gaps[0];
+    let (model, (first, gap)) = (app.model, &gaps[0]);
     let writer = |chain: ChainId| -> Option<&Step> {
-        let writes = |step: &&Step| {
-            rivals.entity.map_or(!step.is_read_only, |entity| step.writes.contains(entity))
-        };
-        model.handlers_of(&model.chains[chain]).find(writes)
+        let write =
+            app.plan.chains[chain].writes.iter().find(|it| Some(&it.entity) == rivals.entity);
+        write
+            .map(|it| &model.steps[it.step])
+            .or(model.handlers_of(&model.chains[chain]).find(|it| !it.is_read_only))
     };
     let place = |chain: ChainId| {
         writer(chain).map_or(model.span_of(&model.chains[chain]), |step| &step.span)
@@ -154,7 +195,10 @@ fn warning(
         let title = model.title_of(&model.chains[chain]);
         let subject =
             if model.chains[chain].is_batch() { title } else { format!("this handler of {title}") };
-        format!("{subject} runs on queue `{}`", first.placements[chain].queue)
+        match first.placements.get(chain) {
+            Some(placement) => format!("{subject} runs on queue `{}`", placement.queue),
+            None => format!("{subject} runs on no queue"),
+        }
     };
 
     let is_alone = rivals.batch == rivals.other;
@@ -213,6 +257,12 @@ fn reason(gap: &Gap<'_>) -> String {
         Gap::Unordered(queue) => {
             format!("the queue `{queue}` is neither partitioned nor sequential")
         }
+        Gap::Endpoint => "an endpoint runs as soon as its request comes".into(),
+        Gap::NotTheId { queue, key, message, .. } => {
+            format!(
+                "`{queue}` partitions `{message:#}` by `{key}`, which is not the id of what it writes"
+            )
+        }
         Gap::InMemory(queue) => format!(
             "the queue `{queue}` is in memory, so with `multi_node` each process has its own"
         ),
@@ -227,9 +277,9 @@ fn fix(model: &Model, profile: &Profile, rivals: &Rivals<'_>, gap: &Gap<'_>) -> 
         if profile.name == DEFAULT { String::new() } else { format!("profile.{}.", profile.name) };
     let messages: BTreeSet<_> = [rivals.batch, rivals.other]
         .iter()
-        .map(|&it| format!("{:#}", model.message_of(&model.chains[it]).ty))
+        .filter_map(|&it| Some(format!("{:#}", model.message_of(&model.chains[it])?.ty)))
         .collect();
-    let message = model.message_of(&model.chains[rivals.batch]);
+    let message = &model.messages[rivals.message];
     let used_elsewhere = model
         .profiles
         .iter()
@@ -240,6 +290,14 @@ fn fix(model: &Model, profile: &Profile, rivals: &Rivals<'_>, gap: &Gap<'_>) -> 
     match *gap {
         Gap::InMemory(queue) => {
             format!("make `[{prefix}queue.{queue}]` durable, which takes a `store`")
+        }
+        Gap::Endpoint => {
+            "let the endpoint return a message, and write in its handler on the batch's queue"
+                .into()
+        }
+        Gap::NotTheId { message, id: Some(id), .. } => format!("partition `{message:#}` by `{id}`"),
+        Gap::NotTheId { key, .. } => {
+            format!("if `{key}` is the id, say so with `#[wolverine::handler(id = \"{key}\")]`")
         }
         Gap::TwoKeyTypes { .. } => "name fields of one type in `partition_by`".into(),
         Gap::TwoQueues { other, .. } if profile.queues[other].order != Order::None => {

@@ -2,6 +2,7 @@
 
 use super::{App, Lint};
 use crate::diagnostic::{Code, Diagnostic};
+use crate::index::convention::makes_steps;
 
 pub(super) static LINT: Lint = Lint { code: Code::warning("unused-marker", EXPLANATION), check };
 
@@ -22,7 +23,7 @@ fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
     let strays = app.model.strays.iter().filter(|stray| !stray.allowed.contains(code.name));
     let warnings = strays.map(|stray| {
         let (label, help) = match stray.marker.text.as_str() {
-            "handler" | "fallback" => ("the glue cannot call this function", "put it in a module, or in an inherent impl block of a scanned type"),
+            marker if makes_steps(marker) => ("the glue cannot call this function", "put it in a module, or in an inherent impl block of a scanned type"),
             "middleware" | "read_only" | "writes" => ("there is no handler here", "put it on a handler, or on the impl block, type or module of one"),
             _ => ("this hook joins no chain", "move it to an owner that has a handler, or apply its type or module with `#[wolverine::middleware(..)]`"),
         };

@@ -2,16 +2,24 @@
 //!
 //! Each one checks its arguments and its place, and emits the item unchanged.
 
+mod event;
+mod grammar;
+
 use proc_macro::TokenStream;
 use proc_macro2::Span;
+use quote::quote;
 use syn::parse::{ParseStream, Parser};
-use syn::punctuated::Punctuated;
-use syn::{Error, Ident, Item, LitStr, Path, Token};
+use syn::{Error, Item};
+
+use self::grammar::{lint_names, nothing, paths, route, settings};
 
 /// Makes a function a handler, whatever its name. Its type or module becomes an owner.
+///
+/// `#[wolverine::handler(id = "alert")]` names the message's field that holds the id of its
+/// aggregate or its saga.
 #[proc_macro_attribute]
 pub fn handler(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    mark(Place::Function, nothing, arguments, item)
+    mark(Place::Function, |input| settings(input, &["id"]), arguments, item)
 }
 
 /// Makes a function a handler that is installed only if nothing else handles its message.
@@ -61,7 +69,7 @@ pub fn middleware(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// `#[wolverine::message(name = "alert_raised", aliases = ["alarm_raised"])]`.
 #[proc_macro_attribute]
 pub fn message(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    mark(Place::Type, stored_names, arguments, item)
+    mark(Place::Type, |input| settings(input, &["name", "aliases"]), arguments, item)
 }
 
 /// Names the entities that a handler writes, for the sequencing check:
@@ -81,6 +89,82 @@ pub fn read_only(arguments: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_attribute]
 pub fn allow_lint(arguments: TokenStream, item: TokenStream) -> TokenStream {
     mark(Place::Anywhere, lint_names, arguments, item)
+}
+
+/// Makes a `Default` type an aggregate, which its `apply` and `apply_*` methods rebuild from a
+/// stream. `name = ".."` sets what its streams are stored under.
+#[proc_macro_attribute]
+pub fn aggregate(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    mark(Place::Type, |input| settings(input, &["name"]), arguments, item)
+}
+
+/// Makes a `Default` and serde type the document of a projection.
+///
+/// With `stream = Alert` there is one for each stream of that aggregate. Otherwise its `identify`
+/// functions say which document an event is for. `background` takes it out of the appending
+/// transaction, and `name = ".."` sets what it is stored under.
+#[proc_macro_attribute]
+pub fn projection(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    let grammar = |input: ParseStream| settings(input, &["stream", "background", "name"]);
+    let found = grammar.parse(arguments.clone()).unwrap_or_default();
+    let aggregates = found.iter().filter_map(|setting| setting.path.as_ref());
+    // Names the aggregate to the compiler, or its import would count as unused.
+    let mut marked = TokenStream::from(
+        quote!(#(const _: ::core::option::Option<&#aggregates> = ::core::option::Option::None;)*),
+    );
+    marked.extend(mark(Place::Type, grammar, arguments, item));
+    marked
+}
+
+/// Makes a serde type a saga, with `start`, `handle` and `not_found` functions.
+///
+/// `id = ".."` names the messages' field that holds its id, and `name = ".."` sets what it is stored
+/// under.
+#[proc_macro_attribute]
+pub fn saga(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    mark(Place::Type, |input| settings(input, &["id", "name"]), arguments, item)
+}
+
+/// Makes a function the endpoint for `GET` on a route: `#[wolverine::get("/alerts/{id}")]`.
+#[proc_macro_attribute]
+pub fn get(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    mark(Place::Function, route, arguments, item)
+}
+
+/// Makes a function the endpoint for `POST` on a route: `#[wolverine::post("/alerts/{id}")]`.
+#[proc_macro_attribute]
+pub fn post(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    mark(Place::Function, route, arguments, item)
+}
+
+/// Makes a function the endpoint for `PUT` on a route: `#[wolverine::put("/alerts/{id}")]`.
+#[proc_macro_attribute]
+pub fn put(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    mark(Place::Function, route, arguments, item)
+}
+
+/// Makes a function the endpoint for `PATCH` on a route: `#[wolverine::patch("/alerts/{id}")]`.
+#[proc_macro_attribute]
+pub fn patch(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    mark(Place::Function, route, arguments, item)
+}
+
+/// Makes a function the endpoint for `DELETE` on a route: `#[wolverine::delete("/alerts/{id}")]`.
+#[proc_macro_attribute]
+pub fn delete(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    mark(Place::Function, route, arguments, item)
+}
+
+/// Implements `wolverine::Event`. The event is stored under its type's name in snake_case.
+///
+/// `#[event(name = "..", aliases = [".."])]` sets another name, and older ones that still decode.
+/// `#[event(crate = "..")]` names the runtime, if the dependency has been renamed.
+#[proc_macro_derive(Event, attributes(event))]
+pub fn event(item: TokenStream) -> TokenStream {
+    syn::parse(item)
+        .and_then(|item| event::derive(&item))
+        .unwrap_or_else(Error::into_compile_error)
+        .into()
 }
 
 #[derive(Clone, Copy)]
@@ -105,65 +189,14 @@ impl Place {
     }
 }
 
-fn mark(
+fn mark<T>(
     place: Place,
-    grammar: fn(ParseStream) -> syn::Result<()>,
+    grammar: fn(ParseStream) -> syn::Result<T>,
     arguments: TokenStream,
     mut item: TokenStream,
 ) -> TokenStream {
-    if let Err(error) = grammar.parse(arguments).and_then(|()| place.check(item.clone())) {
+    if let Err(error) = grammar.parse(arguments).and_then(|_| place.check(item.clone())) {
         item.extend(TokenStream::from(error.into_compile_error()));
     }
     item
-}
-
-fn nothing(input: ParseStream) -> syn::Result<()> {
-    if input.is_empty() { Ok(()) } else { Err(input.error("this attribute takes no arguments")) }
-}
-
-fn paths(input: ParseStream) -> syn::Result<()> {
-    one_or_more(input, Path::parse_mod_style, "expected the path of a type or a module")
-}
-
-fn lint_names(input: ParseStream) -> syn::Result<()> {
-    one_or_more(input, |input| input.parse::<Ident>(), "expected a lint, such as `shared_stop`")
-}
-
-fn one_or_more<T>(
-    input: ParseStream,
-    one: fn(ParseStream) -> syn::Result<T>,
-    if_empty: &str,
-) -> syn::Result<()> {
-    if input.is_empty() {
-        return Err(Error::new(Span::call_site(), if_empty));
-    }
-    Punctuated::<T, Token![,]>::parse_terminated_with(input, one).map(drop)
-}
-
-fn stored_names(input: ParseStream) -> syn::Result<()> {
-    const EXPECTED: &str = r#"expected `name = ".."` or `aliases = [".."]`"#;
-
-    fn name(input: ParseStream) -> syn::Result<()> {
-        let name: LitStr = input.parse()?;
-        if name.value().is_empty() {
-            return Err(Error::new(name.span(), "a name cannot be empty"));
-        }
-        Ok(())
-    }
-
-    fn setting(input: ParseStream) -> syn::Result<()> {
-        let key: Ident = input.parse()?;
-        input.parse::<Token![=]>()?;
-        if key == "name" {
-            name(input)
-        } else if key == "aliases" {
-            let list;
-            syn::bracketed!(list in input);
-            Punctuated::<(), Token![,]>::parse_terminated_with(&list, name).map(drop)
-        } else {
-            Err(Error::new(key.span(), EXPECTED))
-        }
-    }
-
-    one_or_more(input, setting, EXPECTED)
 }

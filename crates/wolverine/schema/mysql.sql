@@ -50,6 +50,39 @@ CREATE TABLE IF NOT EXISTS wolverine_nodes (
     expires_at BIGINT NOT NULL
 ) ENGINE = InnoDB CHARACTER SET utf8mb4 COLLATE utf8mb4_bin;
 
+CREATE TABLE IF NOT EXISTS wolverine_events (
+    id             BIGINT AUTO_INCREMENT PRIMARY KEY,
+    place          BIGINT,
+    aggregate      VARBINARY(255) NOT NULL,
+    tenant         VARBINARY(255) NOT NULL,
+    stream         VARBINARY(255) NOT NULL,
+    version        BIGINT NOT NULL,
+    name           LONGTEXT NOT NULL,
+    body           LONGTEXT NOT NULL,
+    correlation_id LONGTEXT,
+    causation_id   LONGTEXT,
+    recorded_at    BIGINT NOT NULL,
+    UNIQUE (aggregate, tenant, stream, version),
+    INDEX wolverine_place (place, id)
+) ENGINE = InnoDB CHARACTER SET utf8mb4 COLLATE utf8mb4_bin;
+
+CREATE TABLE IF NOT EXISTS wolverine_documents (
+    kind     VARBINARY(255) NOT NULL,
+    tenant   VARBINARY(255) NOT NULL,
+    id       VARBINARY(255) NOT NULL,
+    instance VARBINARY(255) NOT NULL,
+    version  BIGINT NOT NULL,
+    body     LONGTEXT NOT NULL,
+    PRIMARY KEY (kind, tenant, id)
+) ENGINE = InnoDB CHARACTER SET utf8mb4 COLLATE utf8mb4_bin;
+
+CREATE TABLE IF NOT EXISTS wolverine_checkpoints (
+    name    VARBINARY(255) PRIMARY KEY,
+    mode    LONGTEXT NOT NULL,
+    reached BIGINT NOT NULL,
+    sent    BIGINT NOT NULL
+) ENGINE = InnoDB CHARACTER SET utf8mb4 COLLATE utf8mb4_bin;
+
 CREATE TABLE IF NOT EXISTS wolverine_format (version BIGINT PRIMARY KEY) ENGINE = InnoDB;
 
 INSERT IGNORE INTO wolverine_format VALUES (1);

@@ -49,4 +49,37 @@ CREATE TABLE wolverine_nodes (
     expires_at bigint NOT NULL
 );
 
+CREATE TABLE wolverine_events (
+    id             bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    place          bigint,
+    aggregate      text NOT NULL,
+    tenant         text NOT NULL,
+    stream         text NOT NULL,
+    version        bigint NOT NULL,
+    name           text NOT NULL,
+    body           text NOT NULL,
+    correlation_id text,
+    causation_id   text,
+    recorded_at    bigint NOT NULL,
+    UNIQUE (aggregate, tenant, stream, version)
+);
+CREATE INDEX wolverine_place ON wolverine_events (place, id);
+
+CREATE TABLE wolverine_documents (
+    kind     text NOT NULL,
+    tenant   text NOT NULL,
+    id       text NOT NULL,
+    instance text NOT NULL,
+    version  bigint NOT NULL,
+    body     text NOT NULL,
+    PRIMARY KEY (kind, tenant, id)
+);
+
+CREATE TABLE wolverine_checkpoints (
+    name    text PRIMARY KEY,
+    mode    text NOT NULL,
+    reached bigint NOT NULL,
+    sent    bigint NOT NULL
+);
+
 INSERT INTO wolverine_format VALUES (1);

@@ -49,4 +49,37 @@ CREATE TABLE wolverine_nodes (
     expires_at INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
 
+CREATE TABLE wolverine_events (
+    id             INTEGER PRIMARY KEY AUTOINCREMENT,
+    place          INTEGER,
+    aggregate      TEXT NOT NULL,
+    tenant         TEXT NOT NULL,
+    stream         TEXT NOT NULL,
+    version        INTEGER NOT NULL,
+    name           TEXT NOT NULL,
+    body           TEXT NOT NULL,
+    correlation_id TEXT,
+    causation_id   TEXT,
+    recorded_at    INTEGER NOT NULL,
+    UNIQUE (aggregate, tenant, stream, version)
+) STRICT;
+CREATE INDEX wolverine_place ON wolverine_events (place, id);
+
+CREATE TABLE wolverine_documents (
+    kind     TEXT NOT NULL,
+    tenant   TEXT NOT NULL,
+    id       TEXT NOT NULL,
+    instance TEXT NOT NULL,
+    version  INTEGER NOT NULL,
+    body     TEXT NOT NULL,
+    PRIMARY KEY (kind, tenant, id)
+) STRICT;
+
+CREATE TABLE wolverine_checkpoints (
+    name    TEXT PRIMARY KEY,
+    mode    TEXT NOT NULL,
+    reached INTEGER NOT NULL,
+    sent    INTEGER NOT NULL
+) STRICT;
+
 INSERT INTO wolverine_format VALUES (1);

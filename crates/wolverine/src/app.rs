@@ -2,14 +2,20 @@
 
 use std::any::Any;
 use std::fmt;
-use std::marker::PhantomData;
 use std::sync::Arc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::engine::{Engine, Registry};
 use crate::glue::{Accepts, Answers, Glue, Wiring};
+use crate::state::id_text;
 use crate::store::Session;
 use crate::values::AnyMessage;
-use crate::{DeadLetters, Error, Handlers, MessageMetadata, OutgoingMessages, UnknownMessages};
+use crate::{
+    DeadLetters, Error, Handlers, MessageMetadata, OutgoingMessages, ProjectionStatus,
+    RecordedEvent, UnknownMessages,
+};
 
 type Discovered = Box<dyn FnOnce(&mut Handlers<'_>) -> Result<(), Error> + Send>;
 
@@ -57,7 +63,7 @@ impl<S: Glue> AppBuilder<S> {
             callback(&mut Handlers::new(&mut registry))?;
         }
         let engine = Engine::start(registry).await?;
-        Ok(App { engine, metadata: MessageMetadata::new(), services: PhantomData })
+        Ok(App { engine, metadata: MessageMetadata::new(), services })
     }
 }
 
@@ -71,9 +77,9 @@ impl<S: Glue> fmt::Debug for AppBuilder<S> {
 ///
 /// The app runs until [`shutdown`](Self::shutdown), even if every handle is dropped.
 pub struct App<S> {
-    engine: Arc<Engine>,
-    metadata: MessageMetadata,
-    services: PhantomData<fn() -> S>,
+    pub(crate) engine: Arc<Engine>,
+    pub(crate) metadata: MessageMetadata,
+    pub(crate) services: Arc<S>,
 }
 
 impl<S> App<S> {
@@ -143,7 +149,56 @@ impl<S> App<S> {
         self.engine.publish_in(transaction, message, self.metadata.clone()).await
     }
 
-    /// Returns when nothing that is due is queued, batched, retrying or running.
+    /// Rebuilds an aggregate of this handle's tenant, and returns it with its stream's version.
+    ///
+    /// # Errors
+    /// If `A` is no aggregate of this app, if the store fails, or if an event cannot be applied.
+    pub async fn aggregate<A: Any + Default>(
+        &self,
+        id: impl Serialize,
+    ) -> Result<Option<(A, u64)>, Error> {
+        self.engine.aggregate(self.metadata.given_tenant(), id_text(&id)?).await
+    }
+
+    /// All events of one of this handle's tenant's streams of the aggregate `A`, oldest first.
+    ///
+    /// # Errors
+    /// If `A` is no aggregate of this app, or if the store fails.
+    pub async fn events<A: Any>(&self, id: impl Serialize) -> Result<Vec<RecordedEvent>, Error> {
+        self.engine.events::<A>(self.metadata.given_tenant(), id_text(&id)?).await
+    }
+
+    /// One of this handle's tenant's documents of the projection `D`.
+    ///
+    /// # Errors
+    /// If `D` is no projection of this app, if the store fails, or if the document does not decode.
+    pub async fn document<D: Any + DeserializeOwned>(
+        &self,
+        id: impl Serialize,
+    ) -> Result<Option<D>, Error> {
+        self.engine.document(self.metadata.given_tenant(), id_text(&id)?).await
+    }
+
+    /// Deletes all tenants' documents of the projection `D` and of the other stages of its
+    /// composite, and makes them anew from the events. No message is sent a second time.
+    ///
+    /// # Errors
+    /// If `D` is no projection of this app, if it or the store fails, or if the app is shut down.
+    /// A background projection goes on from where it stopped, and an inline one is unchanged.
+    pub async fn rebuild<D: Any>(&self) -> Result<(), Error> {
+        self.engine.rebuild::<D>().await
+    }
+
+    /// How each background projection is doing.
+    ///
+    /// # Errors
+    /// If the store fails.
+    pub async fn projections(&self) -> Result<Vec<ProjectionStatus>, Error> {
+        self.engine.projections().await
+    }
+
+    /// Returns when nothing that is due is queued, batched, retrying or running, and each background
+    /// projection is current or has failed three times in a row.
     ///
     /// Inside a chain that moment would never come, so there it logs an error and returns.
     pub async fn idle(&self) {
@@ -175,7 +230,11 @@ impl<S> App<S> {
 
 impl<S> Clone for App<S> {
     fn clone(&self) -> Self {
-        Self { engine: self.engine.clone(), metadata: self.metadata.clone(), services: PhantomData }
+        Self {
+            engine: self.engine.clone(),
+            metadata: self.metadata.clone(),
+            services: self.services.clone(),
+        }
     }
 }
 

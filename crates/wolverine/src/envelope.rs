@@ -26,7 +26,12 @@ struct Stamp {
     tenant: Option<String>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     headers: BTreeMap<String, String>,
+    /// The sagas that set it as a timeout, each as its kind, its id and its instance.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    timeout_of: Vec<SagaMark>,
 }
+
+pub(crate) type SagaMark = (String, String, String);
 
 impl Envelope {
     /// The message's own id. It is the same on every attempt and after a replay.
@@ -66,21 +71,29 @@ impl Envelope {
     }
 
     pub(crate) fn new(metadata: MessageMetadata, causation_id: Option<String>) -> Self {
+        Self::stamped(metadata, causation_id, Vec::new())
+    }
+
+    fn stamped(
+        metadata: MessageMetadata,
+        causation_id: Option<String>,
+        timeout_of: Vec<SagaMark>,
+    ) -> Self {
         let MessageMetadata { tenant, correlation_id, headers } = metadata;
         let id = fresh_id();
         let correlation_id = correlation_id.unwrap_or_else(|| id.clone());
-        let stamp = Stamp { id, correlation_id, causation_id, tenant, headers };
+        let stamp = Stamp { id, correlation_id, causation_id, tenant, headers, timeout_of };
         Self { stamp: Arc::new(stamp), attempt: 1 }
     }
 
     /// The envelope of a message that this one's chain sends.
-    pub(crate) fn cascade(&self) -> Self {
-        let metadata = MessageMetadata {
-            tenant: self.stamp.tenant.clone(),
-            correlation_id: Some(self.stamp.correlation_id.clone()),
-            headers: BTreeMap::new(),
-        };
-        Self::new(metadata, Some(self.stamp.id.clone()))
+    pub(crate) fn cascade(&self, timeout_of: Vec<SagaMark>) -> Self {
+        let metadata = MessageMetadata::of(self.tenant(), Some(self.correlation_id()));
+        Self::stamped(metadata, Some(self.stamp.id.clone()), timeout_of)
+    }
+
+    pub(crate) fn timeout_of(&self) -> &[SagaMark] {
+        &self.stamp.timeout_of
     }
 
     /// The envelope of a batch of `self` and `others`. It holds only what they all agree on, since
@@ -145,6 +158,15 @@ impl MessageMetadata {
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.headers.insert(name.into(), value.into());
         self
+    }
+
+    pub(crate) fn of(tenant: Option<&str>, correlation_id: Option<&str>) -> Self {
+        let [tenant, correlation_id] = [tenant, correlation_id].map(|it| it.map(String::from));
+        Self { tenant, correlation_id, headers: BTreeMap::new() }
+    }
+
+    pub(crate) fn given_tenant(&self) -> Option<&str> {
+        self.tenant.as_deref()
     }
 
     pub(crate) fn overlaid_with(mut self, top: Self) -> Self {

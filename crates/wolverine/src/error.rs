@@ -5,6 +5,8 @@ use std::error::Error as StdError;
 use std::fmt;
 use std::time::Duration;
 
+use crate::StateError;
+
 /// Any error. A step's error type must convert into this.
 pub type BoxError = Box<dyn StdError + Send + Sync>;
 
@@ -70,6 +72,15 @@ impl Error {
     pub(crate) fn is_conflict(&self) -> bool {
         matches!(*self.0, Kind::Conflict(_))
     }
+
+    pub(crate) fn is_of_store(&self) -> bool {
+        matches!(*self.0, Kind::Store(_) | Kind::Conflict(_))
+    }
+
+    /// Whether another transaction changed a stream or a document that this one had loaded.
+    pub(crate) fn lost_race(&self) -> bool {
+        matches!(self.downcast_ref(), Some(StateError::Conflict { .. }))
+    }
 }
 
 impl fmt::Debug for Error {
@@ -118,6 +129,30 @@ pub(crate) enum Kind {
     NotDurable(&'static str),
     #[error("`{name}` cannot be encoded")]
     Encode { name: &'static str, source: BoxError },
+    #[error("{what} cannot be decoded")]
+    Decode { what: String, source: BoxError },
+    #[error("{0}")]
+    State(#[source] StateError),
+    #[error("the event {event} cannot be applied")]
+    Apply { event: String, source: BoxError },
+    #[error("the projection `{name}` failed on {on}")]
+    Projection { name: &'static str, on: String, source: BoxError },
+    #[error("a slice's events can be changed only in `enrich`")]
+    Sealed,
+    #[error(
+        "`{0}` is no {1} of this app; mark it `#[wolverine::{1}]`, and run `wolverine codegen`"
+    )]
+    Unmarked(&'static str, &'static str),
+    #[error(
+        "the generator has not seen the event `{0}`; derive `wolverine::Event` for it in a scanned \
+         module, and run `wolverine codegen`"
+    )]
+    UnscannedEvent(&'static str),
+    #[error(
+        "no event of this app has the name of the stored {0}; if it was renamed, add \
+         `#[event(aliases = [..])]` to its type"
+    )]
+    UnknownEvent(String),
     #[error("the store failed")]
     Store(#[source] BoxError),
     #[error("the store rolled a transaction back, because it conflicted with another")]

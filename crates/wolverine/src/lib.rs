@@ -7,14 +7,16 @@
 //! - [`App`] invokes and publishes messages. `generated::app(services).start()` makes one.
 //! - [`Reply`], [`Local`], [`Delayed`] and [`OutgoingMessages`] are what steps return.
 //! - [`Envelope`] and [`Outcome`] are what steps can ask for.
+//! - [`EventsToAppend`], [`Streams`] and [`Slice`] are for aggregates and projections, and
+//!   [`Completed`] ends a saga.
 //! - The attributes mark what names alone do not say.
 //!
 //! Each provider, with its store, is a feature: `sqlite`, `postgres` and `mysql` on sqlx, `sea-orm`,
-//! `diesel` and `mongodb`. None is on by default.
+//! `diesel` and `mongodb`. Endpoints need `http`. None is on by default.
 
 #![cfg_attr(
-    not(all(feature = "sqlite", feature = "postgres", feature = "mysql")),
-    allow(dead_code, reason = "no store needs all that the stores share")
+    not(all(feature = "sqlite", feature = "postgres", feature = "mysql", feature = "http")),
+    allow(dead_code, reason = "no feature needs all that the features share")
 )]
 
 mod app;
@@ -28,19 +30,25 @@ mod handlers;
 mod providers;
 pub mod schema;
 mod sender;
+mod state;
 mod store;
 mod values;
 
 pub use app::{App, AppBuilder};
 pub use dead_letters::{DeadLetter, DeadLetterId, DeadLetters, UnknownMessages};
+pub use engine::ProjectionStatus;
 pub use envelope::{Envelope, MessageMetadata};
 pub use error::{BoxError, Error, Outcome};
 pub use handlers::Handlers;
 pub use sender::{RoutedMessage, Sender, Sending};
+pub use state::{
+    Completed, Deleted, Documents, Event, EventsToAppend, RecordedEvent, Referenced, Slice,
+    StateError, Streams, Updated,
+};
 pub use values::{Batcher, Delayed, Local, OutgoingMessages, Reply};
 pub use wolverine_macros::{
-    after, after_commit, allow_lint, before, fallback, finally, handler, message, middleware,
-    read_only, skip, writes,
+    Event, after, after_commit, aggregate, allow_lint, before, delete, fallback, finally, get,
+    handler, message, middleware, patch, post, projection, put, read_only, saga, skip, writes,
 };
 
 /// What only generated code calls. It changes between versions, together with the generator.

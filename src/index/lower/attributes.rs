@@ -21,7 +21,6 @@ const INERT: &[&str] = &[
     "must_use",
     "non_exhaustive",
     "repr",
-    "serde",
     "track_caller",
     "warn",
 ];
@@ -42,6 +41,7 @@ impl Lowering<'_> {
         match (name, meta) {
             _ if condition.is_never() || INERT.contains(&name) => {}
             _ if matches!(first.as_str(), "rustfmt" | "clippy" | "diagnostic") => {}
+            ("serde", _) => into.has_serde = true,
             ("cfg", syn::Meta::List(list)) => {
                 let cfg = Cfg::all(self.predicates(list.tokens.clone()));
                 into.cfg = into.cfg.and(&Cfg::any([condition.negated(), cfg]));
@@ -66,19 +66,27 @@ impl Lowering<'_> {
 
     fn attribute(&self, meta: &syn::Meta, condition: &Cfg) -> Attribute {
         let (path, cfg) = (self.written(meta.path()), condition.clone());
-        let mut attribute = Attribute { path, cfg, paths: Vec::new(), values: Vec::new() };
-        let parser = Punctuated::<syn::Meta, syn::Token![,]>::parse_terminated;
+        let mut attribute =
+            Attribute { path, cfg, paths: Vec::new(), values: Vec::new(), types: Vec::new() };
+        let parser = Punctuated::<syn::Expr, syn::Token![,]>::parse_terminated;
         for argument in
             meta.require_list().and_then(|it| it.parse_args_with(parser)).unwrap_or_default()
         {
-            match argument {
-                syn::Meta::Path(path) => attribute.paths.push(self.written(&path)),
-                syn::Meta::NameValue(pair) => {
-                    let key = self.written(&pair.path);
-                    let values = self.strings(&pair.value).into_iter();
-                    attribute.values.extend(values.map(|value| (key.last().to_owned(), value)));
+            let (key, value) = match &argument {
+                syn::Expr::Assign(syn::ExprAssign { left, right, .. }) => match &**left {
+                    syn::Expr::Path(key) => (self.written(&key.path).last().to_owned(), &**right),
+                    _ => continue,
+                },
+                alone => (String::new(), alone),
+            };
+            match value {
+                syn::Expr::Path(it) if key.is_empty() => {
+                    attribute.paths.push(self.written(&it.path))
                 }
-                syn::Meta::List(_) => {}
+                syn::Expr::Path(it) => attribute.types.push((key, self.written(&it.path))),
+                _ => attribute
+                    .values
+                    .extend(self.strings(value).into_iter().map(|it| (key.clone(), it))),
             }
         }
         attribute

@@ -8,9 +8,7 @@ use super::attributes::split;
 use super::{Lowering, text};
 use crate::cfg::Cfg;
 use crate::diagnostic::Diagnostic;
-use crate::index::convention::{
-    HANDLER_MARKERS, is_handler, is_hook, is_owner_module, is_owner_type,
-};
+use crate::index::convention::{is_handler, is_hook, is_owner_module, is_owner_type, makes_steps};
 use crate::index::syntax::{Attributes, Clues, Item, ItemKind, MacroCall, MacroRules};
 
 impl Lowering<'_> {
@@ -229,8 +227,7 @@ impl Lowering<'_> {
                 at > 0 && (is_punct(&tokens[at - 1], '.') || is_punct(&tokens[at - 1], '$'));
             clues.has_handler_name |= is_handler(&name) && !is_use;
             clues.has_owner_name |= (is_owner_type(&name) || is_owner_module(&name)) && !is_use;
-            clues.has_marker |=
-                HANDLER_MARKERS.contains(&name.as_str()) && before(3, &["wolverine"]);
+            clues.has_marker |= makes_steps(&name) && before(3, &["wolverine"]);
             clues.has_hook |= is_hook(&name) && (before(1, &["fn"]) || before(3, &["wolverine"]));
             clues.has_marker |=
                 name == "Batcher" && (before(1, &["impl"]) || before(3, &["wolverine"]));

@@ -163,7 +163,12 @@ impl Lowering<'_> {
         let fields = fields.enumerate().map(|(index, field)| {
             let position = || Name { text: index.to_string(), span: self.span(item.ident.span()) };
             let name = field.ident.as_ref().map_or_else(position, |name| self.name(name));
-            Field { name, visibility: lower_visibility(&field.vis), ty: self.ty(&field.ty) }
+            Field {
+                name,
+                visibility: lower_visibility(&field.vis),
+                ty: self.ty(&field.ty),
+                has_serde: self.attributes(&field.attrs).has_serde,
+            }
         });
         TypeKind::Struct(fields.collect())
     }

@@ -15,6 +15,7 @@ const PLAIN_DERIVES: &[&str] = &[
     "Deserialize",
     "Eq",
     "Error",
+    "Event",
     "Hash",
     "Ord",
     "PartialEq",
@@ -27,6 +28,10 @@ const LOOK_LIMIT: usize = 256;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Bound {
     Clone,
+    Default,
+    Event,
+    /// One of axum's.
+    Extractor,
     Serialize,
     Deserialize,
     SendSync,
@@ -38,6 +43,9 @@ impl Bound {
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Clone => "Clone",
+            Self::Default => "Default",
+            Self::Event => "Event",
+            Self::Extractor => "FromRequestParts",
             Self::Serialize => "Serialize",
             Self::Deserialize => "Deserialize",
             Self::SendSync => "Send + Sync",
@@ -65,11 +73,27 @@ impl<'a> Resolver<'a> {
                 let may_have_it = definitions.is_empty()
                     || definitions.iter().any(has_it)
                     || self.may_implement(ty, &[bound.name()])
+                    || (bound == Bound::Extractor
+                        && self.may_implement(
+                            ty,
+                            &["FromRequest", "OptionalFromRequest", "OptionalFromRequestParts"],
+                        ))
                     || (bound == Bound::Error && self.is_a_traits_argument(path));
                 !may_have_it
             }
             _ => false,
         }
+    }
+
+    /// Whether a scanned type has an impl block for a trait of this name.
+    pub(crate) fn implements(&self, ty: &Ty, name: &str) -> bool {
+        let impls = ty
+            .path()
+            .filter(|it| it.krate.is_some())
+            .map(|it| self.impls_of(it))
+            .unwrap_or_default();
+        let mut traits = impls.iter().flat_map(|(entry, block)| self.traits_of(entry, block));
+        traits.any(|it| it.path().is_some_and(|it| it.name() == name))
     }
 
     /// Whether an impl block or a macro in the type's crate could give it one of `traits`.
@@ -90,7 +114,7 @@ impl<'a> Resolver<'a> {
             "derive" => {
                 attribute.paths.iter().any(|derive| !PLAIN_DERIVES.contains(&derive.last()))
             }
-            "deprecated" => false,
+            "deprecated" | "event" => false,
             _ => self.marker(entry.module, attribute).is_none(),
         })
     }

@@ -5,7 +5,8 @@ use std::ops::Range;
 use super::lexer::{Kind, Lexer, Token};
 use super::{ANY_OWNER, GLOB, Place, Skim, Stop, mention};
 use crate::index::convention::{
-    HANDLER_MARKERS, is_handler, is_hook, is_owner_module, is_owner_type,
+    HANDLER_MARKERS, ROUTE_MARKERS, is_handler, is_hook, is_owner_module, is_owner_type,
+    makes_steps,
 };
 
 type Result<T = ()> = std::result::Result<T, Stop>;
@@ -110,7 +111,7 @@ impl<'a> Skimmer<'a> {
         {
             name = if self.lexer.next()?.is_name() { next.text } else { name };
         }
-        if name == "cfg_attr" {
+        if matches!(name, "cfg_attr" | "derive") {
             self.group(|this, word| this.note(Place::Attribute, word.text))?;
         } else {
             self.note(Place::Attribute, name);
@@ -235,8 +236,9 @@ impl<'a> Skimmer<'a> {
             this.note(Place::Macro, word.text);
             let is_declared = recent[1]
                 .is_some_and(|it: Token<'_>| matches!(it.text, "fn" | "wolverine" | "impl"));
-            shapes_tree |=
-                is_definition && is_declared && (is_hook(word.text) || word.text == "Batcher");
+            shapes_tree |= is_definition
+                && is_declared
+                && (is_hook(word.text) || makes_steps(word.text) || word.text == "Batcher");
             this.note_rename(&mut recent, word);
             shapes_tree |=
                 matches!(word.text, "mod" | "include" | "include_generated" | "macro_rules");
@@ -343,7 +345,9 @@ impl<'a> Skimmer<'a> {
                 ([_, "mod", name], "{") if is_owner_module(name) => {
                     owner_depth = Some(lexer.depth())
                 }
-                (["wolverine", ":", ":"], name) => marked |= HANDLER_MARKERS.contains(&name),
+                (["wolverine", ":", ":"], name) => {
+                    marked |= HANDLER_MARKERS.contains(&name) || ROUTE_MARKERS.contains(&name)
+                }
                 ([.., "Batcher"], "for") => marked = true,
                 ([.., "fn"], name) if token.is_name() => {
                     if std::mem::take(&mut marked)

@@ -71,6 +71,7 @@ pub(crate) struct Outbox {
     /// Those for queues in memory, each with its delay.
     pub(super) local: Vec<(Duration, Delivery)>,
     pub(super) wrote_rows: bool,
+    pub(crate) wrote_events: bool,
 }
 
 impl Outbox {

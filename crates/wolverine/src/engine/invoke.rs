@@ -55,7 +55,7 @@ impl Engine {
         // Not in the task, so that calls line up in their order, and ahead of a later `shutdown`.
         let turn = lane.map(|lane| self.line_up(&chain, lane.into()));
 
-        let span = span(&chain, &envelope);
+        let span = span(chain.labels(), &envelope);
         let (answer, answered) = oneshot::channel();
         let invocation = async move {
             let engine = &call.0;

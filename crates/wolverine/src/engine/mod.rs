@@ -11,10 +11,12 @@ mod filing;
 mod graveyard;
 mod invoke;
 mod node;
+mod projector;
 mod queue;
 mod registry;
 mod schedule;
 mod send;
+mod state;
 mod worker;
 
 use std::pin::pin;
@@ -30,12 +32,16 @@ use tokio::time::{Instant, sleep, timeout};
 pub(crate) use self::delivery::Outbox;
 use self::feed::Feed;
 use self::graveyard::Graveyard;
+use self::projector::Composite;
+pub use self::projector::ProjectionStatus;
 use self::queue::Queue;
 pub(crate) use self::registry::{Body, Key, MessageType, QueueSettings, Registry, Role};
+#[cfg(feature = "http")]
+pub(crate) use self::worker::span;
 use crate::Error;
 use crate::envelope::fresh_id;
 use crate::error::{Kind, report};
-use crate::store::Gate;
+use crate::store::{Gate, Memory};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Life {
@@ -47,6 +53,9 @@ enum Life {
 pub(crate) struct Engine {
     pub(crate) registry: Registry,
     pub(crate) store: Option<Gate>,
+    /// Holds the streams and documents if there is no store.
+    pub(crate) memory: Memory,
+    composites: Vec<Composite>,
     pub(crate) feed: Feed,
     pub(crate) graveyard: Mutex<Graveyard>,
     node: String,
@@ -80,6 +89,8 @@ impl Engine {
         let engine = Arc::new(Self {
             store: registry.store.take().map(Gate::new),
             queues: registry.queues.iter().map(Queue::new).collect(),
+            memory: Memory::default(),
+            composites: Composite::all(&registry.catalog),
             registry,
             feed,
             graveyard: Mutex::default(),
@@ -95,6 +106,10 @@ impl Engine {
         if engine.store.is_some() {
             engine.join().await?;
             engine.sweep().await?;
+        }
+        engine.prepare_projections().await?;
+        engine.start_projections();
+        if engine.store.is_some() {
             engine.feed.start(&engine, turns);
             engine.runtime.spawn(engine.clone().keep_alive());
         }
@@ -122,7 +137,11 @@ impl Engine {
         while self.life() < Life::Stopped {
             let seen = self.quiet().await;
             let changed = self.changed.notified();
-            match self.store_has_work().await {
+            // Projections first: a page that ends between the two looks leaves its messages.
+            let has_work = async {
+                Ok::<_, Error>(self.projections_have_work().await? || self.store_has_work().await?)
+            };
+            match has_work.await {
                 Ok(false) if self.changes.load(SeqCst) == seen => return,
                 Ok(false) => {}
                 Ok(true) => {
@@ -196,7 +215,7 @@ impl Engine {
     }
 
     /// Runs `work` to its end, even if the returned future is dropped.
-    async fn detached<T: Send + 'static>(
+    pub(crate) async fn detached<T: Send + 'static>(
         &self,
         work: impl Future<Output = Result<T, Error>> + Send + 'static,
     ) -> Result<T, Error> {

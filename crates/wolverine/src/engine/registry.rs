@@ -10,6 +10,7 @@ use futures_util::future::BoxFuture;
 
 use crate::error::{Fault, Kind};
 use crate::glue::Run;
+use crate::state::Catalog;
 use crate::store::{Filing, Store};
 use crate::values::Payload;
 use crate::{BoxError, Delayed, Error};
@@ -125,6 +126,11 @@ pub(crate) struct Chain {
 }
 
 impl Chain {
+    /// Its name, its kind and its queue, for a span.
+    pub(super) fn labels(&self) -> [&str; 3] {
+        [&self.filing.name, &self.filing.chain, &self.filing.queue]
+    }
+
     pub(super) fn has_key(&self) -> bool {
         self.key.is_some()
     }
@@ -145,6 +151,7 @@ pub(crate) struct Registry {
     pub(crate) store: Option<Arc<dyn Store>>,
     pub(crate) multi_node: bool,
     pub(crate) queues: Vec<QueueSettings>,
+    pub(crate) catalog: Catalog,
     pub(super) messages: Vec<MessageType>,
     /// Holds each `M` and its `Delayed<M>`.
     by_type: HashMap<TypeId, usize>,
@@ -202,7 +209,7 @@ impl Registry {
 
     /// Ends the registration. The generator has checked its own names, but not the fallbacks'.
     pub(super) fn check(&mut self) -> Result<(), Error> {
-        if let Some(kind) = self.miswired.take() {
+        if let Some(kind) = self.miswired.take().or(self.catalog.clash.take()) {
             return Err(kind.into());
         }
         for (index, message) in self.messages.iter().enumerate() {
@@ -229,6 +236,15 @@ impl Registry {
 
     pub(super) fn type_of(&self, message: &Payload) -> Option<&MessageType> {
         self.by_type.get(&(**message).type_id()).map(|&index| &self.messages[index])
+    }
+
+    /// An endpoint runs on no queue, and has the timeout of the one called `default`.
+    pub(crate) fn default_timeout(&self) -> Duration {
+        self.queues.iter().find(|it| it.name == "default").map_or(Duration::MAX, |it| it.timeout)
+    }
+
+    pub(crate) fn is_delayed(&self, message: &Payload) -> bool {
+        self.type_of(message).is_some_and(|kind| kind.delayed_id == (**message).type_id())
     }
 
     /// The durable chain that takes a stored delivery, wherever that is filed now.

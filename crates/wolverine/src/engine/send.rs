@@ -109,6 +109,9 @@ impl Engine {
         if outbox.wrote_rows {
             self.feed.announce_to_all();
         }
+        if outbox.wrote_events {
+            self.wake_projections();
+        }
     }
 
     pub(crate) fn enqueue(self: &Arc<Self>, delivery: Delivery) {

@@ -17,10 +17,23 @@ use crate::store::{Receipt, Retry, pause_after_conflict};
 use crate::values::Payload;
 use crate::{Envelope, Error, Outcome};
 
-pub(super) struct Ended {
-    pub(super) outcome: Outcome,
-    pub(super) reply: Option<Box<dyn Any + Send>>,
-    pub(super) error: Option<Error>,
+pub(crate) struct Ended<R = Box<dyn Any + Send>> {
+    pub(crate) outcome: Outcome,
+    pub(crate) reply: Option<R>,
+    pub(crate) error: Option<Error>,
+}
+
+impl Run {
+    /// Runs a chain's glue once, from `before` to `finally`.
+    pub(crate) async fn supervise<R>(
+        self: Arc<Self>,
+        glue: impl Future<Output = Option<R>>,
+    ) -> Ended<R> {
+        let reply = current::scope(self.clone(), glue).await;
+        let (outcome, error) = self.finish().await;
+        tracing::debug!(?outcome, "the chain ended");
+        Ended { outcome, reply, error }
+    }
 }
 
 /// What to write about a job's deliveries.
@@ -35,12 +48,12 @@ enum Note<'a> {
 }
 
 /// The span of one attempt. Everything that a step logs is inside it.
-pub(super) fn span(chain: &Chain, envelope: &Envelope) -> Span {
+pub(crate) fn span([name, kind, queue]: [&str; 3], envelope: &Envelope) -> Span {
     tracing::info_span!(
         "chain",
-        name = chain.filing.name,
-        kind = chain.filing.chain,
-        queue = chain.filing.queue,
+        name,
+        kind,
+        queue,
         message_id = envelope.id(),
         correlation_id = envelope.correlation_id(),
         causation_id = envelope.causation_id(),
@@ -50,7 +63,6 @@ pub(super) fn span(chain: &Chain, envelope: &Envelope) -> Span {
 }
 
 impl Engine {
-    /// Runs a chain's glue once, from `before` to `finally`.
     pub(super) async fn attempt(
         self: &Arc<Self>,
         chain: &Chain,
@@ -62,10 +74,7 @@ impl Engine {
         let name = self.registry.messages[chain.message].name;
         let timeout = self.registry.queues[chain.queue].timeout;
         let run = Arc::new(Run::new(self.clone(), name, envelope, receipt, timeout, outbox));
-        let reply = current::scope(run.clone(), (chain.body)(&run, messages)).await;
-        let (outcome, error) = run.finish().await;
-        tracing::debug!(?outcome, "the chain ended");
-        Ended { outcome, reply, error }
+        run.clone().supervise((chain.body)(&run, messages)).await
     }
 
     pub(super) async fn work(self: Arc<Self>, queue: usize, mut job: Job) {
@@ -82,7 +91,7 @@ impl Engine {
                 let earlier = job.deliveries.iter().map(|d| d.failures + d.crashes).max();
                 let envelope = first.envelope.shared_with(&others);
                 let envelope = envelope.at_attempt(earlier.unwrap_or(0) + 1);
-                let (chain, span) = (first.chain.clone(), span(&first.chain, &envelope));
+                let (chain, span) = (first.chain.clone(), span(first.chain.labels(), &envelope));
                 self.deliver(&chain, envelope, job).instrument(span).await;
             }
             None => self.update(queue, |schedule| schedule.finish(&job)),
@@ -113,7 +122,8 @@ impl Engine {
         let (queue, settings) = (chain.queue, &self.registry.queues[chain.queue]);
         let earlier = job.deliveries.iter().map(|delivery| delivery.failures).max().unwrap_or(0);
         let (attempts, error) = (earlier + 1, &report(failure));
-        let is_contention = self.store.as_ref().is_some_and(|it| it.store().is_contention(error));
+        let is_contention = failure.lost_race()
+            || self.store.as_ref().is_some_and(|it| it.store().is_contention(error));
         if let Some(pause) = pause_after_conflict(job.conflicts)
             .filter(|_| is_contention && !failure.may_have_committed())
         {

@@ -1,13 +1,22 @@
 //! What generated code calls and implements.
 
+#[cfg(feature = "http")]
+pub mod http;
 mod key;
+mod projection;
 mod run;
+mod saga;
+mod stream;
 mod wiring;
 
 pub use key::{ByDisplay, ByHash, BySerde, KeyOf};
+pub use projection::{Document, Ids, ProjectFn, Projection};
 pub use run::{Halt, Run, Slot};
+pub use saga::{Saga, Takes};
+pub use stream::Stream;
 pub use wiring::{Batch, Intake, Queue, Wiring};
 
+pub use crate::store::InMemory;
 use crate::{AppBuilder, Delayed};
 
 /// Implemented by the generated `Services`.

@@ -10,10 +10,12 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
 use crate::engine::{Engine, Outbox, later};
+use crate::envelope::SagaMark;
 use crate::error::{Fault, Kind, report};
-use crate::store::{Permit, Receipt, Session};
+use crate::state::{Catalog, Page};
+use crate::store::{InMemory, Permit, Receipt, Records, Session};
 use crate::values::AnyMessage;
-use crate::{BoxError, Envelope, Error, Outcome, OutgoingMessages};
+use crate::{BoxError, Documents, Envelope, Error, Outcome, OutgoingMessages, Streams};
 
 /// Why an attempt ends early. `?` makes one from any error.
 pub struct Halt(Option<BoxError>);
@@ -69,6 +71,8 @@ struct State {
     error: Option<Error>,
     outbox: Outbox,
     permit: Option<Permit>,
+    /// The sagas that the chain runs, for which what it delays is a timeout.
+    sagas: Vec<SagaMark>,
     deadline: Instant,
     /// The time that was left when the attempt began to wait for the store.
     paused: Option<Duration>,
@@ -150,6 +154,34 @@ impl Run {
         let permit = self.engine.gate()?.permit().await?;
         let mut state = self.state.lock();
         (state.permit, state.paused, state.deadline) = (Some(permit), None, later(left));
+        Ok(())
+    }
+
+    /// Begins a transaction on what an app without a store keeps.
+    pub fn begin_in_memory(&self) -> Result<InMemory, Error> {
+        Ok(self.engine.memory.begin())
+    }
+
+    /// Lends the session as a reader of projected documents.
+    pub fn documents<'a>(&'a self, records: &'a mut impl Records) -> Documents<'a> {
+        Documents { records, catalog: self.catalog(), tenant: self.envelope.tenant() }
+    }
+
+    /// Appends the events, and runs the inline projections over them.
+    pub async fn append_events(
+        &self,
+        session: &mut impl Records,
+        streams: Streams,
+    ) -> Result<(), Error> {
+        let events = streams.save(session, self.catalog(), &self.envelope).await?;
+        let (wrote_events, mut outbox) = (!events.is_empty(), Outbox::default());
+        let mut page = Page::new(self.catalog(), events);
+        for stage in self.catalog().projections.iter().filter(|it| !it.is_background) {
+            self.engine.address_all(page.run(session, stage).await?, &mut outbox)?;
+        }
+        let mut state = self.state.lock();
+        state.outbox.append(outbox);
+        state.outbox.wrote_events = wrote_events;
         Ok(())
     }
 
@@ -242,6 +274,7 @@ impl Run {
             error: None,
             outbox,
             permit: None,
+            sagas: Vec::new(),
             deadline: later(timeout),
             paused: None,
         };
@@ -275,6 +308,14 @@ impl Run {
         }
         let mut state = self.state.lock();
         (state.outcome, state.error.take())
+    }
+
+    pub(super) fn catalog(&self) -> &Catalog {
+        &self.engine.registry.catalog
+    }
+
+    pub(super) fn add_saga(&self, mark: SagaMark) {
+        self.state.lock().sagas.push(mark);
     }
 
     pub(crate) fn belongs_to(&self, engine: &Engine) -> bool {
@@ -313,8 +354,11 @@ impl Run {
     }
 
     fn stage(&self, message: AnyMessage) -> Result<(), Error> {
+        let registry = &self.engine.registry;
+        let is_delayed = registry.is_delayed(&message.value);
+        let timeout_of = if is_delayed { self.state.lock().sagas.clone() } else { Vec::new() };
         // Addressing runs the message's own `Serialize`, so it happens outside the lock.
-        let addressed = self.engine.registry.address(message, self.envelope.cascade())?;
+        let addressed = registry.address(message, self.envelope.cascade(timeout_of))?;
         self.state.lock().outbox.append(addressed);
         Ok(())
     }

@@ -8,11 +8,11 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::Run;
+use super::{ProjectFn, Projection, Run};
 use crate::engine::{Body, Key, MessageType, QueueSettings, Registry, Role};
 use crate::store::Store;
 use crate::values::Payload;
-use crate::{BoxError, RoutedMessage, Sender};
+use crate::{BoxError, Event, RecordedEvent, RoutedMessage, Sender};
 
 /// One queue's settings in one profile.
 #[derive(Clone, Copy, Debug)]
@@ -209,6 +209,34 @@ impl<'a, S: Send + Sync + 'static> Wiring<'a, S> {
                 })
             }),
         );
+    }
+
+    /// Adds an aggregate whose streams are stored under `name`.
+    pub fn aggregate<A: Any>(
+        &mut self,
+        name: &'static str,
+        apply: fn(&mut A, &RecordedEvent) -> Result<(), BoxError>,
+    ) {
+        self.registry.catalog.add_aggregate(name, apply);
+    }
+
+    /// Adds a projection, behind the stages that feed it.
+    pub fn projection<D, F>(&mut self, projection: Projection<D>, project: F)
+    where
+        D: Any + Default + Send + Serialize + DeserializeOwned,
+        F: for<'r> ProjectFn<'r, S, D> + Copy + Send + Sync + 'static,
+    {
+        self.registry.catalog.projections.push(projection.erased(self.services.clone(), project));
+    }
+
+    /// Adds an event that some function takes.
+    pub fn event<E: Event>(&mut self) {
+        self.registry.catalog.add_event::<E>();
+    }
+
+    /// Adds the names and aliases of all events. The glue need not see the types that nothing takes.
+    pub fn events_named(&mut self, names: &[&'static str]) {
+        names.iter().for_each(|name| self.registry.catalog.add_event_name(name));
     }
 
     fn add<M>(&mut self, intake: Intake<M>, role: Role, body: Body) {

@@ -7,6 +7,8 @@
 #[cfg(feature = "mongodb")]
 pub(crate) mod documents;
 mod gate;
+mod memory;
+mod records;
 #[cfg(feature = "__sql")]
 pub(crate) mod sql;
 
@@ -14,7 +16,10 @@ use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 
-pub(crate) use self::gate::{Gate, Permit, Write};
+pub(crate) use self::gate::{Gate, Permit, Read, Write};
+pub use self::memory::InMemory;
+pub(crate) use self::memory::Memory;
+pub(crate) use self::records::{Address, Checkpoint, EventRow, Mode, Records, Revision, Sequence};
 use crate::Error;
 use crate::error::{Fault, Kind};
 
@@ -64,7 +69,7 @@ pub trait Session: Tables {
 
 /// The statements of one dialect.
 #[async_trait]
-pub trait Tables: Send {
+pub trait Tables: Records {
     /// The recorded format, or `None` if there are no tables yet.
     async fn format(&mut self) -> Result<Option<i64>>;
     /// Creates the tables and records their format. Several nodes may do so at once.
@@ -275,7 +280,9 @@ pub(crate) async fn despite_conflicts<T, F: Future<Output = Result<T>>>(
 ) -> Result<T> {
     for pause in (0..).map_while(pause_after_conflict) {
         match transaction().await {
-            Err(error) if error.is_conflict() => tokio::time::sleep(pause).await,
+            Err(error) if error.is_conflict() || error.lost_race() => {
+                tokio::time::sleep(pause).await
+            }
             ended => return ended,
         }
     }
@@ -288,7 +295,7 @@ pub(crate) fn pause_after_conflict(earlier: u32) -> Option<Duration> {
 }
 
 /// Rounds up, and leaves room for the clock to be added.
-fn millis(duration: Duration) -> i64 {
+pub(crate) fn millis(duration: Duration) -> i64 {
     i64::try_from(duration.as_nanos().div_ceil(1_000_000)).unwrap_or(i64::MAX).min(i64::MAX / 2)
 }
 
@@ -296,7 +303,7 @@ fn duration(millis: i64) -> Duration {
     Duration::from_millis(millis.try_into().unwrap_or(0))
 }
 
-fn moment(millis: i64) -> SystemTime {
+pub(crate) fn moment(millis: i64) -> SystemTime {
     SystemTime::UNIX_EPOCH.checked_add(duration(millis)).unwrap_or(SystemTime::UNIX_EPOCH)
 }
 

@@ -88,6 +88,27 @@ pub(super) async fn find(
     cursor.stream(session).try_collect().await.map_err(failed)
 }
 
+/// Returns whether none of the documents was a duplicate.
+pub(super) async fn insert_unless_taken(
+    session: &mut ClientSession,
+    name: &str,
+    documents: Vec<Document>,
+) -> Result<bool> {
+    const DUPLICATE_KEY: i32 = 11000;
+    let Err(error) = collection(session, name)?.insert_many(documents).session(session).await
+    else {
+        return Ok(true);
+    };
+    match &*error.kind {
+        mongodb::error::ErrorKind::InsertMany(it)
+            if it.write_errors.iter().flatten().any(|it| it.code == DUPLICATE_KEY) =>
+        {
+            Ok(false)
+        }
+        _ => Err(failed(error)),
+    }
+}
+
 pub(super) async fn update(
     session: &mut ClientSession,
     name: &str,

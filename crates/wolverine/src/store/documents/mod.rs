@@ -3,12 +3,14 @@
 //! Writers do not wait for each other here. The second fails with a conflict, and starts again.
 
 mod access;
+mod records;
 
 use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::TryStreamExt;
 use mongodb::bson::{Bson, Document, doc};
+use mongodb::options::IndexOptions;
 use mongodb::{ClientSession, IndexModel};
 
 use self::access::{Order, find, integer, now, remove, take_ids, text, update};
@@ -23,6 +25,9 @@ const DELIVERIES: &str = "wolverine_deliveries";
 const DEAD_LETTERS: &str = "wolverine_dead_letters";
 const LANES: &str = "wolverine_lanes";
 const NODES: &str = "wolverine_nodes";
+const EVENTS: &str = "wolverine_events";
+const DOCUMENTS: &str = "wolverine_documents";
+const CHECKPOINTS: &str = "wolverine_checkpoints";
 const COUNTERS: &str = "wolverine_counters";
 pub(crate) const GUARDS: &str = "wolverine_guards";
 
@@ -44,13 +49,19 @@ impl Tables for ClientSession {
             (DELIVERIES, doc! { "state": 1, "queue": 1, "lane": 1, "_id": 1 }),
             (DELIVERIES, doc! { "state": 1, "due_at": 1 }),
             (LANES, doc! { "queue": 1, "node": 1 }),
+            (EVENTS, doc! { "place": 1, "_id": 1 }),
         ];
-        let empty = [DEAD_LETTERS, NODES, COUNTERS, GUARDS].map(|name| (name, doc! { "_id": 1 }));
-        for (name, keys) in indexes.into_iter().chain(empty) {
-            collection(self, name)?
-                .create_index(IndexModel::builder().keys(keys).build())
-                .await
-                .map_err(failed)?;
+        let empty = [DEAD_LETTERS, NODES, CHECKPOINTS, COUNTERS, GUARDS]
+            .map(|name| (name, doc! { "_id": 1 }));
+        let unique = [
+            (EVENTS, doc! { "aggregate": 1, "tenant": 1, "stream": 1, "version": 1 }),
+            (DOCUMENTS, doc! { "kind": 1, "tenant": 1, "id": 1 }),
+        ];
+        let plain = indexes.into_iter().chain(empty).map(|index| (index, None));
+        for ((name, keys), unique) in plain.chain(unique.map(|index| (index, Some(true)))) {
+            let options = IndexOptions::builder().unique(unique).build();
+            let index = IndexModel::builder().keys(keys).options(options).build();
+            collection(self, name)?.create_index(index).await.map_err(failed)?;
         }
         let formats = collection(self, FORMATS)?;
         formats

@@ -15,6 +15,12 @@ pub struct Dialect {
     pub(super) delete_lanes: [&'static str; 2],
     /// Ends an insert of lanes, so that it passes over those that are taken.
     pub(super) unless_taken: &'static str,
+    /// What follows `INSERT` and what ends it, so that it neither writes nor counts a duplicate.
+    pub(super) unless_duplicate: [&'static str; 2],
+    /// Ends a query that locks its rows.
+    pub(super) for_update: &'static str,
+    /// PostgreSQL takes the order of unplaced events from their index only if it is named whole.
+    pub(super) by_place: &'static str,
     /// A condition that is true, and that makes the server end the transaction if its client falls
     /// silent. Otherwise a paused node's locks would keep the others from taking over.
     pub(super) fence: &'static str,
@@ -32,6 +38,9 @@ pub(crate) static SQLITE: Dialect = Dialect {
     index: Some(("INDEXED BY ", "")),
     delete_lanes: ["DELETE FROM wolverine_lanes"; 2],
     unless_taken: "ON CONFLICT DO NOTHING",
+    unless_duplicate: ["", "ON CONFLICT DO NOTHING"],
+    for_update: "",
+    by_place: "",
     fence: "TRUE",
     lock_schema: None,
     count_format_tables: "SELECT count(*) FROM sqlite_schema WHERE name = 'wolverine_format'",
@@ -45,6 +54,9 @@ pub(crate) static POSTGRES: Dialect = Dialect {
     index: None,
     delete_lanes: ["DELETE FROM wolverine_lanes"; 2],
     unless_taken: "ON CONFLICT DO NOTHING",
+    unless_duplicate: ["", "ON CONFLICT DO NOTHING"],
+    for_update: "FOR UPDATE",
+    by_place: "place,",
     fence: "set_config('idle_in_transaction_session_timeout', '15s', true) <> ''",
     lock_schema: Some("SELECT pg_advisory_xact_lock(hashtext('wolverine_format'))"),
     count_format_tables: "SELECT count(*) FROM pg_tables
@@ -62,6 +74,9 @@ pub(crate) static MYSQL: Dialect = Dialect {
         "DELETE l FROM wolverine_lanes l FORCE INDEX (wolverine_holder)",
     ],
     unless_taken: "ON DUPLICATE KEY UPDATE node = node",
+    unless_duplicate: ["IGNORE", ""],
+    for_update: "FOR UPDATE",
+    by_place: "",
     fence: "TRUE",
     lock_schema: None,
     count_format_tables: "SELECT count(*) FROM information_schema.tables

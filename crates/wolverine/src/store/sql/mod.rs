@@ -1,6 +1,7 @@
 //! The tables of every SQL store, over the little that a driver has to do.
 
 pub(crate) mod dialect;
+mod records;
 mod tables;
 
 use std::fmt::Write;
@@ -9,7 +10,38 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 pub(crate) use self::dialect::Dialect;
-use super::{Filing, Result, millis};
+use super::{Address, Filing, Result, millis};
+
+/// Far below any database's limit on parameters.
+const LIST_LIMIT: usize = 1024;
+const I: Value = Value::Integer(None);
+const T: Value = Value::Text(None);
+
+/// Runs a statement, and says whether it matched any row.
+macro_rules! change {
+    ($driver:expr, $sql:expr $(, $argument:expr)* $(,)?) => {{
+        let statement = $driver.dialect().statement(&$sql, vec![$(Argument::from($argument)),*]);
+        $driver.change(statement).await.map(|rows| rows > 0)
+    }};
+}
+
+/// Runs a query, and yields its records.
+macro_rules! select {
+    ($driver:expr, $columns:expr, $sql:expr $(, $argument:expr)* $(,)?) => {{
+        let statement = $driver.dialect().statement(&$sql, vec![$(Argument::from($argument)),*]);
+        $driver.select(statement, &$columns).await?.into_iter().map(super::record)
+    }};
+}
+
+use {change, select};
+
+fn record(values: Vec<Value>) -> Record {
+    Record(values.into_iter())
+}
+
+fn first_integer(mut records: impl Iterator<Item = Record>) -> Option<i64> {
+    records.next()?.optional_integer()
+}
 
 /// A connection or a transaction of some library.
 #[async_trait]
@@ -77,6 +109,10 @@ impl Dialect {
             "delete_lanes_by_node" => self.delete_lanes[1].into(),
             "fence" => self.fence.into(),
             "unless_taken" => self.unless_taken.into(),
+            "ignore" => self.unless_duplicate[0].into(),
+            "or_nothing" => self.unless_duplicate[1].into(),
+            "for_update" => self.for_update.into(),
+            "by_place" => self.by_place.into(),
             "kind" => "concat(d.chain, ' ', d.name, ' ', d.keyed_by)".into(),
             index => self
                 .index
@@ -117,6 +153,8 @@ arguments_from! {
     it: usize => i64::try_from(it).unwrap_or(i64::MAX).into();
     it: Duration => millis(it).into();
     it: &str => Self(vec![text(it)]);
+    it: &String => it.as_str().into();
+    it: &Address => Self([&it.kind, &it.tenant, &it.id].map(|it| text(it)).into());
     it: Option<&str> => Self(vec![it.map_or(Value::Text(None), text)]);
     it: &Filing => Self([&it.queue, &it.keyed_by, &it.chain, &it.name].map(|it| text(it)).into());
     it: &[i64] => Self::list(it.iter().map(|id| Value::Integer(Some(*id))), Value::Integer(Some(-1)));

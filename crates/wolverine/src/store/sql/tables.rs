@@ -7,16 +7,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{Argument, Driver, Record, Value};
+use super::{Argument, Driver, I, LIST_LIMIT, T, change, first_integer, select};
 use crate::store::{
     Claim, DeadRow, Filed, Filing, Holder, Lease, NewRow, Result, Retry, Row, Tables, Wanted,
     count, duration, moment,
 };
-
-/// Far below any database's limit on parameters.
-const LIST_LIMIT: usize = 1024;
-const I: Value = Value::Integer(None);
-const T: Value = Value::Text(None);
 
 /// Without the `CASE`, PostgreSQL expects few rows of the kinds, and sorts the whole backlog.
 const WANTED: &str = "
@@ -24,30 +19,6 @@ const WANTED: &str = "
     LEFT JOIN wolverine_lanes l ON l.queue = d.queue AND l.lane = d.lane
     WHERE d.state = 'ready' AND d.queue = ? AND CASE WHEN {kind} IN (?) THEN TRUE ELSE FALSE END
       AND (d.lane IS NULL OR d.lane NOT IN (?))";
-
-/// Runs a statement, and says whether it matched any row.
-macro_rules! change {
-    ($driver:expr, $sql:expr $(, $argument:expr)* $(,)?) => {{
-        let statement = $driver.dialect().statement(&$sql, vec![$(Argument::from($argument)),*]);
-        $driver.change(statement).await.map(|rows| rows > 0)
-    }};
-}
-
-/// Runs a query, and yields its records.
-macro_rules! select {
-    ($driver:expr, $columns:expr, $sql:expr $(, $argument:expr)* $(,)?) => {{
-        let statement = $driver.dialect().statement(&$sql, vec![$(Argument::from($argument)),*]);
-        $driver.select(statement, &$columns).await?.into_iter().map(record)
-    }};
-}
-
-fn record(values: Vec<Value>) -> Record {
-    Record(values.into_iter())
-}
-
-fn first_integer(mut records: impl Iterator<Item = Record>) -> Option<i64> {
-    records.next()?.optional_integer()
-}
 
 #[async_trait]
 impl<D: Driver> Tables for D {

@@ -1,0 +1,64 @@
+//! Puts a response together from what the steps return. It is whole before the commit.
+
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, IntoResponseParts, Response};
+use serde::Serialize;
+
+use super::failure::problem;
+use crate::BoxError;
+
+/// The response so far.
+pub struct Answer {
+    expects_body: bool,
+    body: Option<Response>,
+    status: Option<StatusCode>,
+    parts: Response,
+}
+
+impl Answer {
+    /// For an endpoint that has no body. It answers 204.
+    pub fn without_body() -> Self {
+        Self { expects_body: false, body: None, status: None, parts: Response::default() }
+    }
+
+    /// For an endpoint that has a body. If that turns out to be `None`, it answers 404.
+    pub fn with_body() -> Self {
+        Self { expects_body: true, ..Self::without_body() }
+    }
+
+    /// Sets the status, whatever the body's is.
+    pub fn status(&mut self, status: StatusCode) {
+        self.status = Some(status);
+    }
+
+    /// Sets the body.
+    pub fn body(&mut self, body: impl IntoResponse) {
+        self.body = Some(body.into_response());
+    }
+
+    /// Adds headers.
+    pub fn parts(&mut self, parts: impl IntoResponseParts) {
+        self.parts = (parts, std::mem::take(&mut self.parts)).into_response();
+    }
+
+    /// The response.
+    pub fn finish(self) -> Response {
+        let response = match (self.body, self.status) {
+            (Some(body), None) => body,
+            (Some(body), Some(status)) => (status, body).into_response(),
+            (None, Some(status)) if !(self.expects_body && status.is_success()) => {
+                status.into_response()
+            }
+            (None, _) if self.expects_body => problem(StatusCode::NOT_FOUND, None),
+            (None, _) => StatusCode::NO_CONTENT.into_response(),
+        };
+        let (parts, _) = self.parts.into_parts();
+        (parts.headers, parts.extensions, response).into_response()
+    }
+}
+
+/// The body for a `Reply`. Unlike axum's `Json`, it fails the chain if the value cannot be encoded.
+pub fn json(value: &impl Serialize) -> Result<Response, BoxError> {
+    Ok(([(CONTENT_TYPE, "application/json")], serde_json::to_vec(value)?).into_response())
+}

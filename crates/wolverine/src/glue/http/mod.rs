@@ -1,0 +1,14 @@
+//! What the glue of an HTTP endpoint calls, on axum.
+
+mod answer;
+mod failure;
+mod request;
+
+pub use axum::Router;
+pub use axum::response::{IntoResponse, Response};
+pub use axum::routing::{delete, get, patch, post, put};
+
+pub use self::answer::{Answer, json};
+pub use self::failure::{ByError, ByErrorResponse, ByResponse, ByResponseAndError, Failure};
+pub use self::request::{Ending, Request, clone_path, serve};
+pub use crate::__http_failure as failure;

@@ -1,0 +1,47 @@
+//! Turns a tenant and an id into what every store can hold and compare exactly.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::StateError;
+use crate::Error;
+use crate::store::Address;
+
+/// In bytes. MariaDB's indexes hold little more.
+const LIMIT: usize = 200;
+
+/// An id's JSON, without the quotes of a string. So `7`, `"7"` and `AlertId(7)` name one stream, as
+/// does the `7` in a URL.
+pub(crate) fn id_text(id: &(impl Serialize + ?Sized)) -> Result<String, Error> {
+    let invalid = |why: String| StateError::InvalidId { why };
+    let json = serde_json::to_string(id).map_err(|error| invalid(error.to_string()))?;
+    match serde_json::from_str(&json) {
+        Ok(Value::Null) => Err(invalid("it is null".into()).into()),
+        Ok(Value::String(text)) => Ok(text),
+        _ => Ok(json),
+    }
+}
+
+impl Address {
+    pub(crate) fn new(kind: &str, tenant: Option<&str>, id: String) -> Result<Self, Error> {
+        for (what, text) in [("its tenant", tenant.unwrap_or_default()), ("it", &id)] {
+            let why = match tenant {
+                Some("") => "its tenant is empty".into(),
+                _ if text.len() > LIMIT => format!("{what} is longer than {LIMIT} bytes"),
+                _ if text.contains('\0') => format!("{what} has a NUL in it"),
+                _ => continue,
+            };
+            return Err(StateError::InvalidId { why }.into());
+        }
+        Ok(Self { kind: kind.into(), tenant: tenant.unwrap_or_default().into(), id })
+    }
+
+    pub(crate) fn tenant(&self) -> Option<&str> {
+        Some(self.tenant.as_str()).filter(|tenant| !tenant.is_empty())
+    }
+
+    /// The stored name of its aggregate, saga or projection.
+    pub(crate) fn name(&self) -> String {
+        self.kind.split_once(':').map_or(&*self.kind, |(_, name)| name).into()
+    }
+}

@@ -1,0 +1,147 @@
+//! The aggregates, events and projections that the glue registered.
+
+use std::any::{Any, TypeId, type_name};
+use std::collections::HashMap;
+
+use futures_util::future::BoxFuture;
+
+use super::events::NewEvent;
+use super::{Documents, Event, Held, RecordedEvent, Slice, StandIn};
+use crate::BoxError;
+use crate::error::Kind;
+use crate::store::{Address, Records, Result, Sequence};
+
+const STREAM_PAGE: usize = 1000;
+
+type Fallible<T> = std::result::Result<T, BoxError>;
+/// An aggregate's generated `apply`.
+type Apply<A> = fn(&mut A, &RecordedEvent) -> Fallible<()>;
+/// A projection's generated `identify`. `None` means that no function of it takes the event.
+type Identify = Box<dyn Fn(&RecordedEvent) -> Fallible<Option<Vec<String>>> + Send + Sync>;
+/// A projection's generated `project`, with its types erased.
+pub(crate) type Project = Box<
+    dyn for<'a> Fn(&'a mut Slice, &'a Held, Documents<'a>) -> BoxFuture<'a, Fallible<Sliced>>
+        + Send
+        + Sync,
+>;
+
+/// What a slice has made of its document.
+pub(crate) enum Sliced {
+    Untouched,
+    /// `None` deletes it.
+    Changed(Option<String>),
+}
+
+pub(crate) struct Projection {
+    pub(crate) id: TypeId,
+    pub(crate) name: &'static str,
+    /// What its documents and its checkpoint are stored under.
+    pub(crate) kind: String,
+    pub(crate) is_background: bool,
+    /// The aggregate for whose streams it has one document each.
+    pub(crate) stream: Option<&'static str>,
+    /// The notices that it applies, each with the type of the earlier stage.
+    pub(crate) notices: Vec<(StandIn, TypeId)>,
+    pub(crate) identify: Identify,
+    pub(crate) project: Project,
+}
+
+#[derive(Default)]
+pub(crate) struct Catalog {
+    aggregates: HashMap<TypeId, (&'static str, Box<dyn Any + Send + Sync>)>,
+    /// Every name and alias, with its type if the glue can name that.
+    events: HashMap<&'static str, Option<(TypeId, &'static str)>>,
+    /// Each comes after the stages that feed it.
+    pub(crate) projections: Vec<Projection>,
+    pub(crate) clash: Option<Kind>,
+}
+
+impl Catalog {
+    pub(crate) fn add_aggregate<A: Any>(&mut self, name: &'static str, apply: Apply<A>) {
+        self.aggregates.insert(TypeId::of::<A>(), (name, Box::new(apply)));
+    }
+
+    pub(crate) fn add_event_name(&mut self, name: &'static str) {
+        self.events.entry(name).or_default();
+    }
+
+    pub(crate) fn add_event<E: Event>(&mut self) {
+        let (id, second) = (TypeId::of::<E>(), type_name::<E>());
+        for name in std::iter::once(E::NAME).chain(E::ALIASES.iter().copied()) {
+            let earlier = self.events.insert(name, Some((id, second))).flatten();
+            if let Some((_, first)) = earlier.filter(|(other, _)| *other != id) {
+                self.clash = Some(Kind::DuplicateName { name, first, second });
+            }
+        }
+    }
+
+    pub(crate) fn aggregate_name(
+        &self,
+        (id, name): (TypeId, &'static str),
+    ) -> Result<&'static str> {
+        Ok(self.aggregates.get(&id).ok_or(Kind::Unmarked(name, "aggregate"))?.0)
+    }
+
+    pub(crate) fn stream_of<A: Any>(&self, tenant: Option<&str>, id: String) -> Result<Address> {
+        Address::new(self.aggregate_name((TypeId::of::<A>(), type_name::<A>()))?, tenant, id)
+    }
+
+    pub(crate) fn projection<D: Any>(&self) -> Result<&Projection> {
+        let found = self.projections.iter().find(|it| it.id == TypeId::of::<D>());
+        Ok(found.ok_or(Kind::Unmarked(type_name::<D>(), "projection"))?)
+    }
+
+    /// An event that could not be read back is never stored.
+    pub(super) fn check_new(&self, event: &NewEvent) -> Result<()> {
+        match self.events.get(event.name) {
+            None => Err(Kind::UnscannedEvent(event.type_name).into()),
+            Some(&Some((id, first))) if id != event.id => {
+                Err(Kind::DuplicateName { name: event.name, first, second: event.type_name }.into())
+            }
+            Some(_) => Ok(()),
+        }
+    }
+
+    /// An event that has lost its type would otherwise be passed over, as if it had not happened.
+    pub(super) fn check_stored(&self, event: &RecordedEvent) -> Result<()> {
+        match self.events.contains_key(event.name()) {
+            true => Ok(()),
+            false => Err(Kind::UnknownEvent(event.title()).into()),
+        }
+    }
+
+    /// The aggregate and its version, unless the stream has no events.
+    pub(crate) async fn rebuild<A: Any + Default>(
+        &self,
+        records: &mut dyn Records,
+        stream: &Address,
+    ) -> Result<Option<(A, i64)>> {
+        let apply = self.aggregates.get(&TypeId::of::<A>()).and_then(|it| it.1.downcast_ref());
+        let apply: Apply<A> = *apply.ok_or(Kind::Unmarked(type_name::<A>(), "aggregate"))?;
+        let mut rebuilt = None;
+        read_stream(records, stream, |event| {
+            self.check_stored(&event)?;
+            let (aggregate, version) = rebuilt.get_or_insert_with(|| (A::default(), 0));
+            *version = event.row.version;
+            apply(aggregate, &event)
+                .map_err(|source| Kind::Apply { event: event.title(), source }.into())
+        })
+        .await?;
+        Ok(rebuilt)
+    }
+}
+
+/// Gives `visit` each event of a stream, holding one page at a time.
+pub(crate) async fn read_stream(
+    records: &mut dyn Records,
+    stream: &Address,
+    mut visit: impl FnMut(RecordedEvent) -> Result<()>,
+) -> Result<()> {
+    let mut after = Some(0);
+    while let Some(version) = after {
+        let page = records.events(Sequence::Stream(stream), version, STREAM_PAGE).await?;
+        after = page.get(STREAM_PAGE - 1).map(|(version, _)| *version);
+        page.into_iter().try_for_each(|(_, row)| visit(RecordedEvent::appended(row.into())))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,26 @@
+//! What an app keeps through the runtime: the streams of aggregates, and the documents of sagas and
+//! projections.
+//!
+//! The logic here is written once, against [`Records`](crate::store::Records).
+
+mod address;
+mod append;
+mod catalog;
+mod document;
+mod error;
+mod events;
+mod project;
+mod recorded;
+mod slice;
+
+pub(crate) use self::address::id_text;
+pub use self::append::Streams;
+pub(crate) use self::catalog::{Catalog, Project, Projection, Sliced, read_stream};
+pub use self::document::Documents;
+pub(crate) use self::document::Held;
+pub use self::error::StateError;
+pub use self::events::{Completed, Event, EventsToAppend};
+pub(crate) use self::project::{Page, Published};
+pub(crate) use self::recorded::StandIn;
+pub use self::recorded::{Deleted, RecordedEvent, Referenced, Updated};
+pub use self::slice::Slice;

@@ -1,0 +1,130 @@
+//! Runs projections over some events. Inline ones, background ones and rebuilds all come here.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::recorded::Source;
+use super::{Catalog, Documents, Held, Projection, RecordedEvent, Slice, Sliced, StandIn};
+use crate::error::Kind;
+use crate::store::{Address, Records, Result};
+use crate::values::AnyMessage;
+use crate::{BoxError, Envelope};
+
+pub(crate) type Published = (AnyMessage, Envelope);
+
+/// The events of one transaction, or a page of the log, on their way through the stages.
+pub(crate) struct Page<'a> {
+    catalog: &'a Catalog,
+    /// The appended events, and then the notices of the stages that have run.
+    events: Vec<RecordedEvent>,
+    /// In a rebuild that runs beside appends, the documents that it has written itself.
+    own: Option<&'a mut BTreeSet<Address>>,
+}
+
+impl<'a> Page<'a> {
+    pub(crate) fn new(catalog: &'a Catalog, events: Vec<RecordedEvent>) -> Self {
+        Self { catalog, events, own: None }
+    }
+
+    /// A document that is not in `own` has some of the events in it already, and is a conflict.
+    pub(crate) fn only_over(self, own: &'a mut BTreeSet<Address>) -> Self {
+        Self { own: Some(own), ..self }
+    }
+
+    /// Runs one stage, and returns what it has published.
+    pub(crate) async fn run(
+        &mut self,
+        records: &mut dyn Records,
+        stage: &Projection,
+    ) -> Result<Vec<Published>> {
+        let mut published = Vec::new();
+        for (address, events) in self.slices(stage)? {
+            let slice = || Slice::new(address.clone(), events.clone());
+            // The writers of two streams need not fail because they share a document.
+            let done = match self.project(records, stage, slice(), false).await {
+                Err(error) if error.lost_race() && self.own.is_none() => {
+                    let again = self.project(records, stage, slice(), true).await;
+                    again.map_err(|later| if later.is_of_store() { error } else { later })
+                }
+                done => done,
+            };
+            published.extend(done?.into_published());
+        }
+        Ok(published)
+    }
+
+    /// The events of each document, in the order in which the documents first appear.
+    fn slices(&self, stage: &Projection) -> Result<Vec<(Address, Vec<RecordedEvent>)>> {
+        let (mut slices, mut positions) = (Vec::<(Address, Vec<_>)>::new(), BTreeMap::new());
+        for event in &self.events {
+            let mut ids = self.ids(stage, event)?;
+            ids.sort();
+            ids.dedup();
+            for id in ids {
+                let address = Address::new(&stage.kind, event.tenant(), id)?;
+                let position = *positions.entry(address.clone()).or_insert(slices.len());
+                if position == slices.len() {
+                    slices.push((address, Vec::new()));
+                }
+                slices[position].1.push(event.clone());
+            }
+        }
+        Ok(slices)
+    }
+
+    fn ids(&self, stage: &Projection, event: &RecordedEvent) -> Result<Vec<String>> {
+        let is_for_it = match event.source {
+            Source::Appended => stage.stream.is_none_or(|it| it == event.row.stream.kind),
+            Source::StandIn(kind, document) => stage.notices.contains(&(kind, document)),
+        };
+        if !is_for_it {
+            return Ok(Vec::new());
+        }
+        if event.is_appended() {
+            self.catalog.check_stored(event)?;
+        }
+        let named =
+            (stage.identify)(event).map_err(|source| failure(stage, event.title(), source))?;
+        Ok(named.unwrap_or_else(|| {
+            stage.stream.map(|_| event.stream_id().into()).into_iter().collect()
+        }))
+    }
+
+    async fn project(
+        &mut self,
+        records: &mut dyn Records,
+        stage: &Projection,
+        mut slice: Slice,
+        locks: bool,
+    ) -> Result<Slice> {
+        let held = Held::load(records, slice.address.clone(), locks).await?;
+        let at = &held.address;
+        if let Some(own) = &mut self.own
+            && own.insert(at.clone())
+            && held.json().is_some()
+        {
+            return Err(at.conflict());
+        }
+        let documents = Documents { records, catalog: self.catalog, tenant: at.tenant() };
+        let sliced = (stage.project)(&mut slice, &held, documents).await;
+        let sliced =
+            sliced.map_err(|source| failure(stage, format!("the document `{}`", at.id), source))?;
+        let Sliced::Changed(json) = sliced else { return Ok(slice) };
+        held.save(records, json.as_deref()).await?;
+
+        let (kind, json) = match (json, held.json()) {
+            (Some(json), _) => (StandIn::Updated, json),
+            (None, Some(last)) => (StandIn::Deleted, last.into()),
+            (None, None) => return Ok(slice),
+        };
+        let notice = (kind, stage.id);
+        if self.catalog.projections.iter().any(|later| later.notices.contains(&notice)) {
+            let flow = slice.flow().map(String::from);
+            self.events.push(RecordedEvent::stand_in(notice, at.clone(), json, flow));
+        }
+        Ok(slice)
+    }
+}
+
+fn failure(stage: &Projection, on: String, source: BoxError) -> crate::Error {
+    Kind::Projection { name: stage.name, on, source }.into()
+}

@@ -1,0 +1,124 @@
+//! The statements for what an app keeps: events, the documents of sagas and projections, and
+//! checkpoints. An app without a store has them too, in memory.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::Result;
+
+/// The statements of one store. A write that returns `false` has lost a race, and has perhaps ended
+/// the transaction.
+#[async_trait]
+pub trait Records: Send {
+    /// Events that have a number above `after` in the sequence, in its order.
+    async fn events(
+        &mut self,
+        sequence: Sequence<'_>,
+        after: i64,
+        limit: usize,
+    ) -> Result<Vec<(i64, EventRow)>>;
+    /// The version of a stream's last event, or zero.
+    async fn stream_version(&mut self, stream: &Address) -> Result<i64>;
+    /// Appends events, unless one of their versions is taken.
+    async fn append(&mut self, events: &[Arc<EventRow>]) -> Result<bool>;
+    /// The lowest ids of the events that have no place.
+    async fn unplaced(&mut self, limit: usize) -> Result<Vec<i64>>;
+    /// Gives each of these events the place `id + offset`.
+    async fn place(&mut self, ids: &[i64], offset: i64) -> Result<()>;
+
+    /// Reads a document. If it `locks`, it reads the latest, and keeps other writers waiting.
+    async fn document(&mut self, at: &Address, locks: bool) -> Result<Option<(Revision, String)>>;
+    /// Writes a document that does not exist, at version 1.
+    async fn insert_document(&mut self, at: &Address, instance: &str, body: &str) -> Result<bool>;
+    /// Writes the next version of a document that is still at `was`.
+    async fn update_document(&mut self, at: &Address, was: &Revision, body: &str) -> Result<bool>;
+    /// Deletes a document that is still at `was`.
+    async fn delete_document(&mut self, at: &Address, was: &Revision) -> Result<bool>;
+    /// Deletes all documents of one kind.
+    async fn delete_documents(&mut self, kind: &str) -> Result<()>;
+
+    /// Reads a checkpoint. One that has never been written is the default.
+    async fn checkpoint(&mut self, name: &str) -> Result<Checkpoint>;
+    /// Keeps every other transaction from locking this checkpoint until this one ends.
+    async fn lock_checkpoint(&mut self, name: &str) -> Result<()>;
+    /// Writes a checkpoint that this transaction has locked.
+    async fn set_checkpoint(&mut self, name: &str, checkpoint: Checkpoint) -> Result<()>;
+}
+
+/// An order in which events are numbered.
+#[derive(Clone, Copy)]
+pub enum Sequence<'a> {
+    /// One stream's, by version.
+    Stream(&'a Address),
+    /// All, by id. One that commits late appears among those that have been read.
+    Inserted,
+    /// Those that have a place. A place is given after the commit, and is above all earlier ones.
+    Placed,
+}
+
+/// Names one stream or one document.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Address {
+    /// An aggregate's name, `saga:NAME` or `projection:NAME`.
+    pub(crate) kind: String,
+    /// Empty if there is none.
+    pub(crate) tenant: String,
+    pub(crate) id: String,
+}
+
+/// A stored event.
+#[derive(Clone, Debug)]
+pub struct EventRow {
+    pub(crate) stream: Address,
+    pub(crate) version: i64,
+    pub(crate) name: String,
+    pub(crate) body: String,
+    pub(crate) correlation_id: Option<String>,
+    pub(crate) causation_id: Option<String>,
+    /// Milliseconds since the Unix epoch.
+    pub(crate) recorded_at: i64,
+}
+
+/// One state of a document.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Revision {
+    /// Tells it from a document that had its address before, and was deleted.
+    pub(crate) instance: String,
+    pub(crate) version: i64,
+}
+
+/// How far a projection has come, by the places of events.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Checkpoint {
+    pub(crate) mode: Mode,
+    pub(crate) reached: i64,
+    /// Up to here its messages have been sent. During a rebuild this is ahead of `reached`.
+    pub(crate) sent: i64,
+}
+
+/// How a projection's documents have been kept.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Mode {
+    #[default]
+    New,
+    Inline,
+    Background,
+}
+
+impl Mode {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::New => "new",
+            Self::Inline => "inline",
+            Self::Background => "background",
+        }
+    }
+
+    pub(super) fn named(name: &str) -> Self {
+        [Self::Inline, Self::Background]
+            .into_iter()
+            .find(|it| it.name() == name)
+            .unwrap_or_default()
+    }
+}

@@ -1,0 +1,160 @@
+//! Events, documents and checkpoints, in the SQL that all three dialects share.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::{Argument, Driver, I, LIST_LIMIT, T, change, first_integer, select};
+use crate::store::{Address, Checkpoint, EventRow, Mode, Records, Result, Revision, Sequence};
+
+const EVENT: &str =
+    "aggregate, tenant, stream, version, name, body, correlation_id, causation_id, recorded_at";
+const STREAM: &str = "aggregate = ? AND tenant = ? AND stream = ?";
+const DOCUMENT: &str = "kind = ? AND tenant = ? AND id = ?";
+const ROWS_AT_ONCE: usize = 16;
+
+#[async_trait]
+impl<D: Driver> Records for D {
+    async fn events(
+        &mut self,
+        sequence: Sequence<'_>,
+        after: i64,
+        limit: usize,
+    ) -> Result<Vec<(i64, EventRow)>> {
+        let page = |by: &str, among: &str| {
+            format!(
+                "SELECT {by}, {EVENT} FROM wolverine_events WHERE {among} AND {by} > ? ORDER BY {by} LIMIT ?"
+            )
+        };
+        let columns = [I, T, T, T, I, T, T, T, T, I];
+        let records = match sequence {
+            Sequence::Stream(Address { kind, tenant, id }) => {
+                select!(self, columns, page("version", STREAM), kind, tenant, id, after, limit)
+            }
+            Sequence::Inserted => select!(self, columns, page("id", "TRUE"), after, limit),
+            Sequence::Placed => select!(self, columns, page("place", "TRUE"), after, limit),
+        };
+        let events = records.map(|mut it| {
+            let number = it.integer();
+            let row = EventRow {
+                stream: Address { kind: it.text(), tenant: it.text(), id: it.text() },
+                version: it.integer(),
+                name: it.text(),
+                body: it.text(),
+                correlation_id: it.optional_text(),
+                causation_id: it.optional_text(),
+                recorded_at: it.integer(),
+            };
+            (number, row)
+        });
+        Ok(events.collect())
+    }
+
+    async fn stream_version(&mut self, Address { kind, tenant, id }: &Address) -> Result<i64> {
+        let last = format!("SELECT max(version) FROM wolverine_events WHERE {STREAM}");
+        Ok(first_integer(select!(self, [I], last, kind, tenant, id)).unwrap_or(0))
+    }
+
+    async fn append(&mut self, events: &[Arc<EventRow>]) -> Result<bool> {
+        for events in events.chunks(ROWS_AT_ONCE) {
+            let arguments = events.iter().flat_map(|it| -> [Argument; 7] {
+                [
+                    (&it.stream).into(),
+                    it.version.into(),
+                    (&it.name).into(),
+                    (&it.body).into(),
+                    it.correlation_id.as_deref().into(),
+                    it.causation_id.as_deref().into(),
+                    it.recorded_at.into(),
+                ]
+            });
+            let rows = vec!["(?, ?, ?, ?, ?, ?, ?)"; events.len()].join(", ");
+            let insert = format!(
+                "INSERT {{ignore}} INTO wolverine_events ({EVENT}) VALUES {rows} {{or_nothing}}"
+            );
+            let insert = self.dialect().statement(&insert, arguments.collect());
+            if self.change(insert).await? != events.len() as u64 {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    async fn unplaced(&mut self, limit: usize) -> Result<Vec<i64>> {
+        let lowest =
+            "SELECT id FROM wolverine_events WHERE place IS NULL ORDER BY {by_place} id LIMIT ?";
+        Ok(select!(self, [I], lowest, limit).map(|mut it| it.integer()).collect())
+    }
+
+    async fn place(&mut self, ids: &[i64], offset: i64) -> Result<()> {
+        for ids in ids.chunks(LIST_LIMIT) {
+            change!(
+                self,
+                "UPDATE wolverine_events SET place = id + ? WHERE id IN (?)",
+                offset,
+                ids
+            )?;
+        }
+        Ok(())
+    }
+
+    async fn document(&mut self, at: &Address, locks: bool) -> Result<Option<(Revision, String)>> {
+        let lock = if locks { "{for_update}" } else { "" };
+        let read = format!(
+            "SELECT instance, version, body FROM wolverine_documents WHERE {DOCUMENT} {lock}"
+        );
+        let found = select!(self, [T, I, T], read, &at.kind, &at.tenant, &at.id).next();
+        Ok(found.map(|mut it| (Revision { instance: it.text(), version: it.integer() }, it.text())))
+    }
+
+    async fn insert_document(&mut self, at: &Address, instance: &str, body: &str) -> Result<bool> {
+        let insert = "INSERT {ignore} INTO wolverine_documents VALUES (?, ?, 1, ?) {or_nothing}";
+        change!(self, insert, at, instance, body)
+    }
+
+    async fn update_document(&mut self, at: &Address, was: &Revision, body: &str) -> Result<bool> {
+        let update = format!(
+            "UPDATE wolverine_documents SET version = version + 1, body = ? WHERE {DOCUMENT} AND instance = ? AND version = ?"
+        );
+        change!(self, update, body, &at.kind, &at.tenant, &at.id, &was.instance, was.version)
+    }
+
+    async fn delete_document(&mut self, at: &Address, was: &Revision) -> Result<bool> {
+        let delete = format!(
+            "DELETE FROM wolverine_documents WHERE {DOCUMENT} AND instance = ? AND version = ?"
+        );
+        change!(self, delete, &at.kind, &at.tenant, &at.id, &was.instance, was.version)
+    }
+
+    async fn delete_documents(&mut self, kind: &str) -> Result<()> {
+        change!(self, "DELETE FROM wolverine_documents WHERE kind = ?", kind).map(drop)
+    }
+
+    async fn checkpoint(&mut self, name: &str) -> Result<Checkpoint> {
+        let read = "SELECT mode, reached, sent FROM wolverine_checkpoints WHERE name = ?";
+        Ok(select!(self, [T, I, I], read, name).next().map_or_else(
+            Checkpoint::default,
+            |mut it| Checkpoint {
+                mode: Mode::named(&it.text()),
+                reached: it.integer(),
+                sent: it.integer(),
+            },
+        ))
+    }
+
+    async fn lock_checkpoint(&mut self, name: &str) -> Result<()> {
+        let lock = "UPDATE wolverine_checkpoints SET sent = sent WHERE name = ? AND {fence}";
+        if !change!(self, lock, name)? {
+            let insert =
+                "INSERT {ignore} INTO wolverine_checkpoints VALUES (?, 'new', 0, 0) {or_nothing}";
+            change!(self, insert, name)?;
+            change!(self, lock, name)?;
+        }
+        Ok(())
+    }
+
+    async fn set_checkpoint(&mut self, name: &str, to: Checkpoint) -> Result<()> {
+        let set = "UPDATE wolverine_checkpoints SET mode = ?, reached = ?, sent = ? WHERE name = ?";
+        change!(self, set, to.mode.name(), to.reached, to.sent, name).map(drop)
+    }
+}

@@ -1,0 +1,70 @@
+//! Finds an endpoint's response among what its steps return.
+
+use super::Binder;
+use super::frames::{Call, Sink};
+use crate::diagnostic::errors::INVALID_RETURN;
+use crate::discover::endpoints::axum_name;
+use crate::discover::model::Step;
+use crate::discover::shape::Count;
+use crate::index::ty::Ty;
+
+impl Binder<'_, '_, '_> {
+    /// The part of a response that a value of this type is, if the chain is an endpoint's.
+    pub(super) fn sink_of_response(&self, ty: &Ty) -> Option<Sink> {
+        if self.chain.endpoint().is_none() || self.model.message_ids.contains_key(ty) {
+            return None;
+        }
+        let is_named = |it: &Ty| it.path().is_some_and(|path| path.name() == "IntoResponse");
+        match (axum_name(ty), ty) {
+            (Some("StatusCode"), _) => Some(Sink::Status),
+            (Some("AppendHeaders" | "Extension" | "HeaderMap" | "TypedHeader"), _) => {
+                Some(Sink::Headers)
+            }
+            (Some(jar), _) if jar.ends_with("CookieJar") => Some(Sink::Headers),
+            (_, Ty::Array(pairs)) if matches!(pairs[0], Ty::Tuple(_)) => Some(Sink::Headers),
+            (_, Ty::Impl(bounds)) => bounds.iter().any(is_named).then_some(Sink::Body),
+            (Some(_), _) => Some(Sink::Body),
+            _ if ty.is("std::string::String") || ty.peeled().is("str") => Some(Sink::Body),
+            _ => self.app.speller.resolver.implements(ty, "IntoResponse").then_some(Sink::Body),
+        }
+    }
+
+    /// Whether an error or what a `Break` carries is a response as it stands.
+    pub(super) fn is_response(&self, ty: &Ty) -> bool {
+        let parts = if let Ty::Tuple(parts) = ty { &parts[..] } else { std::slice::from_ref(ty) };
+        parts.iter().any(|part| self.sink_of_response(part).is_some())
+    }
+
+    pub(super) fn check_response(&mut self, calls: &[Call]) {
+        let mut earlier: Vec<(&str, &Step, &Call)> = Vec::new();
+        for call in calls {
+            let step = &self.model.steps[call.step];
+            for (leaf, fate) in step.output.leaves().into_iter().zip(&call.results) {
+                let part = match fate.sink {
+                    Some(Sink::Status) => "status",
+                    Some(Sink::Body | Sink::Json) => "body",
+                    Some(Sink::Headers) => "",
+                    _ => continue,
+                };
+                let invalid = |message: String| INVALID_RETURN.at(&step.output_span, message);
+                let first = earlier.iter().find(|it| it.0 == part && it.2.cfg.overlaps(&call.cfg));
+                if step.phase.is_past_commit() {
+                    let error = invalid("a response cannot come from behind the commit".into());
+                    self.app.report(error.help("return it from the endpoint"));
+                } else if !part.is_empty() && (first.is_some() || leaf.count == Count::Many) {
+                    let error = invalid(format!(
+                        "the response to {} has more than one {part}",
+                        self.model.title_of(self.chain)
+                    ));
+                    self.app.report(match first.filter(|it| it.1.span != step.span) {
+                        Some((_, first, _)) => {
+                            error.related(&first.output_span, "this returns one too")
+                        }
+                        None => error.help("return one value that holds it all"),
+                    });
+                }
+                earlier.push((part, step, call));
+            }
+        }
+    }
+}

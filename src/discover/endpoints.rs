@@ -1,0 +1,123 @@
+//! Gives each endpoint a chain, checks the routes as axum would, and knows axum's types.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use super::Discovery;
+use super::model::{Chain, Endpoint, Kind, Role};
+use crate::cfg::Cfg;
+use crate::diagnostic::Diagnostic;
+use crate::diagnostic::errors::{DUPLICATE_NAME, INVALID_ROUTE};
+use crate::ident::{snake, unique};
+use crate::index::ty::{OPTION, Ty};
+
+/// axum's router panics past 25.
+const PARAMETER_LIMIT: usize = 16;
+const ROUTE_LIMIT: usize = 1000;
+/// A chain's name is a file's.
+const NAME_LIMIT: usize = 100;
+
+impl Discovery<'_, '_> {
+    pub(super) fn add_endpoints(&mut self) {
+        let steps = self.model.steps.iter().enumerate();
+        let mut endpoints: Vec<_> = steps
+            .filter_map(|(id, it)| {
+                if let Role::Endpoint(at) = &it.role { Some((at, id, &it.cfg)) } else { None }
+            })
+            .collect();
+        endpoints.sort_by_key(|&(at, id, _)| (&at.route, at.method, id));
+
+        let mut names: BTreeSet<_> = self.model.chains.iter().map(|it| it.name.clone()).collect();
+        let mut sound: Vec<(&Endpoint, &Cfg)> = Vec::new();
+        for (endpoint, step, cfg) in endpoints {
+            let words: String =
+                endpoint.route.chars().filter(char::is_ascii).take(NAME_LIMIT).collect();
+            let name =
+                unique(&snake(&format!("{} {words}", endpoint.method)), |it| names.contains(it));
+            names.insert(name.clone());
+            let chain = Chain::new(None, Kind::Http(endpoint.clone()), vec![(step, cfg.clone())]);
+            self.model.chains.push(Chain { name, ..chain });
+
+            let mut rivals = sound.iter().filter(|(_, other)| other.overlaps(cfg));
+            match endpoint.flaw().or_else(|| rivals.find_map(|(other, _)| endpoint.clash(other))) {
+                Some(error) => self.errors.push(error),
+                None => sound.push((endpoint, cfg)),
+            }
+        }
+    }
+}
+
+impl Endpoint {
+    /// The names of the route's parameters, in their order.
+    pub(crate) fn parameters(&self) -> Vec<String> {
+        let bare = self.route.replace("{{", "");
+        let names = bare.split('{').skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
+        names.map(|name| name.trim_start_matches('*').to_owned()).collect()
+    }
+
+    fn flaw(&self) -> Option<Diagnostic> {
+        let (route, parameters) = (&self.route, self.parameters());
+        let why = if !route.starts_with('/') {
+            "it does not start with `/`".into()
+        } else if route.len() > ROUTE_LIMIT || route.matches('{').count() > PARAMETER_LIMIT {
+            format!(
+                "it is longer than {ROUTE_LIMIT} bytes, or has more than {PARAMETER_LIMIT} parameters"
+            )
+        } else if route
+            .contains(|it: char| it.is_control() || it.is_whitespace() || "?#".contains(it))
+        {
+            "no request's path has a space, a `?` or a `#` in it".into()
+        } else if route.split('/').any(|segment| segment.starts_with([':', '*'])) {
+            "a parameter is written `{name}`, and the rest of the path `{*name}`".into()
+        } else if parameters.iter().collect::<BTreeSet<_>>().len() < parameters.len() {
+            "two of its parameters have one name".into()
+        } else {
+            matchit::Router::new().insert(route, ()).err()?.to_string()
+        };
+        Some(INVALID_ROUTE.at(&self.span, "this is not a route").label(why))
+    }
+
+    fn clash(&self, other: &Self) -> Option<Diagnostic> {
+        // Routes that part ahead of their first parameters cannot meet, and most do.
+        let [own, theirs] = [self, other].map(|it| it.route.split('{').next().unwrap_or_default());
+        let help = if self.route == other.route {
+            (self.method == other.method).then_some("remove one, or give it another route")?
+        } else if own.starts_with(theirs) || theirs.starts_with(own) {
+            let mut router = matchit::Router::new();
+            router.insert(&other.route, ()).and_then(|()| router.insert(&self.route, ())).err()?;
+            "give their parameters the same names if their methods differ, or else change one route"
+        } else {
+            return None;
+        };
+        let error = DUPLICATE_NAME.at(&self.span, format!("`{self}` clashes with `{other}`"));
+        Some(error.related(&other.span, "a request could be for this one too").help(help))
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} {}", self.method.to_uppercase(), self.route)
+    }
+}
+
+/// The name of a type of axum's or of `http`'s, which each export most of theirs under several paths.
+pub(crate) fn axum_name(ty: &Ty) -> Option<&str> {
+    let path = ty.path().filter(|path| path.krate.is_none())?;
+    matches!(&*path.segments[0], "axum" | "axum_core" | "axum_extra" | "http").then(|| path.name())
+}
+
+/// The `T` of an extractor that derefs to it.
+pub(crate) fn extracted(ty: &Ty) -> Option<&Ty> {
+    let wraps = matches!(axum_name(ty)?, "Extension" | "Form" | "Json" | "Path" | "Query");
+    ty.parts().first().filter(|_| wraps)
+}
+
+/// The `T` of `Json<T>` or `Form<T>`, which is to an endpoint what a message is to a handler.
+pub(crate) fn body_of(ty: &Ty) -> Option<&Ty> {
+    extracted(ty).filter(|_| matches!(axum_name(ty), Some("Form" | "Json")))
+}
+
+/// What `Option<T>` or `Result<T, T::Rejection>` tries to extract, or else the type itself.
+pub(crate) fn tried(ty: &Ty) -> &Ty {
+    ty.inside(OPTION).or(ty.inside("std::result::Result")).unwrap_or(ty)
+}

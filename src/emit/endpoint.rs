@@ -1,0 +1,96 @@
+//! Prints what stands around an endpoint's chain: its extractors, its response, and the router.
+
+use std::collections::BTreeSet;
+
+use proc_macro2::TokenStream;
+use quote::quote;
+
+use super::chain::Body;
+use super::{Emitter, tokens};
+use crate::cfg::Cfg;
+use crate::chain::frames::{Call, Sink};
+use crate::ident::ident;
+
+impl Body<'_> {
+    /// The parameters of the chain's function that come from the request.
+    pub(super) fn requested(&self) -> Vec<TokenStream> {
+        let parameters = self.parameters.values().map(|name| quote!(#name: String));
+        let extractors = self.frames.extractors.iter().map(|extractor| {
+            let (value, name) =
+                (&self.frames.values[extractor.value], &self.values[&extractor.value].name);
+            let (cfg, change) = (self.under(&value.cfg), value.is_mutated.then(|| quote!(mut)));
+            let ty = self.imports.ty(&extractor.spelled);
+            quote!(#cfg #change #name: #ty)
+        });
+        parameters.chain(extractors).collect()
+    }
+
+    /// The statement that starts the response, if the chain is an endpoint's.
+    pub(super) fn answer(&self) -> Option<TokenStream> {
+        self.chain.endpoint()?;
+        let sinks = || self.frames.calls().flat_map(Call::sinks);
+        let has_body = sinks().any(|it| matches!(it, Sink::Body | Sink::Json));
+        let change = (has_body || sinks().any(|it| matches!(it, Sink::Status | Sink::Headers)))
+            .then(|| quote!(mut));
+        let new = if has_body { quote!(with_body) } else { quote!(without_body) };
+        Some(quote!(let #change response = glue::http::Answer::#new();))
+    }
+
+    pub(super) fn endpoint(&self) -> TokenStream {
+        let (mut statements, mut arguments) = (Vec::new(), Vec::new());
+        for (parameter, name) in &self.parameters {
+            statements.push(quote!(let #name = request.parameter(#parameter).await?;));
+            arguments.push(quote!(#name));
+        }
+        for extractor in &self.frames.extractors {
+            let cfg = self.under(&self.frames.values[extractor.value].cfg);
+            let (name, ty) =
+                (&self.values[&extractor.value].name, self.imports.ty(&extractor.spelled));
+            let extract =
+                if extractor.may_read_body { quote!(extract_last) } else { quote!(extract) };
+            statements.push(quote!(#cfg let #name: #ty = request.#extract().await?;));
+            arguments.push(quote!(#cfg #name));
+        }
+        let (name, change) = (&self.chain.name, (!statements.is_empty()).then(|| quote!(mut)));
+        let lints = self.allowed.iter().copied().filter(|it| *it == "unused_mut").collect();
+        let allow = self.emitter.allow(&lints);
+        quote! {
+            #allow
+            pub(super) async fn endpoint(#change request: glue::http::Request<Services>) -> glue::http::Ending {
+                #(#statements)*
+                let done = request.run(#name, move |services, run| async move {
+                    chain(&services, &run #(, #arguments)*).await
+                });
+                done.await
+            }
+        }
+    }
+}
+
+impl Emitter<'_> {
+    /// The function `router`, if there is an endpoint.
+    pub(super) fn router(&self) -> Option<TokenStream> {
+        let chains = self.app.model.chains.iter().zip(&self.modules);
+        let endpoints: Vec<_> =
+            chains.filter_map(|(chain, module)| Some((chain, chain.endpoint()?, module))).collect();
+        let any = Cfg::either(endpoints.iter().map(|(chain, ..)| chain.cfg.clone()));
+        let routes = endpoints.iter().map(|(chain, endpoint, module)| {
+            let (cfg, route) = (tokens::cfg(&chain.cfg, &any), &endpoint.route);
+            let (method, module) = (ident(endpoint.method), ident(module));
+            quote!(#cfg let router = router.route(#route, glue::http::#method(glue::http::serve(app, #module::endpoint)));)
+        });
+        let allow =
+            self.allow(&BTreeSet::from(["clippy::let_and_return", "dead_code", "unreachable_pub"]));
+        let cfg = tokens::cfg(&any, &Cfg::ALWAYS);
+        (!endpoints.is_empty()).then(|| {
+            quote! {
+                #cfg #allow
+                pub fn router(app: &App) -> glue::http::Router {
+                    let router = glue::http::Router::new();
+                    #(#routes)*
+                    router
+                }
+            }
+        })
+    }
+}

@@ -1,0 +1,123 @@
+//! Prints the frames that load and save a chain's streams and sagas.
+
+use proc_macro2::{Ident, TokenStream};
+use quote::quote;
+
+use super::chain::Body;
+use super::tokens;
+use crate::cfg::Cfg;
+use crate::chain::frames::Call;
+use crate::chain::state::{Source, When};
+
+/// A `cfg` attribute, and the statements that each carry it.
+type Printed = (TokenStream, Vec<TokenStream>);
+
+impl Body<'_> {
+    /// The streams and sagas, which outlive the attempt.
+    pub(super) fn unloaded(&self) -> TokenStream {
+        let streams = self.frames.streams.iter().zip(&self.streams).map(|(stream, name)| {
+            let (cfg, ty) = (self.under(&stream.cfg), self.imports.ty(&stream.spelled));
+            quote!(#cfg let mut #name = glue::Stream::<#ty>::unloaded();)
+        });
+        let sagas = self.frames.sagas.iter().zip(&self.sagas).map(|(saga, name)| {
+            let (cfg, ty) = (self.under(&saga.cfg), self.imports.ty(&saga.spelled));
+            let takes = match (saga.has_start, saga.has_handle) {
+                (true, true) => quote!(StartOrHandle),
+                (true, false) => quote!(Start),
+                (false, _) => quote!(Handle),
+            };
+            let stored = &self.emitter.app.model.sagas[saga.saga].name.text;
+            quote!(#cfg let mut #name = glue::Saga::<#ty>::unloaded(#stored, glue::Takes::#takes);)
+        });
+        streams.chain(sagas).collect()
+    }
+
+    pub(super) fn new_streams(&self) -> Option<TokenStream> {
+        let runtime = &self.emitter.runtime;
+        self.frames
+            .calls()
+            .any(Call::appends)
+            .then(|| quote!(let mut streams = #runtime::Streams::new();))
+    }
+
+    pub(super) fn load_stream(&self, index: usize) -> Printed {
+        let (stream, name, session) =
+            (&self.frames.streams[index], &self.streams[index], self.keeper());
+        let (id, version) =
+            (self.source(&stream.id), stream.expected_version.as_ref().map(|it| self.source(it)));
+        let load = quote!(#name.load(run, #session, &#id).await?;);
+        (
+            self.under(&stream.cfg),
+            std::iter::once(load).chain(version.map(|it| quote!(#name.expect(&#it)?;))).collect(),
+        )
+    }
+
+    pub(super) fn load_saga(&self, index: usize) -> Printed {
+        let (saga, name, session) = (&self.frames.sagas[index], &self.sagas[index], self.keeper());
+        let id = self.source(&saga.id);
+        let drop = (saga.is_alone && saga.can_drop())
+            .then(|| quote!(if #name.is_dropped() { return run.stop(); }));
+        (
+            self.under(&saga.cfg),
+            std::iter::once(quote!(#name.load(run, #session, &#id).await?;)).chain(drop).collect(),
+        )
+    }
+
+    pub(super) fn expect_saga(&self, index: usize) -> Printed {
+        let (saga, name) = (&self.frames.sagas[index], &self.sagas[index]);
+        let expect = if saga.has_start { quote!(expect_missing) } else { quote!(expect_found) };
+        (self.under(&saga.cfg), vec![quote!(#name.#expect()?;)])
+    }
+
+    pub(super) fn append_events(&self) -> Printed {
+        let session = self.keeper();
+        (TokenStream::new(), vec![quote!(run.append_events(#session, streams).await?;)])
+    }
+
+    pub(super) fn save_saga(&self, index: usize) -> Printed {
+        let (name, session) = (&self.sagas[index], self.keeper());
+        (self.under(&self.frames.sagas[index].cfg), vec![quote!(#name.save(#session).await?;)])
+    }
+
+    /// The `finally` hooks, which do not run for a timeout that ended the whole chain.
+    pub(super) fn unless_dropped(&self, hooks: TokenStream) -> TokenStream {
+        match (&self.frames.sagas[..], &self.sagas[..]) {
+            ([saga], [name]) if saga.is_alone && saga.can_drop() && !hooks.is_empty() => {
+                quote!(if #name.is_dropped() { return None; } #hooks)
+            }
+            _ => hooks,
+        }
+    }
+
+    /// The test for the path that a saga's step is on.
+    pub(super) fn is_on_path(&self, (saga, when): (usize, When)) -> TokenStream {
+        let name = &self.sagas[saga];
+        match when {
+            When::Found => quote!(#name.was_found()),
+            When::Missing => quote!(#name.was_missing()),
+            When::Live | When::Sometimes => quote!(!#name.is_dropped()),
+        }
+    }
+
+    fn source(&self, source: &Source) -> TokenStream {
+        let (place, field) = match source {
+            Source::Field(field) => (self.message.clone(), Some(field)),
+            Source::Parameter(name) => (self.parameters[name.as_str()].clone(), None),
+            Source::Extractor(id, field) => {
+                let (name, field) =
+                    (&self.values[id].name, field.iter().map(|it| tokens::field(it)));
+                return quote!(#name.0 #(.#field)*);
+            }
+        };
+        let field = field.into_iter().map(|it| tokens::field(it));
+        quote!(#place #(.#field)*)
+    }
+
+    fn keeper(&self) -> &Ident {
+        &self.sessions[&self.emitter.app.config.keeper()].name
+    }
+
+    pub(super) fn under(&self, cfg: &Cfg) -> TokenStream {
+        tokens::cfg(cfg, &self.chain.cfg)
+    }
+}
