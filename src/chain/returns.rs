@@ -8,7 +8,7 @@ use crate::cfg::Cfg;
 use crate::diagnostic::Diagnostic;
 use crate::diagnostic::errors::{INVALID_RETURN, UNROUTED_MESSAGE};
 use crate::discover::model::{Phase, Step};
-use crate::discover::shape::{Count, Leaf, OUTGOING, REPLY, Wrapper};
+use crate::discover::shape::{Count, Leaf, MEMBERSHIP, OUTGOING, REPLY, Wrapper};
 use crate::index::Bound;
 use crate::index::ty::{OPTION, Ty};
 
@@ -44,7 +44,9 @@ impl Binder<'_, '_, '_> {
                 (Wrapper::Local, _) => (None, Some(Origin::Local)),
                 (Wrapper::None, _) if step.phase == Phase::Before => (None, Some(Origin::Local)),
                 (Wrapper::None, _) => (Some(Sink::Outbox), Some(Origin::Sent)),
-                (Wrapper::Delayed | Wrapper::Outgoing, _) => (Some(Sink::Outbox), None),
+                (Wrapper::Delayed | Wrapper::Push | Wrapper::Outgoing, _) => {
+                    (Some(Sink::Outbox), None)
+                }
             };
             if sink.is_none_or(|it| it == Sink::Outbox) && !is_ambiguous {
                 self.check_leaf(step, &call.cfg, leaf, origin, when)
@@ -104,6 +106,7 @@ impl Binder<'_, '_, '_> {
             Some(Origin::Local) => Ok(()),
             Some(Origin::Reply) => self.check_reply(step, cfg, leaf, when),
             _ if leaf.wrapper == Wrapper::Outgoing => Ok(()),
+            _ if leaf.wrapper == Wrapper::Push => self.check_push(step, ty),
             _ if self
                 .model
                 .message_ids
@@ -132,6 +135,21 @@ impl Binder<'_, '_, '_> {
                 })
             }
         }
+    }
+
+    fn check_push(&self, step: &Step, ty: &Ty) -> Result<(), Diagnostic> {
+        let is_taken = match self.model.message_ids.get(ty) {
+            Some(id) => self.model.pushed().contains(id),
+            None => ty.is(MEMBERSHIP) && self.model.hubs().next().is_some(),
+        };
+        if is_taken {
+            return Ok(());
+        }
+        let error = UNROUTED_MESSAGE.at(&step.output_span, format!("no hub takes `{ty:#}`"));
+        Err(error.help(match ty.is(MEMBERSHIP) {
+            true => "add a `[route]` that has a `hub` path",
+            false => "list it in the `messages` of a `[route]` that has a `hub` path",
+        }))
     }
 
     fn check_reply(

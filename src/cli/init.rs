@@ -8,7 +8,8 @@ use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, value};
 
 use super::codegen;
 use super::console::{Console, Status};
-use crate::source::{normalize, relative};
+use super::runtime::Runtime;
+use crate::source::normalize;
 use crate::workspace::{self, RUNTIME};
 use crate::{Error, config, ident};
 
@@ -27,7 +28,7 @@ pub(super) struct Options {
     /// The folder of the app. If it has no Cargo.toml, it gets a starter that runs on SQLite
     #[arg(default_value = ".", value_name = "DIR")]
     folder: PathBuf,
-    /// Where the `wolverine` crate comes from [default: the checkout that this was built from]
+    /// Where the `wolverine` crate comes from [default: beside the source that this was built from]
     #[arg(long, value_name = "PATH_OR_GIT_URL")]
     runtime: Option<String>,
 }
@@ -85,9 +86,9 @@ fn starter(
         )));
     }
     let mut manifest = parse(STARTER_MANIFEST, Path::new(MANIFEST))?;
-    let mut runtime = runtime(folder, options, console)?;
-    runtime.insert("features", Array::from_iter(["sqlite"]).into());
-    manifest["dependencies"][RUNTIME] = value(runtime);
+    Runtime::find(options.runtime.as_deref(), folder, console)?.add_to(&mut manifest);
+    manifest["dependencies"][RUNTIME]["features"] = value(Array::from_iter(["sqlite"]));
+    manifest["dependencies"][RUNTIME].as_inline_table_mut().map(InlineTable::fmt);
     manifest["package"]["name"] = value(package_name(folder, &manifest));
 
     let ignore =
@@ -121,7 +122,7 @@ fn set_up(
         it.get("package").and_then(Item::as_str).unwrap_or(name) == RUNTIME
     };
     if !dependencies.iter().any(is_runtime) {
-        dependencies.insert(RUNTIME, value(runtime(folder, options, console)?));
+        Runtime::find(options.runtime.as_deref(), folder, console)?.add_to(&mut manifest);
         let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
         let edited = manifest.to_string().replace("\r\n", "\n").replace('\n', line_end);
         files.push((MANIFEST, format!("{}{edited}", &text[..text.len() - plain.len()])));
@@ -134,59 +135,6 @@ fn set_up(
 
 fn parse(text: &str, path: &Path) -> Result<DocumentMut, Error> {
     text.parse().map_err(|error| Error::usage(format!("cannot read `{}`: {error}", path.display())))
-}
-
-/// The source of the runtime. It is not on crates.io, where the name may be another crate's.
-fn runtime(folder: &Path, options: &Options, console: &Console) -> Result<InlineTable, Error> {
-    let given = options.runtime.as_deref();
-    let source = match given {
-        Some(url) if url.contains("://") => ("git", url.to_owned()),
-        Some(url) if url.starts_with("git@") => {
-            return Err(Error::usage(format!(
-                "cargo takes this URL only as `ssh://{}`",
-                url.replacen(':', "/", 1)
-            )));
-        }
-        _ => {
-            let checkout = Path::new(given.unwrap_or(env!("CARGO_MANIFEST_DIR")));
-            let found = [checkout.to_owned(), checkout.join("crates").join(RUNTIME)]
-                .into_iter()
-                .find(|it| is_runtime(it));
-            let found = found.ok_or_else(|| match given {
-                Some(path) => Error::usage(format!(
-                    "`{path}` is neither the `{RUNTIME}` crate nor a checkout that holds it"
-                )),
-                None => Error::usage(format!(
-                    "say where the `{RUNTIME}` crate is, with `--runtime PATH_OR_GIT_URL`"
-                )),
-            })?;
-            let absolute = normalize(&super::current_folder()?.join(found));
-            if given.is_none() {
-                console.status(
-                    "Using",
-                    &format!("the runtime in {}; `--runtime` names another", absolute.display()),
-                );
-            }
-            (
-                "path",
-                if checkout.is_absolute() {
-                    absolute.display().to_string()
-                } else {
-                    relative(folder, &absolute)
-                },
-            )
-        }
-    };
-    Ok(InlineTable::from_iter([source]))
-}
-
-fn is_runtime(folder: &Path) -> bool {
-    let manifest = fs::read_to_string(folder.join(MANIFEST))
-        .ok()
-        .and_then(|text| text.parse::<DocumentMut>().ok());
-    manifest.is_some_and(|it| {
-        it.get("package").and_then(|it| it.get("name")?.as_str()) == Some(RUNTIME)
-    })
 }
 
 /// The folder's name, changed as little as it takes for cargo to accept it.

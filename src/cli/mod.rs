@@ -5,6 +5,7 @@ mod console;
 mod describe;
 mod explain;
 mod init;
+mod runtime;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

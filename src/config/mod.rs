@@ -2,6 +2,7 @@
 
 mod provider;
 mod reader;
+mod routes;
 mod sections;
 
 use std::path::{Path, PathBuf};
@@ -116,6 +117,14 @@ pub(crate) struct Route {
     pub(crate) name: Name,
     pub(crate) messages: Vec<Name>,
     pub(crate) delivery: Delivery,
+    pub(crate) hub: Option<Hub>,
+}
+
+pub(crate) struct Hub {
+    pub(crate) path: Name,
+    pub(crate) incoming: Vec<Name>,
+    /// The size and the interval at which a buffer is flushed.
+    pub(crate) coalesce: Option<(usize, Duration)>,
 }
 
 pub(crate) struct Middleware {

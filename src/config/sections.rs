@@ -6,7 +6,7 @@ use std::sync::Arc;
 use toml::de::DeValue;
 
 use super::reader::{Table, Value};
-use super::{Batch, Config, Delivery, Layer, Middleware, Partition, Provider, Queue, Route};
+use super::{Batch, Config, Delivery, Layer, Middleware, Partition, Provider, Queue, routes};
 use crate::diagnostic::Level;
 use crate::diagnostic::errors::INVALID_CONFIG;
 use crate::source::{Name, Source};
@@ -35,10 +35,7 @@ pub(super) fn config(
     let profiles = root.each("profile", |name, table| {
         Some((profile_name(name, table), profile(table, has_store)))
     });
-    let routes = root.each("route", |name, table| {
-        let (messages, delivery) = (table.require("messages", &name), delivery(table, has_store));
-        Some(Route { messages: messages?.names()?, name: plain_name(name, table), delivery })
-    });
+    let routes = root.each("route", |name, table| routes::route(name, table, has_store));
     let middleware = root.each("middleware", |name, table| {
         Some(Middleware { name, messages: table.get("messages").and_then(Value::names) })
     });
@@ -154,7 +151,7 @@ fn field(value: Value<'_>) -> Option<Name> {
     value.refuse(INVALID_CONFIG.at(&name.span, format!("`{name}` is not the name of a field")))
 }
 
-fn delivery(table: &mut Table<'_>, has_store: bool) -> Delivery {
+pub(super) fn delivery(table: &mut Table<'_>, has_store: bool) -> Delivery {
     let durable = table.get("durable").and_then(|value| {
         if value.flag()? && !has_store {
             let wrong = INVALID_CONFIG.at(&value.span(), "nothing can be durable without a store");

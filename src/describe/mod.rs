@@ -87,6 +87,15 @@ struct Fold {
 struct Route {
     name: String,
     messages: Vec<String>,
+    #[serde(flatten)]
+    hub: Option<Hub>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+struct Hub {
+    #[serde(rename = "hub")]
+    path: String,
+    incoming: Vec<String>,
 }
 
 impl Model {
@@ -104,9 +113,15 @@ impl Model {
             batch: model.heading_of(&model.chains[id]),
             queue: model.profiles[0].placements[id].queue.clone(),
         });
+        let paths =
+            |ids: &[usize]| ids.iter().map(|&id| model.messages[id].ty.to_string()).collect();
         let routes = model.routes.iter().map(|route| Route {
             name: route.name.text.clone(),
-            messages: route.messages.iter().map(|&id| model.messages[id].ty.to_string()).collect(),
+            messages: paths(&route.messages),
+            hub: route
+                .hub
+                .as_ref()
+                .map(|it| Hub { path: it.path.text.clone(), incoming: paths(&it.incoming) }),
         });
         let projections = model.projections.iter().map(|it| Fold {
             runs: Some(if it.is_background { "background" } else { "inline" }),

@@ -20,7 +20,15 @@ impl fmt::Display for Model {
         for route in &self.routes {
             let rows: String =
                 route.messages.iter().map(|message| format!("  {message}\n")).collect();
-            sections.push(format!("route {}\n{rows}", route.name));
+            let hub = route
+                .hub
+                .as_ref()
+                .map(|hub| format!(", a hub at {}", hub.path))
+                .unwrap_or_default();
+            let incoming = route.hub.iter().flat_map(|hub| &hub.incoming);
+            let incoming: String =
+                incoming.map(|message| format!("  {message}, incoming\n")).collect();
+            sections.push(format!("route {}{hub}\n{rows}{incoming}", route.name));
         }
         if sections.is_empty() {
             sections.push(

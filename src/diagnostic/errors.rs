@@ -81,7 +81,8 @@ UNROUTED_MESSAGE "unrouted-message" "\
 A step returns a value that goes nowhere.
 
 What a handler or a later hook returns is sent as a message, so it needs a handler or a route. To
-answer `invoke`, wrap it in `Reply`. To pass it to later hooks only, wrap it in `Local`."
+answer `invoke`, wrap it in `Reply`. To pass it to later hooks only, wrap it in `Local`. A `Push`
+or a `Membership` needs a route that is a hub."
 
 INVALID_RETURN "invalid-return" "\
 A return type has no meaning where it stands.

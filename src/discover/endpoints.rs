@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use super::Discovery;
-use super::model::{Chain, Endpoint, Kind, Role};
+use super::model::{Chain, Endpoint, Hub, Kind, Role};
 use crate::cfg::Cfg;
 use crate::diagnostic::Diagnostic;
 use crate::diagnostic::errors::{DUPLICATE_NAME, INVALID_ROUTE};
@@ -28,7 +28,9 @@ impl Discovery<'_, '_> {
         endpoints.sort_by_key(|&(at, id, _)| (&at.route, at.method, id));
 
         let mut names: BTreeSet<_> = self.model.chains.iter().map(|it| it.name.clone()).collect();
-        let mut sound: Vec<(&Endpoint, &Cfg)> = Vec::new();
+        let of_hubs: Vec<_> = self.model.hubs().flat_map(|(_, hub)| hub.endpoints()).collect();
+        let always = Cfg::ALWAYS;
+        let mut all: Vec<_> = of_hubs.iter().map(|endpoint| (endpoint, &always)).collect();
         for (endpoint, step, cfg) in endpoints {
             let words: String =
                 endpoint.route.chars().filter(char::is_ascii).take(NAME_LIMIT).collect();
@@ -37,13 +39,27 @@ impl Discovery<'_, '_> {
             names.insert(name.clone());
             let chain = Chain::new(None, Kind::Http(endpoint.clone()), vec![(step, cfg.clone())]);
             self.model.chains.push(Chain { name, ..chain });
+            all.push((endpoint, cfg));
+        }
 
+        let mut sound: Vec<(&Endpoint, &Cfg)> = Vec::new();
+        for (endpoint, cfg) in all {
             let mut rivals = sound.iter().filter(|(_, other)| other.overlaps(cfg));
             match endpoint.flaw().or_else(|| rivals.find_map(|(other, _)| endpoint.clash(other))) {
                 Some(error) => self.errors.push(error),
                 None => sound.push((endpoint, cfg)),
             }
         }
+    }
+}
+
+impl Hub {
+    fn endpoints(&self) -> [Endpoint; 2] {
+        [("get", ""), ("post", "/negotiate")].map(|(method, end)| Endpoint {
+            method,
+            route: format!("{}{end}", self.path.text),
+            span: self.path.span.clone(),
+        })
     }
 }
 

@@ -1,15 +1,15 @@
-//! Names the messages, gives them their routes, and checks that they can go where they are sent.
+//! Names the messages, and checks that they can go where they are sent.
 
 use std::collections::BTreeSet;
 
 use super::Discovery;
 use super::markers::Markers;
-use super::model::{Chain, Kind, Message, MessageId, Order, Queue, Route};
+use super::model::{Chain, Kind, Message, MessageId};
 use super::naming::{distinct_names, duplicate_names, full_name};
 use crate::cfg::Cfg;
 use crate::diagnostic::Diagnostic;
-use crate::diagnostic::errors::{DUPLICATE_NAME, MISSING_BOUND};
-use crate::ident::{snake, unique};
+use crate::diagnostic::errors::MISSING_BOUND;
+use crate::ident::unique;
 use crate::index::ty::Ty;
 use crate::index::{Bound, Resolver};
 use crate::source::{Name, Span};
@@ -58,36 +58,6 @@ impl Discovery<'_, '_> {
         id
     }
 
-    pub(super) fn add_routes(&mut self) {
-        let config = self.config;
-        let providers = config.providers.iter().map(|provider| snake(&provider.name.text));
-        let mut fields: BTreeSet<_> = providers.chain(["store".to_owned()]).collect();
-        for route in &config.routes {
-            let field = snake(&route.name.text);
-            if !fields.insert(field.clone()) {
-                let error = DUPLICATE_NAME
-                    .at(&route.name.span, format!("`Services` cannot have a second `{field}`"));
-                self.errors.push(error.help("give this route another name"));
-            }
-            let mut messages = Vec::new();
-            for name in &route.messages {
-                match self.find_type(name) {
-                    Ok(ty) => {
-                        let cfg = Cfg::all(
-                            ty.walk().filter_map(Ty::path).map(|it| self.resolver.existence_of(it)),
-                        );
-                        messages.push(self.add_message(&ty, &name.span, &cfg));
-                    }
-                    Err(error) => self.errors.push(error),
-                }
-            }
-            messages.sort_unstable();
-            messages.dedup();
-            let queue = Queue { order: Order::Sequential, ..self.queue_with(&route.delivery) };
-            self.model.routes.push(Route { name: route.name.clone(), messages, queue });
-        }
-    }
-
     pub(super) fn name_messages(&mut self) {
         let model = &mut self.model;
         let always = Cfg::ALWAYS;
@@ -107,8 +77,8 @@ impl Discovery<'_, '_> {
     }
 
     pub(super) fn check_messages(&mut self) {
+        let mut outbound = self.check_routes();
         let (model, resolver) = (&self.model, self.resolver);
-        let mut outbound = BTreeSet::new();
         for (id, chain, message_id) in model.queued() {
             let message = &model.messages[message_id];
             let mut need = |bounds: &[Bound], why: &str| {
@@ -138,19 +108,6 @@ impl Discovery<'_, '_> {
                 }
                 _ => {}
             }
-        }
-        for route in &model.routes {
-            for message in route.messages.iter().map(|&id| &model.messages[id]) {
-                let why = format!("the route `{}` sends it as JSON", route.name);
-                self.errors.extend(missing_bounds(
-                    resolver,
-                    &message.ty,
-                    &[Bound::Serialize],
-                    &message.span,
-                    &why,
-                ));
-            }
-            outbound.extend(&route.messages);
         }
         for Message { ty, span, .. } in &model.messages {
             self.errors.extend(missing_bounds(

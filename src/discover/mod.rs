@@ -20,6 +20,7 @@ mod phase;
 mod projections;
 mod queues;
 mod roles;
+mod routes;
 pub(crate) mod shape;
 mod steps;
 mod unseen;

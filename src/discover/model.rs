@@ -234,6 +234,14 @@ pub(crate) struct Route {
     pub(crate) name: Name,
     pub(crate) messages: Vec<MessageId>,
     pub(crate) queue: Queue,
+    pub(crate) hub: Option<Hub>,
+}
+
+pub(crate) struct Hub {
+    pub(crate) path: Name,
+    pub(crate) incoming: Vec<MessageId>,
+    /// The size and the interval at which a buffer is flushed.
+    pub(crate) coalesce: Option<(usize, Duration)>,
 }
 
 pub(crate) struct Profile {
@@ -335,6 +343,15 @@ impl Chain {
 impl Model {
     pub(crate) fn message_of(&self, chain: &Chain) -> Option<&Message> {
         chain.message.map(|id| &self.messages[id])
+    }
+
+    pub(crate) fn hubs(&self) -> impl Iterator<Item = (&Route, &Hub)> {
+        self.routes.iter().filter_map(|route| Some((route, route.hub.as_ref()?)))
+    }
+
+    /// The messages that some hub pushes.
+    pub(crate) fn pushed(&self) -> BTreeSet<MessageId> {
+        self.hubs().flat_map(|(route, _)| &route.messages).copied().collect()
     }
 
     /// The chains that run on a queue, each with its message.

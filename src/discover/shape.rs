@@ -3,6 +3,8 @@
 use crate::index::ty::{BOX, OPTION, Ty, VEC};
 
 pub(crate) const OUTGOING: &str = "wolverine::OutgoingMessages";
+pub(crate) const MEMBERSHIP: &str = "wolverine::signalr::Membership";
+const PUSH: &str = "wolverine::signalr::Push";
 pub(crate) const REPLY: &str = "wolverine::Reply";
 
 /// A return type, opened.
@@ -30,6 +32,8 @@ pub(crate) enum Wrapper {
     Reply,
     Local,
     Delayed,
+    /// A `Push`, delayed or not, or a `Membership`. Only a hub takes these.
+    Push,
     Outgoing,
 }
 
@@ -92,9 +96,12 @@ impl Shape {
             (_, Some(inner)) if ty.is("wolverine::Local") => {
                 Self::Leaf(Wrapper::Local, inner.clone())
             }
-            (_, Some(inner)) if ty.is("wolverine::Delayed") => {
-                Self::Leaf(Wrapper::Delayed, inner.clone())
-            }
+            (_, Some(inner)) if ty.is("wolverine::Delayed") => match *open(inner) {
+                pushed @ Self::Leaf(Wrapper::Push, _) => pushed,
+                _ => Self::Leaf(Wrapper::Delayed, inner.clone()),
+            },
+            (_, Some(inner)) if ty.is(PUSH) => Self::Leaf(Wrapper::Push, inner.clone()),
+            _ if ty.is(MEMBERSHIP) => Self::Leaf(Wrapper::Push, ty.clone()),
             _ if ty.is(OUTGOING) => Self::Leaf(Wrapper::Outgoing, ty.clone()),
             _ => Self::Leaf(Wrapper::None, ty.clone()),
         }

@@ -8,7 +8,6 @@ use quote::{format_ident, quote};
 use super::imports::Imports;
 use super::locals::{Locals, name_of};
 use super::print::{Printer, comment, gap};
-use super::provider::{self, Fitted};
 use super::{Emitter, File, tokens};
 use crate::cfg::Cfg;
 use crate::chain::frames::{Argument, Frame, Frames, Origin, Spelled, ValueId};
@@ -198,7 +197,7 @@ impl<'e> Body<'e> {
         }
         let is_shared = |it: &Argument| matches!(it, Argument::Service(..) | Argument::Pool(..));
         let pools = &self.emitter.app.plan.pools;
-        let uses_services = frames.sessions.iter().any(|it| pools.contains_key(&it.provider))
+        let uses_services = self.own_sessions().iter().any(|it| pools.contains_key(&it.provider))
             || frames.calls().flat_map(|it| &it.arguments).any(is_shared);
         let services = format_ident!("{}services", if uses_services { "" } else { "_" });
         let name = &self.message;
@@ -220,7 +219,7 @@ impl<'e> Body<'e> {
     /// What has to outlive the attempt, because a rollback or a later hook needs it.
     fn slots(&self) -> TokenStream {
         let mut slots = TokenStream::new();
-        for session in &self.frames.sessions {
+        for session in self.own_sessions() {
             let (cfg, slot) = (
                 tokens::cfg(&session.cfg, &self.chain.cfg),
                 &self.sessions[&session.provider].slot,
@@ -258,6 +257,8 @@ impl<'e> Body<'e> {
                 Frame::Begin(provider) | Frame::Guard(provider) if self.is_lazy(*provider) => {
                     continue;
                 }
+                Frame::SaveOutbox(_) if self.shares_commit() => continue,
+                Frame::Commit(_) if self.shares_commit() => "outbox, commit",
                 Frame::Begin(_) => "begin",
                 Frame::Split(_) => "batch",
                 Frame::LoadStream(_) | Frame::LoadSaga(_) => "load",
@@ -298,72 +299,5 @@ impl<'e> Body<'e> {
         } else {
             quote!(let batches = #split;)
         }
-    }
-
-    fn begin(&self, provider: ProviderId) -> Vec<TokenStream> {
-        let app = self.emitter.app;
-        let Held { name, slot } = &self.sessions[&provider];
-        let pool = app.plan.pools.get(&provider).map(|pool| ident(&pool.name));
-        let begun = provider::tried(&app.config.providers[provider].begin, &quote!(services.#pool));
-        let wait =
-            (app.config.store == Some(provider)).then(|| quote!(run.wait_for_store().await?;));
-        wait.into_iter()
-            .chain([quote!(let #name = #begun;), quote!(let #name = #slot.set(#name);)])
-            .collect()
-    }
-
-    fn guard(&self, provider: ProviderId) -> Vec<TokenStream> {
-        let session = &self.sessions[&provider].name;
-        let guard = self.emitter.app.config.providers[provider].guard.iter();
-        guard
-            .map(|template| template.fill(&quote!(#session)))
-            .map(|it| quote!(run.guard(#it)?;))
-            .collect()
-    }
-
-    fn save_outbox(&self, store: ProviderId) -> TokenStream {
-        let session = &self.sessions[&store].name;
-        let save = quote!(run.save_outbox(#session).await?;);
-        if !self.is_lazy(store) {
-            return save;
-        }
-        let (begin, guard) = (self.begin(store), self.guard(store));
-        quote!(if run.needs_outbox() { #(#begin)* #(#guard)* #save })
-    }
-
-    fn commit(&mut self, id: ProviderId) -> TokenStream {
-        let (Held { name, slot }, provider) =
-            (&self.sessions[&id], &self.emitter.app.config.providers[id]);
-        let refused =
-            provider.refused.as_ref().map_or(quote!(|_| false), |it| it.fill(&TokenStream::new()));
-        let Fitted { tokens, may_waste_mut } = provider::commit(&provider.commit, slot, name);
-        self.allowed.extend(may_waste_mut.then_some("unused_mut"));
-        let commit = quote!(run.commit(#tokens, #refused).await?;);
-        if self.is_lazy(id) { quote!(if #slot.is_open() { #commit }) } else { commit }
-    }
-
-    fn rollback(&mut self) -> TokenStream {
-        let mut statements =
-            if self.frames.sessions.is_empty() { TokenStream::new() } else { comment("rollback") };
-        for session in &self.frames.sessions {
-            let (Held { name, slot }, cfg) =
-                (&self.sessions[&session.provider], self.cfg_of(session.provider));
-            let template = &self.emitter.app.config.providers[session.provider].rollback;
-            let Fitted { tokens, may_waste_mut } = provider::rollback(template, slot, name);
-            self.allowed.extend(may_waste_mut.then_some("unused_mut"));
-            statements.extend(quote!(#cfg #tokens));
-        }
-        statements
-    }
-
-    fn is_lazy(&self, provider: ProviderId) -> bool {
-        self.frames.session(provider).is_some_and(|session| session.is_lazy)
-    }
-
-    fn cfg_of(&self, provider: ProviderId) -> TokenStream {
-        self.frames
-            .session(provider)
-            .map(|it| tokens::cfg(&it.cfg, &self.chain.cfg))
-            .unwrap_or_default()
     }
 }

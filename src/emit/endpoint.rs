@@ -68,12 +68,15 @@ impl Body<'_> {
 }
 
 impl Emitter<'_> {
-    /// The function `router`, if there is an endpoint.
+    /// The function `router`, if there is an endpoint or a hub.
     pub(super) fn router(&self) -> Option<TokenStream> {
         let chains = self.app.model.chains.iter().zip(&self.modules);
         let endpoints: Vec<_> =
             chains.filter_map(|(chain, module)| Some((chain, chain.endpoint()?, module))).collect();
-        let any = Cfg::either(endpoints.iter().map(|(chain, ..)| chain.cfg.clone()));
+        let has_hub = self.app.model.hubs().next().is_some();
+        let hubs = has_hub.then(|| quote!(let router = glue::hub::mount(router, app);));
+        let cfgs = endpoints.iter().map(|(chain, ..)| chain.cfg.clone());
+        let any = if has_hub { Cfg::ALWAYS } else { Cfg::either(cfgs) };
         let routes = endpoints.iter().map(|(chain, endpoint, module)| {
             let (cfg, route) = (tokens::cfg(&chain.cfg, &any), &endpoint.route);
             let (method, module) = (ident(endpoint.method), ident(module));
@@ -82,12 +85,13 @@ impl Emitter<'_> {
         let allow =
             self.allow(&BTreeSet::from(["clippy::let_and_return", "dead_code", "unreachable_pub"]));
         let cfg = tokens::cfg(&any, &Cfg::ALWAYS);
-        (!endpoints.is_empty()).then(|| {
+        (has_hub || !endpoints.is_empty()).then(|| {
             quote! {
                 #cfg #allow
                 pub fn router(app: &App) -> glue::http::Router {
                     let router = glue::http::Router::new();
                     #(#routes)*
+                    #hubs
                     router
                 }
             }

@@ -10,6 +10,7 @@ mod open;
 mod print;
 mod provider;
 mod root;
+mod session;
 mod state;
 mod tokens;
 mod wire;

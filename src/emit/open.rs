@@ -172,7 +172,7 @@ impl<'b, 'e> Opener<'b, 'e> {
         let pattern = match wrapper {
             Wrapper::Reply => quote!(#runtime::Reply(#binding)),
             Wrapper::Local => quote!(#runtime::Local(#binding)),
-            Wrapper::None | Wrapper::Delayed | Wrapper::Outgoing => binding,
+            Wrapper::None | Wrapper::Delayed | Wrapper::Push | Wrapper::Outgoing => binding,
         };
         (pattern, statements)
     }

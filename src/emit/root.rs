@@ -41,7 +41,7 @@ impl Emitter<'_> {
         let app = quote!(pub fn app(services: Services) -> #runtime::AppBuilder<Services> { glue::app(services) });
         file.item("Prepares the app. `start` runs it.", quote!(#plain #app));
         if let Some(router) = self.router() {
-            file.item("The endpoints, to serve, nest or layer like any router.", router);
+            file.item("The endpoints and hubs, to serve, nest or layer like any router.", router);
         }
         let (allow, variants) = (public(&["clippy::enum_variant_names"]), self.variants());
         let derive = quote!(#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]);
@@ -62,6 +62,10 @@ impl Emitter<'_> {
         file.lines(model.messages.iter().zip(&plan.messages).map(|(message, ty)| {
             let (cfg, ty) = (when(&message.taken), tokens::ty(ty));
             quote!(#cfg #allow impl glue::Accepts<#ty> for Services {})
+        }));
+        file.lines(model.pushed().into_iter().map(|id| {
+            let (cfg, ty) = (when(&model.messages[id].taken), tokens::ty(&plan.messages[id]));
+            quote!(#cfg #allow impl glue::Accepts<#runtime::signalr::Push<#ty>> for Services {})
         }));
         File { name: ROOT.into(), text: file.finish() }
     }
@@ -86,10 +90,14 @@ impl Emitter<'_> {
             field(&service.name, doc, &service.cfg, quote!(std::sync::Arc<#ty>))
         });
         let routes = app.model.routes.iter().map(|route| {
-            let (doc, ty) = (
-                format!(" Sends the messages of the route `{}`.", route.name),
-                quote!(std::sync::Arc<dyn #runtime::Sender>),
-            );
+            let (doc, ty) = match route.hub {
+                Some(_) => ("The settings of the hub", quote!(#runtime::signalr::Hub)),
+                None => (
+                    "Sends the messages of the route",
+                    quote!(std::sync::Arc<dyn #runtime::Sender>),
+                ),
+            };
+            let doc = format!(" {doc} `{}`.", route.name);
             field(&snake(&route.name.text), doc, &Cfg::ALWAYS, ty)
         });
         pools.chain(services).chain(routes).collect()

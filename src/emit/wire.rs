@@ -1,13 +1,14 @@
 //! Prints what registers the queues, chains and routes with the runtime, for each profile.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use proc_macro2::{Ident, TokenStream};
 use quote::quote;
 
 use super::{Emitter, tokens};
 use crate::cfg::Cfg;
-use crate::discover::model::{ChainId, Message, Order, Placement, Profile, Queue};
+use crate::discover::model::{ChainId, Message, Order, Placement, Profile, Queue, Route};
 use crate::ident::{ident, snake, upper_camel};
 
 pub(super) fn variant(profile: &Profile) -> Ident {
@@ -32,7 +33,7 @@ impl Emitter<'_> {
     ) -> TokenStream {
         let chain = &self.app.model.chains[id];
         let statements = self.by_profile(|profile| {
-            let Placement { queue, key, batch, .. } = &profile.placements[id];
+            let Placement { queue, key, batch: settings, .. } = &profile.placements[id];
             let intake = intake(message, ty, queue);
             let (stored, cloned) = (
                 chain.is_stored.then(|| quote!(.stored())),
@@ -42,14 +43,10 @@ impl Emitter<'_> {
                 let (name, field) = (&key.field, tokens::field(&key.field));
                 quote!(.partition_by(#name, |message| self::glue::key!(message.#field)))
             });
-            let register =
-                match batch.map(|(size, wait)| (tokens::count(size), tokens::millis(wait))) {
-                    Some((size, wait)) => quote! {
-                        let batch = glue::Batch { size: #size, wait_ms: #wait };
-                        app.batch(intake, batch, chain);
-                    },
-                    None => quote!(app.chain(intake, chain);),
-                };
+            let register = match settings.map(batch) {
+                Some(batch) => quote!(let batch = #batch; app.batch(intake, batch, chain);),
+                None => quote!(app.chain(intake, chain);),
+            };
             quote!(let intake = #intake #stored #cloned #key; #register)
         });
         let profile = self.differs_by_profile(id).then(|| quote!(, profile: Profile));
@@ -59,7 +56,7 @@ impl Emitter<'_> {
 
     /// The method `wire` of `Services`.
     pub(super) fn wire_app(&self) -> TokenStream {
-        let (model, plan) = (self.app.model, self.app.plan);
+        let model = self.app.model;
         let store = self.app.config.store.map(|_| quote!(app.store(&self.store);));
         let is_shared = |name: &String, queue: &Queue| {
             model.profiles.iter().all(|it| it.queues.get(name) == Some(queue))
@@ -88,21 +85,45 @@ impl Emitter<'_> {
             let (cfg, module) = (tokens::cfg(&entity.cfg, &Cfg::ALWAYS), ident(module));
             quote!(#cfg #module::wire(app);)
         });
-        let routes = model.routes.iter().map(|route| {
-            let (name, sender) = (format!("route:{}", route.name), ident(&snake(&route.name.text)));
-            let messages = route.messages.iter().map(|&id| {
-                let intake = intake(&model.messages[id], &tokens::ty(&plan.messages[id]), &name);
-                let cfg = tokens::cfg(&model.messages[id].taken, &Cfg::ALWAYS);
-                quote!(#cfg app.route(#intake, &self.#sender);)
-            });
-            std::iter::once(queue(&name, &route.queue)).chain(messages).collect::<TokenStream>()
-        });
+        let routes = model.routes.iter().map(|route| self.wire_route(route));
         quote! {
             #[allow(unused_variables)]
             fn wire(&self, app: &mut glue::Wiring<'_, Self>, profile: Profile) {
                 #store #shared #own #(#chains)* #(#routes)* #events #(#folds)*
             }
         }
+    }
+
+    fn wire_route(&self, route: &Route) -> TokenStream {
+        let (model, plan) = (self.app.model, self.app.plan);
+        let (name, field) = (format!("route:{}", route.name), ident(&snake(&route.name.text)));
+        let mut statements = queue(&name, &route.queue);
+        if let Some(hub) = &route.hub {
+            let (path, batch) = (&hub.path.text, hub.coalesce.map(batch));
+            let coalesce = batch.map_or(quote!(None), |batch| quote!(Some(#batch)));
+            statements.extend(quote! {
+                let coalesce = #coalesce;
+                #[allow(unused_mut)]
+                let mut hub = app.hub(#path, #name, &self.#field, coalesce);
+            });
+            for &id in &hub.incoming {
+                let (message, ty) = (&model.messages[id], tokens::ty(&plan.messages[id]));
+                let names = std::iter::once(&message.stored_name)
+                    .chain(&message.aliases)
+                    .map(|it| &it.text);
+                let cfg = tokens::cfg(&message.handled, &Cfg::ALWAYS);
+                statements.extend(quote!(#cfg hub.incoming::<#ty>(&[#(#names),*]);));
+            }
+        }
+        for &id in &route.messages {
+            let intake = intake(&model.messages[id], &tokens::ty(&plan.messages[id]), &name);
+            let cfg = tokens::cfg(&model.messages[id].taken, &Cfg::ALWAYS);
+            statements.extend(match route.hub {
+                Some(_) => quote!(#cfg hub.outgoing(#intake);),
+                None => quote!(#cfg app.route(#intake, &self.#field);),
+            });
+        }
+        statements
     }
 
     /// The statements of each profile, in a `match` only if they differ.
@@ -130,6 +151,11 @@ fn intake(message: &Message, ty: &TokenStream, queue: &str) -> TokenStream {
     let (name, aliases) = (&message.stored_name.text, message.aliases.iter().map(|it| &it.text));
     let aliases = (!message.aliases.is_empty()).then(|| quote!(.aliases(&[#(#aliases),*])));
     quote!(glue::Intake::<#ty>::new(#name, #queue) #aliases)
+}
+
+fn batch((size, wait): (usize, Duration)) -> TokenStream {
+    let (size, wait) = (tokens::count(size), tokens::millis(wait));
+    quote!(glue::Batch { size: #size, wait_ms: #wait })
 }
 
 fn queue(name: &str, queue: &Queue) -> TokenStream {

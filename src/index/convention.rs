@@ -44,6 +44,7 @@ pub(crate) fn makes_steps(name: &str) -> bool {
 
 /// Everything that `use wolverine::*` brings in. The runtime is not scanned, but it is ours.
 pub(super) const RUNTIME_EXPORTS: &[&str] = &[
+    "Activity",
     "App",
     "AppBuilder",
     "Batcher",
@@ -97,6 +98,9 @@ pub(super) const RUNTIME_EXPORTS: &[&str] = &[
     "skip",
     "writes",
 ];
+
+/// Its public modules.
+pub(super) const RUNTIME_MODULES: &[&str] = &["schema", "signalr"];
 
 pub(crate) const PRIMITIVES: &[&str] = &[
     "bool", "char", "f32", "f64", "i128", "i16", "i32", "i64", "i8", "isize", "str", "u128", "u16",

@@ -9,7 +9,7 @@ const EXPLANATION: &str = "\
 The app lacks the `wolverine` crate, or a feature of it that it uses, so its glue cannot compile.
 
 `wolverine init --runtime PATH_OR_GIT_URL` adds the dependency to an existing package. Each built-in
-provider is behind the feature of its name, and endpoints need `http`.";
+provider is behind the feature of its name, endpoints need `http`, and hubs `signalr`.";
 
 fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
     let workspace = app.index.workspace;
@@ -30,10 +30,13 @@ fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
         .map(|it| it.provider)
         .chain(app.config.store);
     let built_in = in_use.map(|id| &app.config.providers[id]).filter(|provider| provider.is_store);
-    let http = app.model.chains.iter().find_map(|it| it.endpoint()).map(|_| "http");
+    let has_http = workspace.runtime_features.contains("signalr");
+    let http =
+        app.model.chains.iter().find_map(|it| it.endpoint()).filter(|_| !has_http).map(|_| "http");
+    let web = app.model.hubs().next().map(|_| "signalr").or(http);
     let missing = built_in
         .map(|provider| provider.name.text.as_str())
-        .chain(http)
+        .chain(web)
         .filter(|name| !workspace.runtime_features.contains(*name));
     let warnings = missing.map(|name| {
         let warning = code

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use crate::project::{Project, REPOSITORY};
+use crate::project::{Project, REPOSITORY, fixture};
 
 fn read(page: &str) -> String {
     fs::read_to_string(Path::new(REPOSITORY).join(page)).unwrap().replace("\r\n", "\n")
@@ -39,19 +39,59 @@ fn package(samples: &BTreeMap<String, String>) -> Project {
 
 #[test]
 fn the_guides_print_what_they_say() {
-    for page in ["handlers", "running", "batches", "configuration"] {
+    for page in
+        ["handlers", "running", "batches", "configuration", "events", "sagas", "http", "signalr"]
+    {
         let samples = samples(&format!("docs/{page}.md"));
         assert_eq!(package(&samples).run(""), samples["text"], "{page}");
     }
 }
 
+/// What the README's handler needs to be a program.
+const AROUND_THE_README: &str = r#"
+mod generated;
+use sqlx::SqliteConnection;
+
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct RaiseAlert { pub id: i64 }
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct PageOnCall { pub id: i64 }
+pub struct AlertHandler;
+pub struct Siren;
+impl Siren { fn sound(&self) { println!("the siren sounds") } }
+#[wolverine::handler]
+pub fn page(_: &PageOnCall) {}
+
+#[tokio::main]
+async fn main() -> Result<(), wolverine::BoxError> {
+    let store = sqlx::SqlitePool::connect("sqlite://alerts.db?mode=rwc").await?;
+    sqlx::query("create table alert (id integer)").execute(&store).await?;
+    let app = generated::app(generated::Services { store, siren: Siren.into() }).start().await?;
+    Ok(app.invoke(RaiseAlert { id: 1 }).await?)
+}
+//- wolverine.toml
+app.store = "sqlite"
+"#;
+
 #[test]
-fn the_readme_runs_and_shows_its_own_glue() {
+fn the_readme_runs_and_shows_its_own_glue_and_a_real_diagnostic() {
     let samples = samples("README.md");
-    let project = package(&samples);
-    assert_eq!(project.run(""), "alert 1 is stored\n");
-    let glue = project.read("src/generated/raise_alert.rs").replace("\n        ", "\n");
-    assert!(glue.contains(&samples["generated"]), "{glue}");
+    let project = Project::to_compile().with(&(samples["src/main.rs"].clone() + AROUND_THE_README));
+    assert_eq!(project.run(""), "the siren sounds\n");
+    let glue = project.read("src/generated/raise_alert.rs");
+    let mut rest = glue.as_str();
+    for line in samples["generated"].lines().filter_map(|line| line.split(" //").next()) {
+        rest = rest.split_once(line.trim()).unwrap_or_else(|| panic!("no `{line}` in {glue}")).1;
+    }
+    let hazard = Project::new(&fixture("diagnostics/unsequenced-batch.txt"));
+    hazard.wolverine("codegen").says(&samples["text"]);
+}
+
+#[test]
+fn the_tests_of_the_testing_guide_pass() {
+    let project = package(&samples("docs/testing.md"));
+    project.wolverine("codegen --deny-warnings").succeeds();
+    project.cargo("test -q").succeeds().says("2 passed");
 }
 
 #[test]
@@ -88,17 +128,23 @@ fn the_list_of_diagnostics_is_the_generators() {
         let rows = listed.lines().filter_map(|line| {
             let (code, rest) = line.split_once(' ')?;
             Some(format!(
-                "| `{code}` | {} |\n",
+                "| [`{code}`](#{code}) | {} |\n",
                 rest.trim_start().strip_prefix(level)?.trim_start()
             ))
         });
         format!("| Code | When |\n|---|---|\n{}", rows.collect::<String>())
     };
+    let explained = listed.lines().filter_map(|line| line.split(' ').next()).map(|code| {
+        let text = Project::empty().wolverine(&format!("explain {code}")).succeeds().stdout;
+        format!("\n### {code}\n\n{}\n", text.split_once("\n\n").unwrap().1.trim_end())
+    });
     let page = format!(
-        "# Diagnostics\n\n`wolverine explain CODE` gives the reason and the fix.\n\n## Errors\n\n{}\n## Warnings\n\n\
-         [`[lints]`](configuration.md#lints) can allow or deny each.\n\n{}",
+        "# Diagnostics\n\nThis page is generated from the checks. `wolverine explain CODE` prints the same.\n\n\
+         ## Errors\n\n{}\n## Warnings\n\n[`[lints]`](configuration.md#lints) can allow or deny each.\n\n{}\n\
+         ## Explanations\n{}",
         table("error"),
         table("warning"),
+        explained.collect::<String>(),
     );
     if std::env::var_os("INSTA_UPDATE").is_some_and(|it| it == "always") {
         fs::write(Path::new(REPOSITORY).join("docs/diagnostics.md"), &page).unwrap();

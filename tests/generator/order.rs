@@ -156,7 +156,7 @@ fn frames_follow_their_phases_in_the_model_and_in_the_text() {
                 "seed {seed}: {chain:#}"
             );
 
-            let commit = file.text().find(".commit()").unwrap();
+            let commit = file.text().find("run.commit").unwrap();
             for (frame, rank_of_frame) in frames.zip(ranks).filter(|(it, _)| it["call"].is_string())
             {
                 let path: Vec<_> = frame["call"].as_str().unwrap().split("::").collect();

@@ -21,7 +21,8 @@ fn main() {}
 
 /// All packages that are compiled have the same, so that they are built once.
 const DEPENDENCIES: &str = r#"
-wolverine = { path = '{runtime}', features = ["sqlite"] }
+wolverine = { path = '{runtime}', features = ["signalr", "sqlite"] }
+axum = { version = "0.8", default-features = false, features = ["http1", "json", "tokio"] }
 serde = { version = "1", features = ["derive"] }
 sqlx = { version = "0.9.1", default-features = false, features = ["runtime-tokio", "sqlite-bundled"] }
 tokio = { version = "1", features = ["macros", "rt-multi-thread"] }"#;

@@ -8,12 +8,13 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::engine::{Engine, Registry};
+use crate::error::Kind;
 use crate::glue::{Accepts, Answers, Glue, Wiring};
 use crate::state::id_text;
 use crate::store::Session;
 use crate::values::AnyMessage;
 use crate::{
-    DeadLetters, Error, Handlers, MessageMetadata, OutgoingMessages, ProjectionStatus,
+    Activity, DeadLetters, Error, Handlers, MessageMetadata, OutgoingMessages, ProjectionStatus,
     RecordedEvent, UnknownMessages,
 };
 
@@ -106,7 +107,8 @@ impl<S> App<S> {
         M: Any + Send + Sync,
         R: Any + Send,
     {
-        self.engine.invoke(AnyMessage::new(message), self.metadata.clone()).await
+        let reply = self.engine.invoke(AnyMessage::new(message), self.metadata.clone()).await?;
+        Ok(*reply.downcast().map_err(|_| Kind::Miswired("a reply has another type"))?)
     }
 
     /// Queues a message or a [`Delayed`](crate::Delayed) one.
@@ -203,6 +205,18 @@ impl<S> App<S> {
     /// Inside a chain that moment would never come, so there it logs an error and returns.
     pub async fn idle(&self) {
         self.engine.idle().await;
+    }
+
+    /// For tests: runs `action`, waits until the app is [`idle`](Self::idle), and returns the
+    /// action's output with all that the app did meanwhile.
+    ///
+    /// It first waits for earlier work, and calls take turns. What other tasks send meanwhile is
+    /// tracked too, and what other nodes handle is not.
+    ///
+    /// # Errors
+    /// If the store fails, or if it is called from inside a chain.
+    pub async fn track<T>(&self, action: impl Future<Output = T>) -> Result<(T, Activity), Error> {
+        self.engine.track(action).await
     }
 
     /// Refuses new work, lets running chains end, flushes waiting batches and drains the queues in

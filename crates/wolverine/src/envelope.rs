@@ -1,25 +1,39 @@
 //! What travels with a message: its ids, its tenant and its headers.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use uuid::Uuid;
 
 /// The ids, tenant, attempt and headers of the message that a chain is handling.
 ///
 /// Any handler or hook can take `&Envelope`.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Envelope {
     stamp: Arc<Stamp>,
     attempt: u32,
+    /// It is not stored, since no hub's queue is durable.
+    destination: Option<Arc<Destination>>,
 }
 
+/// Which of its tenant's connections a hub pushes a message to.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Destination {
+    Everyone,
+    Group(String),
+    Connection(String),
+}
+
+/// The longest correlation id that a client can give.
+pub(crate) const CORRELATION_LIMIT: usize = 128;
+
 /// The part of an envelope that never changes. Its serde form is part of the stored format.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Stamp {
-    id: String,
-    correlation_id: String,
+    id: LazyId,
+    correlation_id: LazyId,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     causation_id: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -29,6 +43,24 @@ struct Stamp {
     /// The sagas that set it as a timeout, each as its kind, its id and its instance.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     timeout_of: Vec<SagaMark>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    connection_id: Option<String>,
+}
+
+/// An id is made when it is first read, since that costs more than all the rest of an `invoke`.
+#[derive(Default)]
+struct LazyId(OnceLock<String>);
+
+impl Serialize for LazyId {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.get().serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for LazyId {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer).map(|id| Self(id.into()))
+    }
 }
 
 pub(crate) type SagaMark = (String, String, String);
@@ -36,13 +68,13 @@ pub(crate) type SagaMark = (String, String, String);
 impl Envelope {
     /// The message's own id. It is the same on every attempt and after a replay.
     pub fn id(&self) -> &str {
-        &self.stamp.id
+        self.stamp.id.0.get_or_init(fresh_id)
     }
 
     /// The id that all the messages of one flow share. Unless the caller gave one, it is the id of
     /// the flow's first message.
     pub fn correlation_id(&self) -> &str {
-        &self.stamp.correlation_id
+        self.stamp.correlation_id.0.get_or_init(|| self.id().into())
     }
 
     /// The id of the message whose chain sent this one.
@@ -53,6 +85,11 @@ impl Envelope {
     /// The tenant that the flow's first caller gave.
     pub fn tenant(&self) -> Option<&str> {
         self.stamp.tenant.as_deref()
+    }
+
+    /// The hub's connection that the flow started on, which is its **caller**.
+    pub fn connection_id(&self) -> Option<&str> {
+        self.stamp.connection_id.as_deref()
     }
 
     /// Which attempt this is, from 1.
@@ -79,17 +116,39 @@ impl Envelope {
         causation_id: Option<String>,
         timeout_of: Vec<SagaMark>,
     ) -> Self {
-        let MessageMetadata { tenant, correlation_id, headers } = metadata;
-        let id = fresh_id();
-        let correlation_id = correlation_id.unwrap_or_else(|| id.clone());
-        let stamp = Stamp { id, correlation_id, causation_id, tenant, headers, timeout_of };
-        Self { stamp: Arc::new(stamp), attempt: 1 }
+        let MessageMetadata { tenant, correlation_id, headers, connection_id } = metadata;
+        let (id, correlation_id) =
+            (LazyId::default(), correlation_id.map(|id| LazyId(id.into())).unwrap_or_default());
+        Self::of(Stamp {
+            id,
+            correlation_id,
+            causation_id,
+            tenant,
+            headers,
+            timeout_of,
+            connection_id,
+        })
+    }
+
+    fn of(stamp: Stamp) -> Self {
+        Self { stamp: Arc::new(stamp), attempt: 1, destination: None }
     }
 
     /// The envelope of a message that this one's chain sends.
     pub(crate) fn cascade(&self, timeout_of: Vec<SagaMark>) -> Self {
-        let metadata = MessageMetadata::of(self.tenant(), Some(self.correlation_id()));
-        Self::stamped(metadata, Some(self.stamp.id.clone()), timeout_of)
+        let metadata = MessageMetadata {
+            connection_id: self.stamp.connection_id.clone(),
+            ..MessageMetadata::of(self.tenant(), Some(self.correlation_id()))
+        };
+        Self::stamped(metadata, Some(self.id().into()), timeout_of)
+    }
+
+    pub(crate) fn bound_for(self, destination: Destination) -> Self {
+        Self { destination: Some(destination.into()), ..self }
+    }
+
+    pub(crate) fn destination(&self) -> &Destination {
+        self.destination.as_deref().unwrap_or(&Destination::Everyone)
     }
 
     pub(crate) fn timeout_of(&self) -> &[SagaMark] {
@@ -102,13 +161,16 @@ impl Envelope {
         if others.is_empty() {
             return self.clone();
         }
-        let one_flow = others.iter().all(|other| other.correlation_id() == self.correlation_id());
+        let agreed = |part: fn(&Self) -> Option<&str>| {
+            part(self).filter(|own| others.iter().all(|it| part(it) == Some(own))).map(String::from)
+        };
         let mut headers = self.stamp.headers.clone();
         headers.retain(|name, value| others.iter().all(|other| other.header(name) == Some(value)));
         let metadata = MessageMetadata {
             tenant: self.stamp.tenant.clone(),
-            correlation_id: one_flow.then(|| self.stamp.correlation_id.clone()),
+            correlation_id: agreed(|it| Some(it.correlation_id())),
             headers,
+            connection_id: agreed(Self::connection_id),
         };
         Self::new(metadata, None)
     }
@@ -118,11 +180,27 @@ impl Envelope {
     }
 
     pub(crate) fn encode(&self) -> serde_json::Result<String> {
+        // Reading the ids makes them.
+        _ = (self.id(), self.correlation_id());
         serde_json::to_string(&*self.stamp)
     }
 
     pub(crate) fn decode(text: &str) -> serde_json::Result<Self> {
-        Ok(Self { stamp: Arc::new(serde_json::from_str(text)?), attempt: 1 })
+        serde_json::from_str(text).map(Self::of)
+    }
+}
+
+impl fmt::Debug for Envelope {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Envelope")
+            .field("id", &self.id())
+            .field("correlation_id", &self.correlation_id())
+            .field("causation_id", &self.causation_id())
+            .field("tenant", &self.tenant())
+            .field("attempt", &self.attempt)
+            .field("headers", &self.stamp.headers)
+            .finish_non_exhaustive()
     }
 }
 
@@ -134,6 +212,7 @@ pub struct MessageMetadata {
     tenant: Option<String>,
     correlation_id: Option<String>,
     headers: BTreeMap<String, String>,
+    connection_id: Option<String>,
 }
 
 impl MessageMetadata {
@@ -162,7 +241,19 @@ impl MessageMetadata {
 
     pub(crate) fn of(tenant: Option<&str>, correlation_id: Option<&str>) -> Self {
         let [tenant, correlation_id] = [tenant, correlation_id].map(|it| it.map(String::from));
-        Self { tenant, correlation_id, headers: BTreeMap::new() }
+        Self { tenant, correlation_id, ..Self::new() }
+    }
+
+    /// For all that one connection sends. Each of those messages starts a flow of its own.
+    pub(crate) fn for_connection(self, id: &str) -> Self {
+        Self { correlation_id: None, connection_id: Some(id.into()), ..self }
+    }
+
+    /// With a correlation id that a client gave, unless that is not fit for a header and a log.
+    pub(crate) fn in_flow_of_client(self, id: &str) -> Option<Self> {
+        let is_printable = id.bytes().all(|byte| matches!(byte, b' '..=b'~'));
+        (is_printable && (1..=CORRELATION_LIMIT).contains(&id.len()))
+            .then(|| self.correlation_id(id))
     }
 
     pub(crate) fn given_tenant(&self) -> Option<&str> {

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::error::Error as StdError;
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use crate::StateError;
@@ -125,6 +126,8 @@ pub(crate) enum Kind {
     ShutDown,
     #[error("nothing handles or routes `{0}`")]
     Unrouted(&'static str),
+    #[error("`{name}` cannot be pushed, because {why}")]
+    Undeliverable { name: &'static str, why: &'static str },
     #[error("`{0}` is on a queue in memory, so it cannot join a transaction")]
     NotDurable(&'static str),
     #[error("`{name}` cannot be encoded")]
@@ -195,9 +198,14 @@ impl Fault {
     }
 }
 
+/// Calls a user's trait method, whose panic must not take a queue or a connection down.
+pub(crate) fn shielded<T>(call: impl FnOnce() -> Result<T, BoxError>) -> Result<T, BoxError> {
+    catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|panic| Err(Fault::panicked(&*panic)))
+}
+
 /// An error and its sources on one line. A panic in a user's `Display` must not take a queue down.
 pub(crate) fn report(error: &(dyn StdError + 'static)) -> String {
-    let printed = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| with_sources(error)));
+    let printed = catch_unwind(AssertUnwindSafe(|| with_sources(error)));
     printed.unwrap_or_else(|_| "an error that panics when it is printed".into())
 }
 

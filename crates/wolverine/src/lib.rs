@@ -12,13 +12,14 @@
 //! - The attributes mark what names alone do not say.
 //!
 //! Each provider, with its store, is a feature: `sqlite`, `postgres` and `mysql` on sqlx, `sea-orm`,
-//! `diesel` and `mongodb`. Endpoints need `http`. None is on by default.
+//! `diesel` and `mongodb`. Endpoints need `http`, and hubs `signalr`. None is on by default.
 
 #![cfg_attr(
-    not(all(feature = "sqlite", feature = "postgres", feature = "mysql", feature = "http")),
+    not(all(feature = "sqlite", feature = "postgres", feature = "mysql", feature = "signalr")),
     allow(dead_code, reason = "no feature needs all that the features share")
 )]
 
+mod activity;
 mod app;
 mod dead_letters;
 mod engine;
@@ -30,10 +31,13 @@ mod handlers;
 mod providers;
 pub mod schema;
 mod sender;
+#[cfg(feature = "signalr")]
+pub mod signalr;
 mod state;
 mod store;
 mod values;
 
+pub use activity::Activity;
 pub use app::{App, AppBuilder};
 pub use dead_letters::{DeadLetter, DeadLetterId, DeadLetters, UnknownMessages};
 pub use engine::ProjectionStatus;

@@ -6,7 +6,7 @@ use super::scope::Scope;
 use super::{Meaning, Namespace, Resolver};
 use crate::cfg::Cfg;
 use crate::index::ModuleId;
-use crate::index::convention::RUNTIME_EXPORTS;
+use crate::index::convention::{RUNTIME_EXPORTS, RUNTIME_MODULES};
 use crate::index::syntax::{ItemKind, Visibility};
 use crate::index::ty::Path;
 use crate::workspace::RUNTIME;
@@ -205,7 +205,7 @@ impl<'a> Resolver<'a> {
     fn look_in_unscanned(&self, visit: &Visit, name: &str, found: &mut Found) {
         let path = visit.module.child(name);
         if visit.module.is(RUNTIME) {
-            let known = RUNTIME_EXPORTS.contains(&name);
+            let known = RUNTIME_EXPORTS.contains(&name) || RUNTIME_MODULES.contains(&name);
             found.certain.extend(known.then(|| Meaning {
                 path,
                 cfg: visit.cfg.clone(),

@@ -6,7 +6,8 @@ use std::time::Duration;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
 
-use super::registry::{Chain, MessageType, Registry, Role};
+use super::MessageType;
+use super::registry::{Chain, Registry, Role};
 use crate::error::Kind;
 use crate::store::{Claim, NewRow};
 use crate::values::{AnyMessage, Payload};
@@ -71,6 +72,7 @@ pub(crate) struct Outbox {
     /// Those for queues in memory, each with its delay.
     pub(super) local: Vec<(Duration, Delivery)>,
     pub(super) wrote_rows: bool,
+    pub(super) wrote_delayed: bool,
     pub(crate) wrote_events: bool,
 }
 
@@ -82,15 +84,29 @@ impl Outbox {
 
     pub(crate) fn take_rows(&mut self) -> Vec<NewRow> {
         self.wrote_rows |= !self.rows.is_empty();
+        self.wrote_delayed |= self.rows.iter().any(|row| !row.delay.is_zero());
         std::mem::take(&mut self.rows)
     }
 }
 
 impl Registry {
-    /// The deliveries of a message or a `Delayed` one.
+    /// The deliveries of a message, bare or in its wrappers.
     pub(crate) fn address(&self, message: AnyMessage, envelope: Envelope) -> Result<Outbox, Error> {
-        let kind = self.type_of(&message.value).ok_or(Kind::Unrouted(message.type_name))?;
-        let (delay, message) = kind.undelay(message.value);
+        let AnyMessage { value, type_name } = message;
+        let form = self.form_of(&value).ok_or(Kind::Unrouted(type_name))?;
+        let kind = &self.messages[form.message];
+        let (delay, value) = match form.undelay {
+            Some(undelay) => undelay(value),
+            None => (Duration::ZERO, value),
+        };
+        let (envelope, message) = match form.direct {
+            Some(direct) => {
+                let undeliverable = |why| Kind::Undeliverable { name: kind.name, why };
+                let (destination, message) = direct(value, &envelope).map_err(undeliverable)?;
+                (envelope.bound_for(destination), message)
+            }
+            None => (envelope, value),
+        };
         // The first chain that needs the value gets the value itself, and the others get copies.
         let keeper = kind.chains.iter().find(|c| c.role != Role::Route && !self.is_durable(c));
         let mut outbox = self.address_copies(kind, keeper, &message, &envelope, delay)?;

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use tokio::sync::oneshot;
@@ -10,13 +11,13 @@ use tracing::Instrument;
 use super::delivery::Lane;
 use super::registry::{Chain, Role};
 use super::schedule::Turn;
-use super::worker::span;
 use super::{Engine, current};
 use crate::error::{Kind, report};
 use crate::store::{Lease, Receipt};
 use crate::values::AnyMessage;
 use crate::{Envelope, Error, MessageMetadata, Outcome};
 
+type Answer = Box<dyn Any + Send>;
 type Granted = oneshot::Receiver<Result<Option<Lease>, Error>>;
 
 /// Holds a lane until it is dropped.
@@ -33,56 +34,73 @@ impl Drop for HeldLane<'_> {
 }
 
 impl Engine {
-    pub(crate) async fn invoke<R: Any + Send>(
+    pub(crate) async fn invoke(
         self: &Arc<Self>,
         message: AnyMessage,
         metadata: MessageMetadata,
-    ) -> Result<R, Error> {
+    ) -> Result<Answer, Error> {
         if current::inside_chain() {
             return Err(Kind::InsideChain("invoke").into());
         }
+        // A chain that never waits ends in this task, which must still let the others run.
+        tokio::task::coop::consume_budget().await;
         let AnyMessage { value: message, type_name } = message;
-        let kind = self.registry.type_of(&message).ok_or(Kind::Unrouted(type_name))?;
-        let chain = kind.chains.iter().find(|chain| chain.role == Role::Plain);
+        let form = self.registry.form_of(&message).ok_or(Kind::Unrouted(type_name))?;
+        let kind = &self.registry.messages[form.message];
+        let chain = kind.chains.first().filter(|chain| chain.role == Role::Plain);
         let envelope = Envelope::new(metadata, None);
         let mut outbox =
             self.registry.address_copies(kind, chain, &message, &envelope, Duration::ZERO)?;
-        let (name, chain) = (kind.name, chain.ok_or(Kind::Unrouted(type_name))?.clone());
-        let lane = self.registry.lane(&chain, &message)?;
+        let chain = chain.ok_or(Kind::Unrouted(type_name))?;
+        let lane = self.registry.lane(chain, &message)?;
 
-        self.make_room(&mut outbox).await?;
+        if !outbox.local.is_empty() {
+            self.make_room(&mut outbox).await?;
+        }
         let call = self.admit()?;
         // Not in the task, so that calls line up in their order, and ahead of a later `shutdown`.
-        let turn = lane.map(|lane| self.line_up(&chain, lane.into()));
+        let turn = lane.map(|lane| self.line_up(chain, lane.into()));
 
-        let span = span(chain.labels(), &envelope);
-        let (answer, answered) = oneshot::channel();
+        let span = chain.monitor.span(&envelope);
         let invocation = async move {
             let engine = &call.0;
-            let result = async {
-                let (_held, receipt) = engine.take_turn(&chain, turn).await?;
-                let ended =
-                    engine.attempt(&chain, envelope, receipt, &mut vec![message], outbox).await;
-                match (ended.error, ended.reply) {
-                    (Some(error), _) => Err(error),
-                    (None, Some(reply)) => Ok(reply),
-                    (None, None) if ended.outcome == Outcome::Stopped => {
-                        Err(Kind::Stopped(name).into())
-                    }
-                    (None, None) => Err(Kind::Miswired("a chain gave no reply").into()),
+            let kind = &engine.registry.messages[form.message];
+            let (chain, mut messages) = (&kind.chains[0], vec![message]);
+            let (_held, receipt) = engine.take_turn(chain, turn).await?;
+            let ended =
+                engine.attempt(chain, envelope.clone(), receipt, &mut messages, outbox).await;
+            if let Some(message) = messages.pop().filter(|_| ended.is_committed()) {
+                engine.note_done(chain, message, envelope);
+            }
+            match (ended.error, ended.reply) {
+                (Some(error), _) => Err(error),
+                (None, Some(reply)) => Ok(reply),
+                (None, None) if ended.outcome == Outcome::Stopped => {
+                    Err(Kind::Stopped(kind.name).into())
                 }
-            };
-            if let Err(Err(error)) = answer.send(result.await)
+                (None, None) => Err(Kind::Miswired("a chain gave no reply").into()),
+            }
+        };
+        let mut invocation = Box::pin(invocation.instrument(span));
+
+        // It starts here, and moves to a task of its own when it first waits. So neither dropping
+        // nor parking the caller can hold it up.
+        let started = {
+            let _runtime = self.runtime.enter();
+            invocation.as_mut().poll(&mut Context::from_waker(Waker::noop()))
+        };
+        if let Poll::Ready(result) = started {
+            return result;
+        }
+        let (answer, answered) = oneshot::channel();
+        self.runtime.spawn(async move {
+            if let Err(Err(error)) = answer.send(invocation.await)
                 && !error.is_stopped()
             {
                 tracing::error!(error = report(&error), "an `invoke` failed after its caller left");
             }
-        };
-        // Its own task, so that neither dropping nor parking the caller can hold up the chain.
-        self.runtime.spawn(invocation.instrument(span));
-        let reply = answered.await.map_err(|error| Kind::Interrupted(error.into()))??;
-        let reply = reply.downcast().map_err(|_| Kind::Miswired("a reply has another type"))?;
-        Ok(*reply)
+        });
+        answered.await.map_err(|error| Kind::Interrupted(error.into()))?
     }
 
     /// Takes a place behind the work that is queued on `lane`.
@@ -106,7 +124,8 @@ impl Engine {
         let queue = chain.queue;
         let lease = granted.await.map_err(|_| Kind::ShutDown)??;
         let name = self.registry.queues[queue].name;
-        let receipt = Receipt { claims: Vec::new(), lane: lease.map(|lease| (name, lease)) };
+        let lanes = lease.map(|lease| (name, lease)).into_iter().collect();
+        let receipt = Receipt { claims: Vec::new(), lanes };
         Ok((Some(HeldLane { engine: self, queue, lane }), receipt))
     }
 }

@@ -10,12 +10,15 @@ mod feed;
 mod filing;
 mod graveyard;
 mod invoke;
+mod message_type;
+mod monitor;
 mod node;
 mod projector;
 mod queue;
 mod registry;
 mod schedule;
 mod send;
+mod shared_commit;
 mod state;
 mod worker;
 
@@ -32,13 +35,14 @@ use tokio::time::{Instant, sleep, timeout};
 pub(crate) use self::delivery::Outbox;
 use self::feed::Feed;
 use self::graveyard::Graveyard;
+pub(crate) use self::message_type::MessageType;
+pub(crate) use self::monitor::Monitor;
 use self::projector::Composite;
 pub use self::projector::ProjectionStatus;
 use self::queue::Queue;
-pub(crate) use self::registry::{Body, Key, MessageType, QueueSettings, Registry, Role};
-#[cfg(feature = "http")]
-pub(crate) use self::worker::span;
+pub(crate) use self::registry::{Body, Key, QueueSettings, Registry, Role};
 use crate::Error;
+use crate::activity::Tracker;
 use crate::envelope::fresh_id;
 use crate::error::{Kind, report};
 use crate::store::{Gate, Memory};
@@ -58,6 +62,8 @@ pub(crate) struct Engine {
     composites: Vec<Composite>,
     pub(crate) feed: Feed,
     pub(crate) graveyard: Mutex<Graveyard>,
+    pub(crate) tracker: Tracker,
+    shared_commit: Mutex<shared_commit::Line>,
     node: String,
     standing: Mutex<node::Standing>,
     queues: Vec<Queue>,
@@ -94,6 +100,8 @@ impl Engine {
             registry,
             feed,
             graveyard: Mutex::default(),
+            tracker: Tracker::default(),
+            shared_commit: Mutex::default(),
             node: fresh_id(),
             standing: Mutex::default(),
             runtime: Handle::try_current().map_err(|error| Kind::NoRuntime(error.into()))?,
@@ -116,6 +124,7 @@ impl Engine {
         for queue in 0..engine.queues.len() {
             engine.runtime.spawn(engine.clone().run_timers(queue));
         }
+        engine.runtime.spawn(engine.clone().report_depths());
         Ok(engine)
     }
 
@@ -183,6 +192,8 @@ impl Engine {
         // One of those messages may have come due just before it was dropped.
         self.quiet().await;
         self.report_losses();
+        #[cfg(feature = "signalr")]
+        crate::signalr::close(&self.registry.hubs).await;
         let left = self.leave().await;
         self.life.send_replace(Life::Stopped);
         left
@@ -243,6 +254,10 @@ impl Engine {
 
 /// The moment that is `wait` from now, or one so far off that it never comes.
 pub(crate) fn later(wait: Duration) -> Instant {
+    after(Instant::now(), wait)
+}
+
+pub(crate) fn after(start: Instant, wait: Duration) -> Instant {
     const THIRTY_YEARS: Duration = Duration::from_secs(30 * 365 * 24 * 60 * 60);
-    Instant::now() + wait.min(THIRTY_YEARS)
+    start + wait.min(THIRTY_YEARS)
 }

@@ -1,19 +1,20 @@
 //! What the glue registered: the message types, their chains and the queues.
 
-use std::any::{Any, TypeId, type_name};
+use std::any::{Any, TypeId};
 use std::collections::HashMap;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
-use crate::error::{Fault, Kind};
+use super::Monitor;
+use super::message_type::{Direct, Fallible, Form, MessageType, forms};
+use crate::Error;
+use crate::error::{Kind, shielded};
 use crate::glue::Run;
 use crate::state::Catalog;
 use crate::store::{Filing, Store};
 use crate::values::Payload;
-use crate::{BoxError, Delayed, Error};
 
 /// A chain's glue with its types erased. It returns the reply, and leaves the messages in place.
 pub(crate) type Body = Box<
@@ -22,69 +23,7 @@ pub(crate) type Body = Box<
         + Sync,
 >;
 
-type Fallible<T> = Result<T, BoxError>;
 type KeyFn = dyn Fn(&Payload) -> Fallible<String> + Send + Sync;
-
-pub(crate) struct MessageType {
-    pub(crate) name: &'static str,
-    pub(crate) aliases: &'static [&'static str],
-    pub(crate) encode: Option<fn(&Payload) -> Fallible<String>>,
-    pub(crate) decode: Option<fn(&str) -> Fallible<Payload>>,
-    pub(crate) clone: Option<fn(&Payload) -> Fallible<Payload>>,
-    /// The plain chain first, then the batch chain, then the routes.
-    pub(super) chains: Vec<Arc<Chain>>,
-    id: TypeId,
-    delayed_id: TypeId,
-    type_name: &'static str,
-    undelay: fn(Payload) -> (Duration, Payload),
-}
-
-impl MessageType {
-    pub(crate) fn new<M: Any + Send + Sync>(name: &'static str) -> Self {
-        Self {
-            name,
-            aliases: &[],
-            encode: None,
-            decode: None,
-            clone: None,
-            chains: Vec::new(),
-            id: TypeId::of::<M>(),
-            delayed_id: TypeId::of::<Delayed<M>>(),
-            type_name: type_name::<M>(),
-            undelay: |message| match message.downcast::<Delayed<M>>() {
-                Ok(delayed) => (delayed.delay, Box::new(delayed.message)),
-                Err(message) => (Duration::ZERO, message),
-            },
-        }
-    }
-
-    pub(super) fn undelay(&self, message: Payload) -> (Duration, Payload) {
-        (self.undelay)(message)
-    }
-
-    pub(super) fn to_json(&self, message: &Payload) -> Result<String, Error> {
-        let encode = self.encode.ok_or(Kind::Miswired("a stored message has no encoder"))?;
-        self.blamed(shielded(|| encode(message)))
-    }
-
-    pub(super) fn parse(&self, json: &str) -> Fallible<Payload> {
-        let decode = self.decode.ok_or("the message has no decoder")?;
-        shielded(|| decode(json))
-    }
-
-    pub(super) fn copy(&self, message: &Payload) -> Result<Payload, Error> {
-        let clone = self.clone.ok_or(Kind::Miswired("a shared message cannot be cloned"))?;
-        self.blamed(shielded(|| clone(message)))
-    }
-
-    fn blamed<T>(&self, result: Fallible<T>) -> Result<T, Error> {
-        result.map_err(|source| Kind::Encode { name: self.name, source }.into())
-    }
-
-    pub(super) fn names(&self) -> impl Iterator<Item = &'static str> {
-        std::iter::once(self.name).chain(self.aliases.iter().copied())
-    }
-}
 
 /// A lane that every store can index and compare exactly. Two keys that end up alike only take turns.
 fn storable(key: String) -> String {
@@ -96,11 +35,6 @@ fn storable(key: String) -> String {
         (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
     });
     format!("#{hash:016x}")
-}
-
-/// Calls a user's trait method, whose panic must not take a queue down.
-fn shielded<T>(call: impl FnOnce() -> Fallible<T>) -> Fallible<T> {
-    catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|panic| Err(Fault::panicked(&*panic)))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -122,15 +56,11 @@ pub(crate) struct Chain {
     pub(super) queue: usize,
     pub(super) filing: Filing,
     pub(super) body: Body,
+    pub(super) monitor: Monitor,
     key: Option<Key>,
 }
 
 impl Chain {
-    /// Its name, its kind and its queue, for a span.
-    pub(super) fn labels(&self) -> [&str; 3] {
-        [&self.filing.name, &self.filing.chain, &self.filing.queue]
-    }
-
     pub(super) fn has_key(&self) -> bool {
         self.key.is_some()
     }
@@ -153,8 +83,9 @@ pub(crate) struct Registry {
     pub(crate) queues: Vec<QueueSettings>,
     pub(crate) catalog: Catalog,
     pub(super) messages: Vec<MessageType>,
-    /// Holds each `M` and its `Delayed<M>`.
-    by_type: HashMap<TypeId, usize>,
+    #[cfg(feature = "signalr")]
+    pub(crate) hubs: Vec<crate::signalr::Served>,
+    by_type: HashMap<TypeId, Form>,
     /// The names of the messages that are stored or routed, aliases too.
     by_name: HashMap<&'static str, usize>,
     miswired: Option<Kind>,
@@ -178,25 +109,32 @@ impl Registry {
             Some(key) => key.field,
             None => "",
         };
-        let chain = match role {
-            Role::Plain => "message",
-            Role::Batch { .. } => "batch",
-            Role::Route => queue,
+        let (kind, chain) = match role {
+            Role::Plain => ("message", "message"),
+            Role::Batch { .. } => ("batch", "batch"),
+            Role::Route => ("route", queue),
         };
+        let monitor = Monitor::new(new.name, kind, queue);
         let index = self.merge(new);
         let message = &mut self.messages[index];
         let [queue, keyed_by, chain, name] =
             [queue, keyed_by, chain, message.name].map(String::from);
         let filing = Filing { queue, keyed_by, chain, name };
-        let chain = Chain { role, message: index, queue: queue_index, filing, body, key };
+        let chain = Chain { role, message: index, queue: queue_index, filing, body, monitor, key };
         message.chains.push(Arc::new(chain));
         message.chains.sort_by_key(|chain| chain.role);
     }
 
+    /// Lets a `W` stand for the message `M`, which has been added.
+    pub(crate) fn add_wrapper<W: Any + Send + Sync, M: Any>(&mut self, direct: Direct) {
+        let message = self.by_type.get(&TypeId::of::<M>()).map(|form| form.message);
+        self.by_type.extend(message.into_iter().flat_map(|it| forms::<W>(it, Some(direct))));
+    }
+
     fn merge(&mut self, new: MessageType) -> usize {
-        let Some(&index) = self.by_type.get(&new.id) else {
+        let Some(&Form { message: index, .. }) = self.by_type.get(&new.id) else {
             let index = self.messages.len();
-            self.by_type.extend([(new.id, index), (new.delayed_id, index)]);
+            self.by_type.extend((new.forms)(index, None));
             self.messages.push(new);
             return index;
         };
@@ -227,15 +165,15 @@ impl Registry {
     }
 
     pub(crate) fn chains_of(&self, id: TypeId) -> impl Iterator<Item = &Arc<Chain>> {
-        self.by_type.get(&id).into_iter().flat_map(|&index| &self.messages[index].chains)
+        self.by_type.get(&id).into_iter().flat_map(|form| &self.messages[form.message].chains)
     }
 
     pub(super) fn chains_on(&self, queue: usize) -> impl Iterator<Item = &Arc<Chain>> {
         self.messages.iter().flat_map(|m| &m.chains).filter(move |chain| chain.queue == queue)
     }
 
-    pub(super) fn type_of(&self, message: &Payload) -> Option<&MessageType> {
-        self.by_type.get(&(**message).type_id()).map(|&index| &self.messages[index])
+    pub(super) fn form_of(&self, value: &Payload) -> Option<Form> {
+        self.by_type.get(&(**value).type_id()).copied()
     }
 
     /// An endpoint runs on no queue, and has the timeout of the one called `default`.
@@ -244,7 +182,7 @@ impl Registry {
     }
 
     pub(crate) fn is_delayed(&self, message: &Payload) -> bool {
-        self.type_of(message).is_some_and(|kind| kind.delayed_id == (**message).type_id())
+        self.form_of(message).is_some_and(|form| form.undelay.is_some())
     }
 
     /// The durable chain that takes a stored delivery, wherever that is filed now.

@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use super::delivery::{Delivery, Outbox};
 use super::{Engine, current, later};
 use crate::error::Kind;
-use crate::store::{Gate, NewRow, Receipt, Tables, despite_conflicts};
+use crate::store::{Gate, Receipt, Tables};
 use crate::values::AnyMessage;
 use crate::{Envelope, Error, MessageMetadata, OutgoingMessages};
 
@@ -34,7 +34,12 @@ impl Engine {
             return Ok(());
         }
         Gate::check_reentry()?;
-        self.detached(async move { call.0.send(outbox, &Receipt::default()).await }).await
+        self.detached(async move {
+            call.0.write_alone(outbox.take_rows(), Receipt::default()).await?;
+            call.0.release(outbox);
+            Ok(())
+        })
+        .await
     }
 
     pub(crate) async fn publish_in(
@@ -54,41 +59,19 @@ impl Engine {
         if self.registry.multi_node { tables.notify("").await } else { Ok(()) }
     }
 
-    /// Writes `outbox` and the acknowledgement in a transaction of their own, and releases it.
-    pub(crate) async fn send(
-        self: &Arc<Self>,
-        mut outbox: Outbox,
-        receipt: &Receipt,
-    ) -> Result<(), Error> {
-        self.write_alone(&outbox.take_rows(), receipt).await?;
-        self.release(outbox);
-        Ok(())
-    }
-
     /// Sends what a hook returned. No retry of the chain would send it again, so this has its own.
     pub(crate) async fn send_for_hook(self: &Arc<Self>, mut outbox: Outbox) -> Result<(), Error> {
-        let (rows, receipt) = (outbox.take_rows(), Receipt::default());
-        let mut written = self.write_alone(&rows, &receipt).await;
+        let rows = outbox.take_rows();
+        let write = || self.write_alone(rows.clone(), Receipt::default());
+        let mut written = write().await;
         for wait in HOOK_RETRY_MS {
             if written.as_ref().is_err_and(|error| !error.may_have_committed()) {
                 sleep(Duration::from_millis(wait)).await;
-                written = self.write_alone(&rows, &receipt).await;
+                written = write().await;
             }
         }
         self.release(outbox);
         written
-    }
-
-    async fn write_alone(&self, rows: &[NewRow], receipt: &Receipt) -> Result<(), Error> {
-        if rows.is_empty() && receipt.is_empty() {
-            return Ok(());
-        }
-        despite_conflicts(|| async {
-            let mut write = self.gate()?.write().await?;
-            receipt.exchange(&mut *write, rows).await?;
-            write.commit().await
-        })
-        .await
     }
 
     /// Lets the deliveries of a committed outbox start. It cannot fail and does not wait.
@@ -105,6 +88,9 @@ impl Engine {
                     }
                 }
             });
+        }
+        if outbox.wrote_delayed {
+            self.feed.announce_delayed();
         }
         if outbox.wrote_rows {
             self.feed.announce_to_all();

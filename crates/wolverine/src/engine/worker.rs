@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::sleep;
-use tracing::{Instrument, Span};
+use tracing::Instrument;
 
 use super::delivery::{Delivery, Outbox};
+use super::monitor::Count;
 use super::registry::Chain;
 use super::schedule::Job;
-use super::{Engine, Life, current, later};
+use super::{Engine, Life, Monitor, current, later};
 use crate::error::report;
 use crate::glue::Run;
 use crate::store::{Receipt, Retry, pause_after_conflict};
@@ -23,15 +24,31 @@ pub(crate) struct Ended<R = Box<dyn Any + Send>> {
     pub(crate) error: Option<Error>,
 }
 
+impl<R> Ended<R> {
+    pub(super) fn is_committed(&self) -> bool {
+        matches!(self.outcome, Outcome::Succeeded | Outcome::FailedAfterCommit)
+    }
+}
+
 impl Run {
-    /// Runs a chain's glue once, from `before` to `finally`.
+    /// Runs a chain's glue once over some `messages`, from `before` to `finally`.
     pub(crate) async fn supervise<R>(
-        self: Arc<Self>,
+        self: &Arc<Self>,
+        monitor: &Monitor,
+        messages: usize,
         glue: impl Future<Output = Option<R>>,
     ) -> Ended<R> {
         let reply = current::scope(self.clone(), glue).await;
-        let (outcome, error) = self.finish().await;
+        let (outcome, error, failed_hooks) = self.finish().await;
         tracing::debug!(?outcome, "the chain ended");
+        let count = match outcome {
+            Outcome::Succeeded | Outcome::FailedAfterCommit => Count::Handled,
+            Outcome::Stopped => Count::Stopped,
+            Outcome::Failed | Outcome::CommitUnknown => Count::Failed,
+        };
+        monitor.count(count, messages);
+        monitor.count(Count::FailedHooks, failed_hooks);
+        monitor.time_since(self.start);
         Ended { outcome, reply, error }
     }
 }
@@ -47,21 +64,6 @@ enum Note<'a> {
     },
 }
 
-/// The span of one attempt. Everything that a step logs is inside it.
-pub(crate) fn span([name, kind, queue]: [&str; 3], envelope: &Envelope) -> Span {
-    tracing::info_span!(
-        "chain",
-        name,
-        kind,
-        queue,
-        message_id = envelope.id(),
-        correlation_id = envelope.correlation_id(),
-        causation_id = envelope.causation_id(),
-        tenant = envelope.tenant(),
-        attempt = envelope.attempt(),
-    )
-}
-
 impl Engine {
     pub(super) async fn attempt(
         self: &Arc<Self>,
@@ -74,7 +76,7 @@ impl Engine {
         let name = self.registry.messages[chain.message].name;
         let timeout = self.registry.queues[chain.queue].timeout;
         let run = Arc::new(Run::new(self.clone(), name, envelope, receipt, timeout, outbox));
-        run.clone().supervise((chain.body)(&run, messages)).await
+        run.supervise(&chain.monitor, messages.len(), (chain.body)(&run, messages)).await
     }
 
     pub(super) async fn work(self: Arc<Self>, queue: usize, mut job: Job) {
@@ -91,7 +93,7 @@ impl Engine {
                 let earlier = job.deliveries.iter().map(|d| d.failures + d.crashes).max();
                 let envelope = first.envelope.shared_with(&others);
                 let envelope = envelope.at_attempt(earlier.unwrap_or(0) + 1);
-                let (chain, span) = (first.chain.clone(), span(first.chain.labels(), &envelope));
+                let (chain, span) = (first.chain.clone(), first.chain.monitor.span(&envelope));
                 self.deliver(&chain, envelope, job).instrument(span).await;
             }
             None => self.update(queue, |schedule| schedule.finish(&job)),
@@ -105,10 +107,15 @@ impl Engine {
         let claims = job.deliveries.iter().filter_map(|delivery| delivery.claim.clone()).collect();
         let lend = |delivery: &mut Delivery| std::mem::replace(&mut delivery.message, Box::new(()));
         let mut messages = job.deliveries.iter_mut().map(lend).collect();
-        let receipt = Receipt { claims, lane: None };
+        let receipt = Receipt { claims, lanes: Vec::new() };
         let ended = self.attempt(chain, envelope, receipt, &mut messages, Outbox::default()).await;
         for (delivery, message) in job.deliveries.iter_mut().zip(messages) {
             delivery.message = message;
+        }
+        if ended.is_committed() {
+            for Delivery { message, envelope, .. } in job.deliveries.drain(..) {
+                self.note_done(chain, message, envelope);
+            }
         }
         match (ended.outcome, ended.error) {
             (Outcome::Failed | Outcome::CommitUnknown, Some(error)) => {
@@ -116,6 +123,12 @@ impl Engine {
             }
             _ => self.update(chain.queue, |schedule| schedule.finish(&job)),
         }
+    }
+
+    /// Shows a test what a chain or a route is done with.
+    pub(super) fn note_done(&self, chain: &Chain, message: Payload, envelope: Envelope) {
+        let name = self.registry.messages[chain.message].name;
+        self.tracker.note(name, chain.role, message, envelope);
     }
 
     async fn handle_failure(self: &Arc<Self>, chain: &Chain, mut job: Job, failure: &Error) {
@@ -129,6 +142,7 @@ impl Engine {
         {
             tracing::debug!(error, "the attempt met another transaction, and does not count");
             job.conflicts += 1;
+            chain.monitor.count(Count::Retried, job.deliveries.len());
             return self.update(queue, |schedule| schedule.retry(job, later(pause)));
         }
         for delivery in &mut job.deliveries {
@@ -140,23 +154,26 @@ impl Engine {
 
         if let Some(wait) = wait {
             tracing::warn!(error, ?wait, "the attempt failed and will be retried");
+            chain.monitor.count(Count::Retried, job.deliveries.len());
             // One that blocks no lane and holds no batch together can wait in the store.
             let release =
                 matches!(&job.deliveries[..], [one] if one.lane.is_none() && one.claim.is_some());
             let note = Note::Retry(Retry { attempts, error, wait, release });
             let recorded = self.record(&mut job, &note).await;
             if recorded && (release || job.deliveries.is_empty()) {
-                self.feed.announce();
+                self.feed.announce_delayed();
                 self.update(queue, |schedule| schedule.finish(&job));
             } else {
                 self.update(queue, |schedule| schedule.retry(job, later(wait)));
             }
         } else if repeatable && job.deliveries.len() > 1 {
             tracing::warn!(error, "the batch failed for good, so its members will run singly");
+            chain.monitor.count(Count::Retried, job.deliveries.len());
             let retry = Retry { attempts, error, wait: Duration::ZERO, release: false };
             self.record(&mut job, &Note::Retry(retry)).await;
             self.update(queue, |schedule| schedule.split(job));
         } else if self.record(&mut job, &Note::DeadLetter { attempts, error }).await {
+            chain.monitor.count(Count::DeadLettered, job.deliveries.len());
             for delivery in std::mem::take(&mut job.deliveries) {
                 tracing::error!(error, id = delivery.envelope.id(), "the message is dead-lettered");
                 if !settings.durable {

@@ -2,6 +2,8 @@
 
 #[cfg(feature = "http")]
 pub mod http;
+#[cfg(feature = "signalr")]
+pub mod hub;
 mod key;
 mod projection;
 mod run;

@@ -9,7 +9,7 @@ use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
-use crate::engine::{Engine, Outbox, later};
+use crate::engine::{Engine, Outbox, after, later};
 use crate::envelope::SagaMark;
 use crate::error::{Fault, Kind, report};
 use crate::state::{Catalog, Page};
@@ -71,6 +71,7 @@ struct State {
     error: Option<Error>,
     outbox: Outbox,
     permit: Option<Permit>,
+    failed_hooks: usize,
     /// The sagas that the chain runs, for which what it delays is a timeout.
     sagas: Vec<SagaMark>,
     deadline: Instant,
@@ -85,6 +86,7 @@ pub struct Run {
     envelope: Envelope,
     receipt: Receipt,
     timeout: Duration,
+    pub(crate) start: Instant,
     state: Mutex<State>,
 }
 
@@ -216,6 +218,14 @@ impl Run {
         })
     }
 
+    /// Stores the outgoing messages and the acknowledgement of a chain that has no session. The
+    /// store's transaction may carry those of other such chains too.
+    pub async fn commit_outbox(&self) -> Result<(), BoxError> {
+        let rows = self.state.lock().outbox.take_rows();
+        let written = self.engine.write_alone(rows, self.receipt.clone());
+        self.commit(written, |error| !error.may_have_committed()).await
+    }
+
     /// Releases the outgoing messages. Every commit has succeeded by now.
     pub fn flush(&self) {
         let outbox = {
@@ -268,17 +278,19 @@ impl Run {
         timeout: Duration,
         outbox: Outbox,
     ) -> Self {
+        let start = Instant::now();
         let state = State {
             stage: Stage::Working,
             outcome: Outcome::Failed,
             error: None,
             outbox,
             permit: None,
+            failed_hooks: 0,
             sagas: Vec::new(),
-            deadline: later(timeout),
+            deadline: after(start, timeout),
             paused: None,
         };
-        Self { engine, name, envelope, receipt, timeout, state: Mutex::new(state) }
+        Self { engine, name, envelope, receipt, timeout, start, state: Mutex::new(state) }
     }
 
     /// Runs a chain's whole glue. Outside `attempt` and `isolate` only a destructor can panic.
@@ -294,20 +306,31 @@ impl Run {
         &self,
         call: impl Future<Output = Result<(), BoxError>>,
     ) -> Option<()> {
-        self.attempt(async { Ok(call.await?) }).await?;
-        self.send_alone().await?;
-        self.flush();
-        Some(())
+        let attempt = async {
+            call.await?;
+            self.commit_outbox().await?;
+            self.flush();
+            Ok(())
+        };
+        self.attempt(attempt).await
     }
 
-    /// Ends the attempt. A stopped chain's acknowledgement follows its rollback, here.
-    pub(crate) async fn finish(&self) -> (Outcome, Option<Error>) {
-        self.state.lock().permit = None;
+    /// Ends the attempt, and says how, why, and how many hooks failed. A stopped chain's
+    /// acknowledgement follows its rollback, here.
+    pub(crate) async fn finish(&self) -> (Outcome, Option<Error>, usize) {
         if self.outcome() == Outcome::Stopped {
-            self.send_alone().await;
+            self.state.lock().permit = None;
+            match self.commit_outbox().await {
+                Ok(()) => {
+                    let outbox = std::mem::take(&mut self.state.lock().outbox);
+                    self.engine.release(outbox);
+                }
+                Err(error) => self.fail(error),
+            }
         }
         let mut state = self.state.lock();
-        (state.outcome, state.error.take())
+        state.permit = None;
+        (state.outcome, state.error.take(), state.failed_hooks)
     }
 
     pub(super) fn catalog(&self) -> &Catalog {
@@ -324,17 +347,6 @@ impl Run {
 
     pub(crate) fn holds_store(&self) -> bool {
         self.state.lock().permit.is_some()
-    }
-
-    async fn send_alone(&self) -> Option<()> {
-        let outbox = std::mem::take(&mut self.state.lock().outbox);
-        let error = self.engine.send(outbox, &self.receipt).await.err();
-        let Some(error) = error else { return Some(()) };
-        if error.may_have_committed() {
-            self.state.lock().stage = Stage::Committing;
-        }
-        self.fail(error.into());
-        None
     }
 
     async fn overdue(&self) {
@@ -385,6 +397,7 @@ impl Run {
     fn hook_failed(&self, hook: &'static str, source: BoxError) {
         tracing::error!(hook, error = report(&*source), "a hook failed");
         let mut state = self.state.lock();
+        state.failed_hooks += 1;
         if state.outcome == Outcome::Succeeded {
             state.outcome = Outcome::FailedAfterCommit;
             state.error = Some(Kind::FailedAfterCommit { name: self.name, hook, source }.into());

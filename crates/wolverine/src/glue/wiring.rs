@@ -112,7 +112,7 @@ where
 /// Collects what the glue registers.
 pub struct Wiring<'a, S> {
     services: Arc<S>,
-    registry: &'a mut Registry,
+    pub(super) registry: &'a mut Registry,
 }
 
 impl<'a, S: Send + Sync + 'static> Wiring<'a, S> {

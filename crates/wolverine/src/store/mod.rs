@@ -9,6 +9,7 @@ pub(crate) mod documents;
 mod gate;
 mod memory;
 mod records;
+mod rows;
 #[cfg(feature = "__sql")]
 pub(crate) mod sql;
 
@@ -20,8 +21,10 @@ pub(crate) use self::gate::{Gate, Permit, Read, Write};
 pub use self::memory::InMemory;
 pub(crate) use self::memory::Memory;
 pub(crate) use self::records::{Address, Checkpoint, EventRow, Mode, Records, Revision, Sequence};
+pub(crate) use self::rows::{
+    Claim, DeadRow, Filed, Filing, Holder, Lease, NewRow, Receipt, Retry, Row, Wanted,
+};
 use crate::Error;
-use crate::error::{Fault, Kind};
 
 /// The format of the tables that this version creates.
 pub(crate) const FORMAT: i64 = 1;
@@ -121,8 +124,9 @@ pub trait Tables: Records {
 
     /// Checks a lane's token by a write, so that the lane cannot be taken before the commit.
     async fn confirm_lane(&mut self, queue: &str, lease: &Lease) -> Result<bool>;
-    /// Deletes a delivery. Like all that take a claim, it returns whether the claim still held.
-    async fn delete(&mut self, claim: &Claim) -> Result<bool>;
+    /// Deletes some deliveries and appends others. Like all that take claims, it returns whether
+    /// they still held. If not, the transaction must be rolled back.
+    async fn exchange(&mut self, claims: &[Claim], rows: &[NewRow]) -> Result<bool>;
     /// Sets a delivery's count of crashes.
     async fn set_crashes(&mut self, claim: &Claim, crashes: u32) -> Result<bool>;
     /// Records a failed attempt.
@@ -146,132 +150,6 @@ pub trait Tables: Records {
     async fn filed_as(&mut self, filing: &Filing, after: i64, limit: usize) -> Result<Vec<Filed>>;
     /// Files an unclaimed delivery anew.
     async fn refile(&mut self, id: i64, filing: &Filing, lane: Option<&str>) -> Result<()>;
-}
-
-/// Where a delivery is filed, and by which rule.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Filing {
-    pub(crate) queue: String,
-    /// The partition field, `*` on a sequential queue, and empty on an unordered one.
-    pub(crate) keyed_by: String,
-    /// `message`, `batch` or `route:NAME`.
-    pub(crate) chain: String,
-    pub(crate) name: String,
-}
-
-impl Filing {
-    /// The text by which statements pick out, within a queue, the deliveries that the app takes.
-    pub(crate) fn kind(&self) -> String {
-        format!("{} {} {}", self.chain, self.name, self.keyed_by)
-    }
-}
-
-/// An unclaimed delivery, as much of it as filing needs.
-pub struct Filed {
-    pub(crate) id: i64,
-    pub(crate) body: String,
-}
-
-/// A delivery to append.
-pub struct NewRow {
-    pub(crate) filing: Filing,
-    pub(crate) lane: Option<String>,
-    pub(crate) body: String,
-    pub(crate) envelope: String,
-    pub(crate) delay: Duration,
-}
-
-/// A claimed delivery.
-pub struct Row {
-    pub(crate) id: i64,
-    pub(crate) filing: Filing,
-    pub(crate) lane: Option<String>,
-    pub(crate) body: String,
-    pub(crate) envelope: String,
-    pub(crate) attempts: u32,
-    pub(crate) crashes: u32,
-    /// What is left of the wait before its retry.
-    pub(crate) wait: Duration,
-}
-
-/// A stored dead letter.
-pub struct DeadRow {
-    pub(crate) id: i64,
-    pub(crate) filing: Filing,
-    pub(crate) body: String,
-    pub(crate) envelope: String,
-    pub(crate) attempts: u32,
-    pub(crate) error: String,
-    pub(crate) failed_at: SystemTime,
-}
-
-/// Which deliveries a node has room for.
-#[derive(Clone, Copy)]
-pub struct Wanted<'a> {
-    pub(crate) node: &'a str,
-    pub(crate) queue: &'a str,
-    pub(crate) kinds: &'a [String],
-    pub(crate) full_lanes: &'a [String],
-    pub(crate) limit: usize,
-}
-
-/// A node, and the fresh token under which it takes lanes.
-#[derive(Clone, Copy)]
-pub struct Holder<'a> {
-    pub(crate) node: &'a str,
-    pub(crate) token: &'a str,
-}
-
-/// A node's hold on one delivery.
-#[derive(Clone)]
-pub struct Claim {
-    pub(crate) id: i64,
-    pub(crate) token: std::sync::Arc<str>,
-}
-
-/// A node's hold on one lane.
-#[derive(Clone)]
-pub struct Lease {
-    pub(crate) lane: String,
-    pub(crate) token: String,
-}
-
-/// A failed attempt that is to be repeated.
-pub struct Retry<'a> {
-    pub(crate) attempts: u32,
-    pub(crate) error: &'a str,
-    pub(crate) wait: Duration,
-    /// Whether the claim is given up for the wait. One that blocks a lane is not.
-    pub(crate) release: bool,
-}
-
-/// What a chain must still hold when it commits.
-#[derive(Default)]
-pub(crate) struct Receipt {
-    pub(crate) claims: Vec<Claim>,
-    /// The queue and lane of an `invoke`, which has no delivery whose claim could stand for it.
-    pub(crate) lane: Option<(&'static str, Lease)>,
-}
-
-impl Receipt {
-    pub(crate) fn is_empty(&self) -> bool {
-        self.claims.is_empty() && self.lane.is_none()
-    }
-
-    /// Trades the incoming deliveries for the outgoing ones, unless another node took them over.
-    pub(crate) async fn exchange(&self, tables: &mut dyn Tables, rows: &[NewRow]) -> Result<()> {
-        let mut held = match &self.lane {
-            Some((queue, lease)) => tables.confirm_lane(queue, lease).await?,
-            None => true,
-        };
-        for claim in &self.claims {
-            held = held && tables.delete(claim).await?;
-        }
-        if !held {
-            return Err(Kind::Store(Fault::ClaimLost.into()).into());
-        }
-        tables.insert(rows).await
-    }
 }
 
 /// Runs a transaction again for as long as it only loses conflicts with others, within reason.

@@ -31,6 +31,8 @@ type Turns = mpsc::UnboundedReceiver<(usize, Turn)>;
 pub(crate) struct Feed {
     wake: Notify,
     news: AtomicBool,
+    /// Whether a row may be due sooner than the task knows.
+    new_timers: AtomicBool,
     /// Whether this node has written rows that the others have not been told of.
     untold: AtomicBool,
     turns: mpsc::UnboundedSender<(usize, Turn)>,
@@ -40,8 +42,11 @@ pub(crate) struct Feed {
 impl Feed {
     pub(super) fn new() -> (Self, Turns) {
         let (turns, requests) = mpsc::unbounded_channel();
-        let [news, untold] = [false; 2].map(AtomicBool::new);
-        (Self { wake: Notify::new(), news, untold, turns, task: Mutex::new(None) }, requests)
+        let [news, new_timers, untold] = [false; 3].map(AtomicBool::new);
+        (
+            Self { wake: Notify::new(), news, new_timers, untold, turns, task: Mutex::new(None) },
+            requests,
+        )
     }
 
     pub(super) fn start(&self, engine: &Arc<Engine>, turns: Turns) {
@@ -57,6 +62,12 @@ impl Feed {
     pub(crate) fn announce(&self) {
         self.news.store(true, SeqCst);
         self.nudge();
+    }
+
+    /// Says that some of them are for later.
+    pub(super) fn announce_delayed(&self) {
+        self.new_timers.store(true, SeqCst);
+        self.announce();
     }
 
     /// Says so to the other nodes too.
@@ -139,22 +150,24 @@ impl Feeder {
         let engine = &self.engine;
         let polling = last || self.poll_at <= Instant::now();
         let news = engine.feed.news.swap(false, SeqCst) || polling;
+        let timing = engine.feed.new_timers.swap(false, SeqCst) || polling;
+        let telling = engine.registry.multi_node && engine.feed.untold.swap(false, SeqCst);
         let mut any_wanted = false;
         for source in &mut self.sources {
             any_wanted |= source.plan(engine, news, polling);
         }
-        if !any_wanted && !news {
+        if !any_wanted && !timing && !telling {
             return Ok(());
         }
 
         let store = engine.gate()?;
         let mut read = store.read().await?;
         // Outside the writers' transactions, since a notification makes commits take turns.
-        if engine.registry.multi_node && engine.feed.untold.swap(false, SeqCst) {
+        if telling {
             read.notify(&engine.node).await?;
         }
-        let next_due = if news { read.next_due().await? } else { None };
-        if news {
+        let next_due = if timing { read.next_due().await? } else { None };
+        if timing {
             let next = later(next_due.unwrap_or(POLL).min(POLL));
             self.poll_at = if polling { next } else { next.min(self.poll_at) };
         }

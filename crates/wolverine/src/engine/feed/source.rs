@@ -10,6 +10,7 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use crate::engine::delivery::Delivery;
+use crate::engine::monitor::Count;
 use crate::engine::schedule::Turn;
 use crate::engine::{Engine, Registry, Role, later};
 use crate::error::{Kind, report};
@@ -52,6 +53,7 @@ pub(super) struct Source {
     kinds: Vec<String>,
     /// How many deliveries to keep ready to start.
     window: usize,
+    has_lanes: bool,
     /// The lanes that this node holds in the store.
     lanes: HashSet<String>,
     turns: Vec<HeldTurn>,
@@ -84,6 +86,7 @@ impl Source {
             name: settings.name,
             kinds: kinds(registry, queue),
             window: ahead + 2 * batched.sum::<usize>(),
+            has_lanes: has_keys || settings.sequential,
             lanes: HashSet::new(),
             turns: Vec::new(),
             exhausted: false,
@@ -181,9 +184,11 @@ impl Source {
     ) -> Result<Claimed, Error> {
         let (mut claimed, mut idle) = (Claimed::default(), self.idle_lanes(engine));
         let wanted = self.room > 0 && (self.found || woke_rows);
-        let seen =
-            if wanted { write.peek(&self.wanted(engine, self.room)).await? } else { Vec::new() };
-        let count = seen.len();
+        let seen = match wanted && self.has_lanes {
+            true => write.peek(&self.wanted(engine, self.room)).await?,
+            false => Vec::new(),
+        };
+        let mut count = if wanted && !self.has_lanes { self.room } else { seen.len() };
         let mut lanes: Vec<String> = seen.into_iter().flatten().collect();
         if engine.registry.multi_node {
             lanes.extend(self.turns.iter().map(|held| held.turn.lane.to_string()));
@@ -199,6 +204,10 @@ impl Source {
 
         if count > 0 {
             let mut rows = write.claim(&self.wanted(engine, count), token).await?;
+            // Among several nodes, a short claim may only have lost a race.
+            if !self.has_lanes && !engine.registry.multi_node {
+                count = rows.len();
+            }
             rows.sort_unstable_by_key(|row| row.id);
             for row in rows {
                 let claim = Claim { id: row.id, token: token.clone() };
@@ -208,6 +217,8 @@ impl Source {
                     }
                     Err(error) => {
                         let error = report(&*error);
+                        let taker = engine.registry.taker_of(&row.filing);
+                        taker.inspect(|chain| chain.monitor.count(Count::DeadLettered, 1));
                         tracing::error!(
                             error,
                             name = row.filing.name,

@@ -174,6 +174,12 @@ impl Schedule {
             && self.next_timer().is_none_or(|due| due > now)
     }
 
+    /// How many deliveries wait to run, now or later.
+    pub(super) fn depth(&self) -> usize {
+        let delayed = self.timers.values().filter(|timer| matches!(timer, Timer::Delayed(_)));
+        self.load(usize::MAX).held + delayed.count()
+    }
+
     pub(super) fn has_lane(&self, lane: &str) -> bool {
         self.lanes.contains_key(lane)
     }

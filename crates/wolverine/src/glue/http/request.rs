@@ -11,13 +11,13 @@ use futures_util::future::BoxFuture;
 use tracing::Instrument;
 
 use super::failure::{problem, respond_to};
-use crate::engine::{Outbox, span};
+use crate::engine::{Monitor, Outbox};
+use crate::envelope::CORRELATION_LIMIT;
 use crate::glue::Run;
 use crate::store::Receipt;
 use crate::{App, Envelope, MessageMetadata};
 
 const CORRELATION: &str = "x-correlation-id";
-const CORRELATION_LIMIT: usize = 128;
 
 /// An endpoint's response, or that of what kept its chain from running.
 pub type Ending = Result<Response, Response>;
@@ -70,8 +70,7 @@ where
 fn metadata(of_handle: &MessageMetadata, parts: &Parts) -> Option<MessageMetadata> {
     let mut metadata = of_handle.clone();
     if let Some(header) = parts.headers.get(CORRELATION) {
-        let id = header.to_str().ok().filter(|id| (1..=CORRELATION_LIMIT).contains(&id.len()))?;
-        metadata = metadata.correlation_id(id);
+        metadata = metadata.in_flow_of_client(header.to_str().ok()?)?;
     }
     Some(metadata.overlaid_with(parts.extensions.get().cloned().unwrap_or_default()))
 }
@@ -108,8 +107,8 @@ impl<S: Send + Sync + 'static> Request<S> {
     {
         let Self { app: App { engine, services, .. }, envelope, .. } = self;
         let call = engine.admit().map_err(|_| problem(StatusCode::SERVICE_UNAVAILABLE, None))?;
-        let (span, timeout) =
-            (span([name, "http", ""], &envelope), engine.registry.default_timeout());
+        let monitor = Monitor::new(name, "http", "");
+        let (span, timeout) = (monitor.span(&envelope), engine.registry.default_timeout());
         let run = Run::new(
             engine.clone(),
             name,
@@ -122,7 +121,7 @@ impl<S: Send + Sync + 'static> Request<S> {
         let glue = chain(services, run.clone());
         let attempt = async move {
             let _call = call;
-            let ended = run.clone().supervise(run.contain(glue)).await;
+            let ended = run.supervise(&monitor, 1, run.contain(glue)).await;
             Ok(match (ended.reply, ended.error) {
                 (Some(response), error) if error.as_ref().is_none_or(|it| it.is_committed()) => {
                     response

@@ -268,8 +268,16 @@ impl Tables for ClientSession {
         .await
     }
 
-    async fn delete(&mut self, claim: &Claim) -> Result<bool> {
-        remove(self, DELIVERIES, claimed(claim)).await
+    async fn exchange(&mut self, claims: &[Claim], rows: &[NewRow]) -> Result<bool> {
+        for claims in claims.chunk_by(|a, b| a.token == b.token) {
+            let ids: Vec<_> = claims.iter().map(|claim| claim.id).collect();
+            let held = doc! { "_id": { "$in": ids }, "token": &*claims[0].token };
+            let deleted = collection(self, DELIVERIES)?.delete_many(held).session(&mut *self).await;
+            if deleted.map_err(failed)?.deleted_count != claims.len() as u64 {
+                return Ok(false);
+            }
+        }
+        self.insert(rows).await.map(|()| true)
     }
 
     async fn set_crashes(&mut self, claim: &Claim, crashes: u32) -> Result<bool> {

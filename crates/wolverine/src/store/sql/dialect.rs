@@ -13,6 +13,12 @@ pub struct Dialect {
     /// Starts a deletion of lanes: by their keys, and by their node. MariaDB waits for every row
     /// that a deletion looks at, so there it must not scan.
     pub(super) delete_lanes: [&'static str; 2],
+    /// Starts a deletion of deliveries by their ids, likewise.
+    pub(super) delete_deliveries: &'static str,
+    /// Whether an `UPDATE` can return its rows.
+    pub(super) has_returning: bool,
+    /// Whether one statement can delete and insert.
+    pub(super) has_writing_with: bool,
     /// Ends an insert of lanes, so that it passes over those that are taken.
     pub(super) unless_taken: &'static str,
     /// What follows `INSERT` and what ends it, so that it neither writes nor counts a duplicate.
@@ -36,6 +42,9 @@ pub(crate) static SQLITE: Dialect = Dialect {
     numbers_parameters: false,
     now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
     index: Some(("INDEXED BY ", "")),
+    delete_deliveries: "DELETE FROM wolverine_deliveries",
+    has_returning: true,
+    has_writing_with: false,
     delete_lanes: ["DELETE FROM wolverine_lanes"; 2],
     unless_taken: "ON CONFLICT DO NOTHING",
     unless_duplicate: ["", "ON CONFLICT DO NOTHING"],
@@ -52,6 +61,9 @@ pub(crate) static POSTGRES: Dialect = Dialect {
     numbers_parameters: true,
     now: "CAST(floor(extract(epoch FROM statement_timestamp()) * 1000) AS bigint)",
     index: None,
+    delete_deliveries: "DELETE FROM wolverine_deliveries",
+    has_returning: true,
+    has_writing_with: true,
     delete_lanes: ["DELETE FROM wolverine_lanes"; 2],
     unless_taken: "ON CONFLICT DO NOTHING",
     unless_duplicate: ["", "ON CONFLICT DO NOTHING"],
@@ -69,6 +81,9 @@ pub(crate) static MYSQL: Dialect = Dialect {
     numbers_parameters: false,
     now: "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000)",
     index: Some(("FORCE INDEX (", ")")),
+    delete_deliveries: "DELETE d FROM wolverine_deliveries d FORCE INDEX (PRIMARY)",
+    has_returning: false,
+    has_writing_with: false,
     delete_lanes: [
         "DELETE l FROM wolverine_lanes l FORCE INDEX (PRIMARY)",
         "DELETE l FROM wolverine_lanes l FORCE INDEX (wolverine_holder)",

@@ -1,6 +1,7 @@
 //! The tables of every SQL store, over the little that a driver has to do.
 
 pub(crate) mod dialect;
+mod exchange;
 mod records;
 mod tables;
 
@@ -107,6 +108,7 @@ impl Dialect {
             "now" => self.now.into(),
             "delete_lanes_by_key" => self.delete_lanes[0].into(),
             "delete_lanes_by_node" => self.delete_lanes[1].into(),
+            "delete_deliveries" => self.delete_deliveries.into(),
             "fence" => self.fence.into(),
             "unless_taken" => self.unless_taken.into(),
             "ignore" => self.unless_duplicate[0].into(),
@@ -123,11 +125,12 @@ impl Dialect {
 }
 
 impl Argument {
-    /// Lists are padded to a power of two with what matches nothing, so that few statements have to
-    /// be prepared, and so that none is empty.
+    /// Lists are padded to a power of two, so that few statements have to be prepared. An empty one
+    /// gets a value that matches `nothing`.
     fn list(values: impl Iterator<Item = Value>, nothing: Value) -> Self {
         let mut values: Vec<_> = values.collect();
-        values.resize(values.len().next_power_of_two(), nothing);
+        let padding = values.last().cloned().unwrap_or(nothing);
+        values.resize(values.len().next_power_of_two(), padding);
         Self(values)
     }
 }

@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{Argument, Driver, I, LIST_LIMIT, T, change, first_integer, select};
+use super::{
+    Argument, Driver, I, LIST_LIMIT, Record, T, Value, change, exchange, first_integer, select,
+};
 use crate::store::{
     Claim, DeadRow, Filed, Filing, Holder, Lease, NewRow, Result, Retry, Row, Tables, Wanted,
     count, duration, moment,
@@ -19,6 +21,25 @@ const WANTED: &str = "
     LEFT JOIN wolverine_lanes l ON l.queue = d.queue AND l.lane = d.lane
     WHERE d.state = 'ready' AND d.queue = ? AND CASE WHEN {kind} IN (?) THEN TRUE ELSE FALSE END
       AND (d.lane IS NULL OR d.lane NOT IN (?))";
+
+const ROW: &str =
+    "queue, keyed_by, chain, name, id, lane, body, envelope, attempts, crashes, due_at - {now}";
+const ROW_TYPES: [Value; 11] = [T, T, T, T, I, T, T, T, I, I, I];
+
+impl Record {
+    fn row(mut self) -> Row {
+        Row {
+            filing: self.filing(),
+            id: self.integer(),
+            lane: self.optional_text(),
+            body: self.text(),
+            envelope: self.text(),
+            attempts: count(self.integer()),
+            crashes: count(self.integer()),
+            wait: duration(self.integer()),
+        }
+    }
+}
 
 #[async_trait]
 impl<D: Driver> Tables for D {
@@ -88,30 +109,7 @@ impl<D: Driver> Tables for D {
     }
 
     async fn insert(&mut self, rows: &[NewRow]) -> Result<()> {
-        let insert = "INSERT INTO wolverine_deliveries (queue, keyed_by, chain, name, lane, body, envelope, state, due_at) ";
-        for NewRow { filing, lane, body, envelope, delay } in rows {
-            let (lane, body, envelope) = (lane.as_deref(), body.as_str(), envelope.as_str());
-            match delay.is_zero() {
-                true => change!(
-                    self,
-                    [insert, "VALUES (?, ?, ?, ?, 'ready', 0)"].concat(),
-                    filing,
-                    lane,
-                    body,
-                    envelope
-                )?,
-                false => change!(
-                    self,
-                    [insert, "VALUES (?, ?, ?, ?, 'waiting', {now} + ? + 1)"].concat(),
-                    filing,
-                    lane,
-                    body,
-                    envelope,
-                    *delay
-                )?,
-            };
-        }
-        Ok(())
+        exchange::insert(self, rows).await
     }
 
     async fn next_due(&mut self) -> Result<Option<Duration>> {
@@ -204,28 +202,27 @@ impl<D: Driver> Tables for D {
         let oldest = format!(
             "SELECT d.id {WANTED} AND (d.lane IS NULL OR l.node = ?) ORDER BY d.id LIMIT ?"
         );
+        // `state` stands in a function, so that no planner prefers its index to the ids.
+        let claim = |ids: &str| {
+            format!(
+                "UPDATE wolverine_deliveries SET state = 'claimed', node = ?, token = ? WHERE id IN ({ids}) AND lower(state) = 'ready'"
+            )
+        };
+        if self.dialect().has_returning {
+            let claim = format!("{} RETURNING {ROW}", claim(&oldest));
+            let rows =
+                select!(self, ROW_TYPES, claim, node, token, queue, kinds, full_lanes, node, limit);
+            return Ok(rows.map(Record::row).collect());
+        }
         let ids: Vec<_> = select!(self, [I], oldest, queue, kinds, full_lanes, node, limit)
             .map(|mut it| it.integer())
             .collect();
         let mut rows = Vec::new();
         for ids in ids.chunks(LIST_LIMIT) {
-            // `state` stands in a function, so that no planner prefers its index to the ids.
-            let claim = "UPDATE wolverine_deliveries SET state = 'claimed', node = ?, token = ? WHERE id IN (?) AND lower(state) = 'ready'";
-            change!(self, claim, node, token, ids)?;
-            let read = "SELECT queue, keyed_by, chain, name, id, lane, body, envelope, attempts, crashes, due_at - {now}
-                        FROM wolverine_deliveries WHERE id IN (?) AND token = ?";
-            rows.extend(select!(self, [T, T, T, T, I, T, T, T, I, I, I], read, ids, token).map(
-                |mut it| Row {
-                    filing: it.filing(),
-                    id: it.integer(),
-                    lane: it.optional_text(),
-                    body: it.text(),
-                    envelope: it.text(),
-                    attempts: count(it.integer()),
-                    crashes: count(it.integer()),
-                    wait: duration(it.integer()),
-                },
-            ));
+            change!(self, claim("?"), node, token, ids)?;
+            let read =
+                format!("SELECT {ROW} FROM wolverine_deliveries WHERE id IN (?) AND token = ?");
+            rows.extend(select!(self, ROW_TYPES, read, ids, token).map(Record::row));
         }
         Ok(rows)
     }
@@ -253,13 +250,8 @@ impl<D: Driver> Tables for D {
         change!(self, touch, queue, lane.as_str(), token.as_str())
     }
 
-    async fn delete(&mut self, Claim { id, token }: &Claim) -> Result<bool> {
-        change!(
-            self,
-            "DELETE FROM wolverine_deliveries WHERE id = ? AND token = ? AND {fence}",
-            *id,
-            &**token
-        )
+    async fn exchange(&mut self, claims: &[Claim], rows: &[NewRow]) -> Result<bool> {
+        exchange::exchange(self, claims, rows).await
     }
 
     async fn set_crashes(&mut self, Claim { id, token }: &Claim, crashes: u32) -> Result<bool> {
@@ -293,7 +285,7 @@ impl<D: Driver> Tables for D {
         let copy = "INSERT INTO wolverine_dead_letters (queue, keyed_by, lane, chain, name, body, envelope, attempts, error, failed_at)
                     SELECT queue, keyed_by, lane, chain, name, body, envelope, ?, ?, {now} FROM wolverine_deliveries WHERE id = ?";
         change!(self, copy, attempts, error, claim.id)?;
-        self.delete(claim).await
+        self.exchange(std::slice::from_ref(claim), &[]).await
     }
 
     async fn dead_letters(&mut self, after: i64, limit: usize) -> Result<Vec<DeadRow>> {

@@ -1,0 +1,138 @@
+//! What a chain reports of itself: its span, its counters and its timings.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::time::Duration;
+
+use metrics::{IntoF64, Key, Label, Level, Metadata, gauge, with_recorder};
+use tokio::time::{Instant, sleep};
+use tracing::Span;
+use tracing::level_filters::LevelFilter;
+
+use super::{Engine, Life};
+use crate::error::report;
+use crate::{Envelope, Error};
+
+static METADATA: Metadata<'_> = Metadata::new("wolverine", Level::INFO, Some(module_path!()));
+
+const DEPTH: &str = "wolverine_queue_depth";
+const DEPTH_INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy)]
+pub(crate) enum Count {
+    Handled,
+    Stopped,
+    Failed,
+    Retried,
+    DeadLettered,
+    FailedHooks,
+}
+
+/// In the order of [`Count`].
+const COUNTERS: [&str; 6] = [
+    "wolverine_handled_total",
+    "wolverine_stopped_total",
+    "wolverine_failed_total",
+    "wolverine_retried_total",
+    "wolverine_dead_lettered_total",
+    "wolverine_failed_hooks_total",
+];
+
+/// It keeps keys and no handles, so a recorder that is installed after the start is served too.
+pub(crate) struct Monitor {
+    labels: [&'static str; 3],
+    counters: [Key; 6],
+    timing: Key,
+}
+
+impl Monitor {
+    pub(crate) fn new(name: &'static str, kind: &'static str, queue: &'static str) -> Self {
+        let labels = [("name", name), ("kind", kind), ("queue", queue)]
+            .map(|(key, value)| Label::from_static_parts(key, value));
+        let key = |metric| Key::from_parts(metric, labels.to_vec());
+        let (counters, timing) = (COUNTERS.map(key), key("wolverine_attempt_seconds"));
+        Self { labels: [name, kind, queue], counters, timing }
+    }
+
+    /// The span of one attempt. Everything that a step logs is inside it.
+    pub(crate) fn span(&self, envelope: &Envelope) -> Span {
+        // With its feature `log`, tracing would read the ids even where nobody listens.
+        if LevelFilter::current() < LevelFilter::INFO {
+            return Span::none();
+        }
+        let [name, kind, queue] = self.labels;
+        tracing::info_span!(
+            "chain",
+            name,
+            kind,
+            queue,
+            message_id = envelope.id(),
+            correlation_id = envelope.correlation_id(),
+            causation_id = envelope.causation_id(),
+            tenant = envelope.tenant(),
+            attempt = envelope.attempt(),
+        )
+    }
+
+    pub(crate) fn count(&self, what: Count, how_many: usize) {
+        if how_many > 0 {
+            let key = &self.counters[what as usize];
+            with_recorder(|it| it.register_counter(key, &METADATA)).increment(how_many as u64);
+        }
+    }
+
+    pub(super) fn time_since(&self, start: Instant) {
+        let histogram = with_recorder(|it| it.register_histogram(&self.timing, &METADATA));
+        histogram.record(IfRecorded(|| start.elapsed().as_secs_f64()));
+    }
+}
+
+/// A value that is worked out only if a recorder takes it.
+struct IfRecorded<F>(F);
+
+impl<F: FnOnce() -> f64> IntoF64 for IfRecorded<F> {
+    fn into_f64(self) -> f64 {
+        self.0()
+    }
+}
+
+impl Engine {
+    pub(super) async fn report_depths(self: Arc<Self>) {
+        loop {
+            let start = Instant::now();
+            if let Err(error) = self.measure_depths().await {
+                tracing::warn!(error = report(&error), "cannot measure the queues");
+            }
+            // Counting reads the whole backlog, so it gets a twentieth of the store's time at most.
+            tokio::select! {
+                () = sleep(DEPTH_INTERVAL.max(start.elapsed() * 20)) => {}
+                () = self.reaches(Life::Closing) => return,
+            }
+        }
+    }
+
+    async fn measure_depths(&self) -> Result<(), Error> {
+        let is_recorded = {
+            let seen = Cell::new(false);
+            gauge!(DEPTH, "queue" => "default").increment(IfRecorded(|| {
+                seen.set(true);
+                0.0
+            }));
+            seen.get()
+        };
+        if !is_recorded {
+            return Ok(());
+        }
+        let stored = match &self.store {
+            Some(store) => store.read().await?.census().await?,
+            None => Vec::new(),
+        };
+        for (queue, settings) in self.queues.iter().zip(&self.registry.queues) {
+            let own = stored.iter().filter(|(filing, _)| filing.queue == settings.name);
+            let depth =
+                own.map(|(_, count)| count).sum::<u64>() + queue.schedule.lock().depth() as u64;
+            gauge!(DEPTH, "queue" => settings.name).set(depth as f64);
+        }
+        Ok(())
+    }
+}

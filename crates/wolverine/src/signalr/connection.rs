@@ -1,0 +1,213 @@
+//! One client's socket, from its handshake to its close.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::ws::{Message, Utf8Bytes, WebSocket};
+use futures_util::StreamExt;
+use futures_util::stream::SplitStream;
+use serde_json::Value;
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+
+use super::Served;
+use super::document::Incoming;
+use super::line::Line;
+use super::protocol::{self, Record};
+use crate::engine::{Engine, Role};
+use crate::error::{report, shielded};
+use crate::{MessageMetadata, OutgoingMessages};
+
+pub(super) const FRAME_LIMIT: usize = 64 << 10;
+const HANDSHAKE_LIMIT: Duration = Duration::from_secs(5);
+/// A tab in the background may ping only once a minute.
+const SILENCE_LIMIT: Duration = Duration::from_secs(120);
+/// How long a client has to take its farewell.
+const FAREWELL_LIMIT: Duration = Duration::from_secs(30);
+/// A socket that is dropped with unread input resets, which can take the farewell with it.
+const LINGER: Duration = Duration::from_secs(1);
+
+enum Ending {
+    Left,
+    ShutDown,
+    /// The client broke the protocol, or went past a limit.
+    Fault(String),
+    /// The same, and the client does well to connect again.
+    Lapse(&'static str),
+}
+
+impl From<String> for Ending {
+    fn from(reason: String) -> Self {
+        Self::Fault(reason)
+    }
+}
+
+struct Connection<'a> {
+    engine: &'a Arc<Engine>,
+    hub: &'a Served,
+    metadata: MessageMetadata,
+    socket: SplitStream<WebSocket>,
+    line: Line,
+    is_closed: watch::Receiver<bool>,
+    is_welcomed: bool,
+}
+
+pub(super) async fn serve(
+    engine: &Arc<Engine>,
+    hub: &Served,
+    socket: WebSocket,
+    id: &str,
+    metadata: MessageMetadata,
+) {
+    let (sink, socket) = socket.split();
+    let (line, writer) = Line::to(sink);
+    let mut writer = tokio::spawn(writer);
+    let (metadata, is_closed) = (metadata.for_connection(id), hub.outlet.is_closed.subscribe());
+    let mut connection =
+        Connection { engine, hub, metadata, socket, line, is_closed, is_welcomed: false };
+    let Err(ending) = connection.run(id).await;
+
+    let (reason, may_reconnect) = match &ending {
+        Ending::Left => (None, false),
+        Ending::ShutDown => (None, true),
+        Ending::Fault(reason) => (Some(reason.as_str()), false),
+        Ending::Lapse(reason) => (Some(*reason), true),
+    };
+    if let Some(reason) = reason {
+        tracing::warn!(hub = hub.path, connection = id, reason, "a connection is closed");
+    }
+    let farewell = match connection.is_welcomed {
+        true => protocol::close(reason, may_reconnect),
+        false => protocol::refusal(reason.unwrap_or("the connection is closed")),
+    };
+    connection.line.end_with(farewell, reason.is_some());
+    timeout(FAREWELL_LIMIT, &mut writer).await.ok();
+    writer.abort();
+    timeout(LINGER, async { while let Some(Ok(_)) = connection.socket.next().await {} }).await.ok();
+    if matches!(ending, Ending::Fault(_)) {
+        sleep(LINGER).await;
+    }
+}
+
+impl Connection<'_> {
+    async fn run(&mut self, id: &str) -> Result<std::convert::Infallible, Ending> {
+        let frame = self.next(HANDSHAKE_LIMIT, "there was no handshake within 5 s").await?;
+        let mut records = protocol::split(&frame)?;
+        protocol::check_handshake(records.next().unwrap_or_default())?;
+        let seat =
+            self.hub.outlet.seat(self.metadata.given_tenant(), id, &self.line, protocol::WELCOME);
+        let _seat = seat.ok_or("this connection is open already".to_owned())?;
+        self.is_welcomed = true;
+        self.take(records).await?;
+        loop {
+            let frame = self.next(SILENCE_LIMIT, "the client was silent for 120 s").await?;
+            self.take(protocol::split(&frame)?).await?;
+        }
+    }
+
+    async fn next(&mut self, limit: Duration, overdue: &'static str) -> Result<Utf8Bytes, Ending> {
+        let socket = &mut self.socket;
+        let frame = async {
+            loop {
+                return match socket.next().await {
+                    Some(Ok(Message::Text(frame))) => Ok(frame),
+                    Some(Ok(Message::Ping(_) | Message::Pong(_))) => continue,
+                    Some(Ok(Message::Binary(_))) => {
+                        Err("this hub takes only text frames".to_owned().into())
+                    }
+                    Some(Ok(Message::Close(_))) | None => Err(Ending::Left),
+                    Some(Err(error)) => Err(unreadable(error)),
+                };
+            }
+        };
+        tokio::select! {
+            biased;
+            _ = self.is_closed.wait_for(|is_closed| *is_closed) => Err(Ending::ShutDown),
+            reason = self.line.until_cut() => Err(Ending::Lapse(reason)),
+            frame = timeout(limit, frame) => frame.unwrap_or(Err(Ending::Lapse(overdue))),
+        }
+    }
+
+    /// One record at a time, so that a client's messages run in its order.
+    async fn take(&self, records: impl Iterator<Item = &str>) -> Result<(), Ending> {
+        for record in records {
+            let (id, done) = match protocol::parse(record)? {
+                Record::Invocation { id, target, arguments } => {
+                    (id, self.dispatch(&target, &arguments).await)
+                }
+                Record::StreamInvocation { id } => (id, Err("this hub has no streams".into())),
+                Record::Close { .. } => return Err(Ending::Left),
+                Record::Completion { .. } | Record::Other => continue,
+            };
+            match (id, done.err()) {
+                (Some(id), error) => self.line.send(protocol::completion(&id, error.as_deref())),
+                (None, Some(error)) => {
+                    tracing::warn!(hub = self.hub.path, error, "a client's message did not run")
+                }
+                (None, None) => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// The error is for the client, so it tells nothing of the app's insides.
+    async fn dispatch(&self, target: &str, arguments: &[Value]) -> Result<(), String> {
+        if !target.eq_ignore_ascii_case(protocol::SINGLE) {
+            return Err(format!("this hub has only the method `{}`", protocol::SINGLE));
+        }
+        let Incoming { name, data, traceid } =
+            serde_json::from_str(protocol::only_text(arguments)?)
+                .map_err(|_| "the document is not JSON with a `type` and `data`")?;
+        let decode = self
+            .hub
+            .incoming
+            .get(name.as_str())
+            .ok_or("this hub does not accept that type of message")?;
+        let message = shielded(|| decode(data.get())).map_err(|error| {
+            match error.downcast::<serde_json::Error>() {
+                Ok(error) => format!("`data` is no `{name}`: {error}"),
+                Err(_) => format!("`data` is no `{name}`"),
+            }
+        })?;
+        let metadata = match traceid {
+            Some(id) => self.metadata.clone().in_flow_of_client(&id),
+            None => Some(self.metadata.clone()),
+        };
+        let metadata = metadata.ok_or("`traceid` takes 1 to 128 printable ASCII characters")?;
+
+        let has_plain_chain = self
+            .engine
+            .registry
+            .chains_of((*message.value).type_id())
+            .any(|it| it.role == Role::Plain);
+        let done = match has_plain_chain {
+            true => self.engine.invoke(message, metadata).await.map(drop),
+            false => self.engine.publish(OutgoingMessages(vec![message]), &metadata).await,
+        };
+        match done {
+            Err(error) if error.is_stopped() => Err("the message was refused".into()),
+            Err(error) if !error.is_committed() => {
+                tracing::error!(error = report(&error), "a client's message failed");
+                Err(if error.may_have_committed() {
+                    "the message may have failed"
+                } else {
+                    "the message failed"
+                }
+                .into())
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn unreadable(error: axum::Error) -> Ending {
+    use tokio_tungstenite::tungstenite::error::{Error, ProtocolError};
+
+    match error.into_inner().downcast().map(|error| *error) {
+        Ok(Error::Capacity(_)) => Ending::Fault("the frame is larger than 64 KiB".into()),
+        Ok(Error::Io(_) | Error::Protocol(ProtocolError::ResetWithoutClosingHandshake)) => {
+            Ending::Left
+        }
+        _ => Ending::Fault("the frame cannot be read".into()),
+    }
+}

@@ -1,0 +1,88 @@
+//! Pushes messages to browsers, and takes theirs, over SignalR's JSON protocol on WebSockets.
+//!
+//! A hub is a `[route.NAME]` with a `hub` path, and `generated::router` serves it. A bare message
+//! goes to all of its tenant's connections, and a [`Push`] to fewer. Like every outgoing message, it
+//! leaves only after the commit. **A hub reaches only the connections of its own process.**
+
+mod audience;
+mod client;
+mod connection;
+mod document;
+mod line;
+mod outlet;
+mod protocol;
+mod push;
+pub(crate) mod routes;
+mod tokens;
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use serde::de::DeserializeOwned;
+
+pub use self::client::{Client, ClientError};
+pub use self::document::Received;
+use self::outlet::Outlet;
+pub(crate) use self::outlet::{Coalescing, Memberships};
+pub(crate) use self::push::Change;
+pub use self::push::{Membership, Push};
+use self::tokens::Tokens;
+use crate::BoxError;
+use crate::values::AnyMessage;
+
+/// How long a shutdown waits for clients to take what is left.
+const SHUTDOWN_LIMIT: Duration = Duration::from_secs(5);
+
+/// The settings of a hub that differ between deployments. `Services` has one for each hub.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Hub {
+    origins: Vec<String>,
+}
+
+impl Hub {
+    /// A hub that refuses pages from other origins.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Lets pages from one more origin connect, such as `https://app.example.com`. There are no
+    /// wildcards, since such a page connects with its visitor's cookies.
+    pub fn allow_origin(mut self, origin: impl Into<String>) -> Self {
+        self.origins.push(origin.into().trim_end_matches('/').to_ascii_lowercase());
+        self
+    }
+}
+
+type Decode = fn(&str) -> Result<AnyMessage, BoxError>;
+
+/// A hub of a running app.
+pub(crate) struct Served {
+    path: &'static str,
+    settings: Hub,
+    tokens: Tokens,
+    incoming: HashMap<&'static str, Decode>,
+    pub(crate) outlet: Arc<Outlet>,
+}
+
+impl Served {
+    pub(crate) fn new(path: &'static str, settings: Hub, coalescing: Option<Coalescing>) -> Self {
+        let outlet = Arc::new(Outlet::new(path, coalescing));
+        Self { path, settings, tokens: Tokens::new(), incoming: HashMap::new(), outlet }
+    }
+
+    pub(crate) fn accept<M: Any + Send + Sync + DeserializeOwned>(&mut self, name: &'static str) {
+        self.incoming.insert(name, |json| Ok(AnyMessage::new(serde_json::from_str::<M>(json)?)));
+    }
+}
+
+/// Flushes all buffers, and closes all connections behind them.
+pub(crate) async fn close(hubs: &[Served]) {
+    let closed = join_all(hubs.iter().map(|hub| hub.outlet.close()));
+    if tokio::time::timeout(SHUTDOWN_LIMIT, closed).await.is_err() {
+        tracing::warn!("some clients did not take their last messages before the shutdown");
+    }
+}
