@@ -6,7 +6,7 @@ use super::frames::Argument;
 use super::passing::{as_service, core};
 use crate::cfg::Cfg;
 use crate::diagnostic::Diagnostic;
-use crate::discover::endpoints::axum_name;
+use crate::discover::endpoints::extracted;
 use crate::discover::model::{Parameter, Step};
 use crate::index::Bound;
 use crate::index::ty::{OPTION, Ty};
@@ -94,7 +94,7 @@ impl Binder<'_, '_, '_> {
             {
                 Some("only the functions of a projection can take it".into())
             }
-            _ if axum_name(about).is_some() || self.app.extractors.contains(about) => {
+            _ if extracted(about).is_some() || self.app.extractors.contains(about) => {
                 Some("only the steps of an endpoint can take an extractor".into())
             }
             _ if about.is("sqlx::pool::PoolConnection") => {

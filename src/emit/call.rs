@@ -40,7 +40,12 @@ impl Body<'_> {
         let path = call.when.map(|when| self.is_on_path(when));
         match (path, self.needed_slots(call, phase)) {
             (None, None) => {}
-            (Some(path), None) => statements = vec![quote!(if #path { #(#statements)* })],
+            (Some(path), None) => {
+                let is_nested =
+                    matches!(&statements[..], [only] if only.to_string().starts_with("if "));
+                self.allowed.extend(is_nested.then_some("clippy::collapsible_if"));
+                statements = vec![quote!(if #path { #(#statements)* })];
+            }
             (None, Some(filled)) => statements = vec![quote!(if let #filled { #(#statements)* })],
             // Not a chain of conditions, which older editions lack.
             (Some(path), Some(filled)) => {

@@ -93,6 +93,7 @@ fn rivals<'m>(app: &App<'m>) -> Vec<Rivals<'m>> {
                 matches!(it, Argument::Session(_) | Argument::Pool(..) | Argument::Streams)
             };
             frames.writes.iter().any(|it| it.step == call.step)
+                && model.steps[call.step].writes.is_empty()
                 && !call.arguments.iter().any(is_open)
         };
         let mut handlers =
