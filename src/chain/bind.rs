@@ -43,6 +43,11 @@ impl Binder<'_, '_, '_> {
             (Some(_), Some((value, _)), None) => {
                 Err(ambiguous(&[value]).label("the chain has one of its own"))
             }
+            (None, Some((value, _)), None)
+                if parameter.is_receiver && self.saga_of(step).is_some() =>
+            {
+                Err(ambiguous(&[value]).label("the stored saga is one"))
+            }
             (Some(argument), ..) => Ok(self.checked(argument, cfg, parameter)),
             (None, Some((value, passing)), None) => self.take(value, passing, step, cfg, parameter),
             (None, None, _) => match self.saga(step, parameter)? {

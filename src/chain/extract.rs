@@ -203,12 +203,18 @@ impl Binder<'_, '_, '_> {
     /// A field of the body or of the query.
     pub(super) fn find_extracted(&self, name: &str) -> Result<Option<Source>, Diagnostic> {
         for (id, value) in self.requested() {
-            let query = extracted(&value.ty).filter(|_| axum_name(&value.ty) == Some("Query"));
-            if let Some(inner) = body_of(&value.ty).or(query)
-                && has_field(self.app.speller.resolver, inner, name)?
-            {
-                return Ok(Some(Source::Extractor(id, Some(name.into()))));
+            let ty = tried(&value.ty);
+            let query = extracted(ty).filter(|_| axum_name(ty) == Some("Query"));
+            let Some(inner) = body_of(ty).or(query) else { continue };
+            if !has_field(self.app.speller.resolver, inner, name)? {
+                continue;
             }
+            if *ty != value.ty {
+                let error =
+                    INVALID_ROUTE.at(&value.span, format!("the glue needs `{inner:#}::{name}`"));
+                return Err(error.label("this may not hold one").help(format!("take `{ty:#}`")));
+            }
+            return Ok(Some(Source::Extractor(id, Some(name.into()))));
         }
         Ok(None)
     }

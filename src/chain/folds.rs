@@ -4,13 +4,14 @@ use super::App;
 use super::frames::{Callee, Passing, ServiceId, Spelled};
 use super::passing::{as_service, core};
 use super::sagas::COMPLETED;
+use super::streams::is_collection;
 use crate::diagnostic::Diagnostic;
 use crate::diagnostic::errors::{INVALID_PROJECTION, UNBOUND_PARAMETER};
 use crate::discover::entities::{Entity, notice, stand_in};
 use crate::discover::model::{Fold, Model, Parameter, Role, Step, StepId};
 use crate::discover::shape::{Shape, Wrapper};
 use crate::index::Bound;
-use crate::index::ty::{OPTION, Ty};
+use crate::index::ty::{OPTION, Ty, VEC};
 
 /// An aggregate or a projection, with its functions bound.
 pub(crate) struct Folded {
@@ -174,6 +175,13 @@ pub(crate) fn success(output: &Shape) -> (&Shape, bool) {
     }
 }
 
+fn hides_ids(output: &Shape) -> bool {
+    match if let Shape::Option(id) | Shape::Vec(id) = output { id } else { output } {
+        Shape::Leaf(_, ty) => is_collection(ty.peeled()) || ty.peeled().is(VEC),
+        nested => matches!(nested, Shape::Option(_) | Shape::Vec(_)),
+    }
+}
+
 fn check_form(step: &Step, fold: Fold, is_projection: bool) -> Result<(), Diagnostic> {
     let (name, is_pure) = (step.title(), matches!(fold, Fold::Apply | Fold::Identify));
     let output = success(&step.output).0;
@@ -200,6 +208,11 @@ fn check_form(step: &Step, fold: Fold, is_projection: bool) -> Result<(), Diagno
         (Fold::Identify, Shape::Unit) => {
             (&step.output_span, "returns no id", "return an id, or an `Option` or a `Vec` of ids")
         }
+        (Fold::Identify, _) if hides_ids(output) => (
+            &step.output_span,
+            "returns a collection that would be taken for one id",
+            "return an id, or an `Option` or a `Vec` of ids",
+        ),
         (Fold::Identify, _) | (_, Shape::Unit) => return Ok(()),
         (Fold::Apply, _) if is_projection && completes => return Ok(()),
         _ if is_projection => (

@@ -24,6 +24,7 @@ impl Binder<'_, '_, '_> {
             (_, Ty::Array(pairs)) if matches!(pairs[0], Ty::Tuple(_)) => Some(Sink::Headers),
             (_, Ty::Impl(bounds)) => bounds.iter().any(is_named).then_some(Sink::Body),
             (Some(_), _) => Some(Sink::Body),
+            _ if ty.element().is_some_and(|it| it.is("u8")) => Some(Sink::Body),
             _ if ty.is("std::string::String") || ty.peeled().is("str") => Some(Sink::Body),
             _ => self.app.speller.resolver.implements(ty, "IntoResponse").then_some(Sink::Body),
         }

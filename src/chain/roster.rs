@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::passing::core;
 use crate::cfg::Cfg;
-use crate::discover::endpoints::body_of;
+use crate::discover::endpoints::{body_of, tried};
 use crate::discover::model::{Chain, Model, OwnerId, Parameter, Phase, Step, StepId, named_by};
 use crate::index::ty::Ty;
 
@@ -41,7 +41,7 @@ pub(super) fn rosters(model: &Model) -> Vec<Roster> {
 fn names_of(model: &Model, chain: &Chain) -> Vec<Ty> {
     let Some((message, subject)) = model.message_of(chain).zip(model.subject_of(chain)) else {
         let parameters = model.handlers_of(chain).flat_map(|step| &step.parameters);
-        return parameters.filter(|it| body_of(it.ty.peeled()).is_some()).map(name_of).collect();
+        return parameters.filter(|it| body_in(&it.ty).is_some()).map(name_of).collect();
     };
     let members = chain.is_batch().then(|| Ty::Slice(message.ty.clone().into()));
     members.into_iter().chain([named_by(&subject)]).collect()
@@ -49,7 +49,12 @@ fn names_of(model: &Model, chain: &Chain) -> Vec<Ty> {
 
 /// The message, the batch or the body that a parameter would name.
 fn name_of(Parameter { ty, .. }: &Parameter) -> Ty {
-    named_by(body_of(ty.peeled()).unwrap_or(ty))
+    named_by(body_in(ty).unwrap_or(ty))
+}
+
+/// A body that is only tried counts too, so that a hook which needs it is not left out in silence.
+fn body_in(ty: &Ty) -> Option<&Ty> {
+    body_of(tried(ty.peeled()).peeled())
 }
 
 /// The messages and batches that have handlers.

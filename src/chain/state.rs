@@ -104,13 +104,21 @@ impl Binder<'_, '_, '_> {
         span: &Span,
     ) -> Result<Source, Diagnostic> {
         let names = id_names(entity, named);
-        for name in &names {
-            if let Some(source) = self
-                .find_parameter(name)
-                .map_or_else(|| self.find_field(name), |it| Ok(Some(it)))?
-            {
+        for (position, name) in names.iter().enumerate() {
+            if let Some(source) = self.find_parameter(name) {
                 return Ok(source);
             }
+            let Some(source) = self.find_field(name)? else { continue };
+            // The app may have checked the route's id, and the client picks the body's.
+            let Some(other) = names[position..].iter().find(|it| self.find_parameter(it).is_some())
+            else {
+                return Ok(source);
+            };
+            let error =
+                MISSING_ID.at(span, format!("two things could be the id of `{:#}`", entity.ty));
+            let error =
+                error.label(format!("the route has `{{{other}}}`, and the request has `{name}`"));
+            return Err(error.help("name one with `id = \"..\"` in the endpoint's attribute"));
         }
         let (title, names) = (self.model.title_of(self.chain), list(&names, "or"));
         let error = MISSING_ID.at(

@@ -178,7 +178,7 @@ fn streams_of(call: &Call) -> Vec<usize> {
     taken.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
 }
 
-fn is_collection(ty: &Ty) -> bool {
+pub(super) fn is_collection(ty: &Ty) -> bool {
     matches!(ty.inside(BOX).unwrap_or(ty), Ty::Array(_) | Ty::Slice(_) | Ty::Impl(_))
         || ty
             .path()

@@ -87,13 +87,12 @@ struct Fold {
 struct Route {
     name: String,
     messages: Vec<String>,
-    #[serde(flatten)]
+    #[serde(skip_serializing_if = "Option::is_none")]
     hub: Option<Hub>,
 }
 
 #[derive(Clone, Debug, Serialize)]
 struct Hub {
-    #[serde(rename = "hub")]
     path: String,
     incoming: Vec<String>,
 }

@@ -6,7 +6,7 @@ use super::model::{Hub, MessageId, Order, Queue, Route};
 use super::{Discovery, missing_bounds};
 use crate::cfg::Cfg;
 use crate::config;
-use crate::diagnostic::errors::DUPLICATE_NAME;
+use crate::diagnostic::errors::{DUPLICATE_NAME, INVALID_CONFIG};
 use crate::ident::snake;
 use crate::index::Bound;
 use crate::index::ty::Ty;
@@ -55,7 +55,24 @@ impl Discovery<'_, '_> {
 
     /// Returns the messages that go by their names outside the app.
     pub(super) fn check_routes(&mut self) -> BTreeSet<MessageId> {
-        let mut named = BTreeSet::new();
+        let (mut named, pushed) = (BTreeSet::new(), self.model.pushed());
+        for (route, hub) in self.model.hubs() {
+            for message in hub
+                .incoming
+                .iter()
+                .filter(|it| pushed.contains(it))
+                .map(|&it| &self.model.messages[it])
+            {
+                let error = INVALID_CONFIG.at(
+                    &route.name.span,
+                    format!("`{:#}` is both incoming and pushed", message.ty),
+                );
+                let error = error.label("whatever one client sent would go to everyone");
+                self.errors.push(
+                    error.help("let its handler return another type, and list that in `messages`"),
+                );
+            }
+        }
         for route in &self.model.routes {
             let outgoing = route.messages.iter().map(|id| (id, Bound::Serialize, "sends"));
             let incoming = route.hub.iter().flat_map(|hub| &hub.incoming);

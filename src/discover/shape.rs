@@ -88,7 +88,9 @@ impl Shape {
             }
             // An `Option<()>` says something that nobody would hear, so it is not opened.
             (_, Some(inner)) if ty.is(OPTION) && !inner.is_unit() => Self::Option(item(inner)),
-            (_, Some(inner)) if ty.is(VEC) && !inner.is_unit() => Self::Vec(item(inner)),
+            (_, Some(inner)) if ty.is(VEC) && !inner.is_unit() && !inner.is("u8") => {
+                Self::Vec(item(inner))
+            }
             (_, Some(stop)) if ty.is("std::ops::ControlFlow") => {
                 Self::Flow { stop: stop.clone(), go: open(second.unwrap_or(&Ty::UNIT)) }
             }

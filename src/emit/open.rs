@@ -93,7 +93,7 @@ impl<'b, 'e> Opener<'b, 'e> {
                 quote!(#saga.#verb(#name);)
             }
             Sink::Status => quote!(response.status(#name);),
-            Sink::Headers => quote!(response.parts(#name);),
+            Sink::Headers => quote!(response.parts(#name)?;),
             Sink::Body => quote!(response.body(#name);),
             Sink::Json => quote!(response.body(glue::http::json(&#name)?);),
         }

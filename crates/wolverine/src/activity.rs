@@ -13,6 +13,9 @@ use crate::error::Kind;
 use crate::values::Payload;
 use crate::{DeadLetter, DeadLetters, Envelope, Error, RoutedMessage};
 
+/// The name under which a change to a hub's group travels. It is no message of the app's.
+pub(crate) const MEMBERSHIP: &str = "wolverine:membership";
+
 /// What was handled, sent and dead-lettered during [`App::track`](crate::App::track), each in the
 /// order in which that ended.
 #[derive(Default)]
@@ -68,7 +71,7 @@ impl Tracker {
         message: Payload,
         envelope: Envelope,
     ) {
-        if !self.is_on.load(SeqCst) {
+        if !self.is_on.load(SeqCst) || name == MEMBERSHIP {
             return;
         }
         let mut activity = self.activity.lock();

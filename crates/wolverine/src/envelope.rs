@@ -7,6 +7,8 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use uuid::Uuid;
 
+use crate::MessageMetadata;
+
 /// The ids, tenant, attempt and headers of the message that a chain is handling.
 ///
 /// Any handler or hook can take `&Envelope`.
@@ -25,9 +27,6 @@ pub(crate) enum Destination {
     Group(String),
     Connection(String),
 }
-
-/// The longest correlation id that a client can give.
-pub(crate) const CORRELATION_LIMIT: usize = 128;
 
 /// The part of an envelope that never changes. Its serde form is part of the stored format.
 #[derive(Serialize, Deserialize)]
@@ -201,70 +200,6 @@ impl fmt::Debug for Envelope {
             .field("attempt", &self.attempt)
             .field("headers", &self.stamp.headers)
             .finish_non_exhaustive()
-    }
-}
-
-/// A tenant, a correlation id and headers to attach to a message, through
-/// [`App::with`](crate::App::with).
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[must_use]
-pub struct MessageMetadata {
-    tenant: Option<String>,
-    correlation_id: Option<String>,
-    headers: BTreeMap<String, String>,
-    connection_id: Option<String>,
-}
-
-impl MessageMetadata {
-    /// No tenant, no headers, and a fresh correlation id for each message.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Sets the tenant, which cascades inherit.
-    pub fn tenant(mut self, tenant: impl Into<String>) -> Self {
-        self.tenant = Some(tenant.into());
-        self
-    }
-
-    /// Sets the correlation id, which cascades inherit.
-    pub fn correlation_id(mut self, id: impl Into<String>) -> Self {
-        self.correlation_id = Some(id.into());
-        self
-    }
-
-    /// Sets one header, which cascades do not inherit.
-    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.headers.insert(name.into(), value.into());
-        self
-    }
-
-    pub(crate) fn of(tenant: Option<&str>, correlation_id: Option<&str>) -> Self {
-        let [tenant, correlation_id] = [tenant, correlation_id].map(|it| it.map(String::from));
-        Self { tenant, correlation_id, ..Self::new() }
-    }
-
-    /// For all that one connection sends. Each of those messages starts a flow of its own.
-    pub(crate) fn for_connection(self, id: &str) -> Self {
-        Self { correlation_id: None, connection_id: Some(id.into()), ..self }
-    }
-
-    /// With a correlation id that a client gave, unless that is not fit for a header and a log.
-    pub(crate) fn in_flow_of_client(self, id: &str) -> Option<Self> {
-        let is_printable = id.bytes().all(|byte| matches!(byte, b' '..=b'~'));
-        (is_printable && (1..=CORRELATION_LIMIT).contains(&id.len()))
-            .then(|| self.correlation_id(id))
-    }
-
-    pub(crate) fn given_tenant(&self) -> Option<&str> {
-        self.tenant.as_deref()
-    }
-
-    pub(crate) fn overlaid_with(mut self, top: Self) -> Self {
-        self.tenant = top.tenant.or(self.tenant);
-        self.correlation_id = top.correlation_id.or(self.correlation_id);
-        self.headers.extend(top.headers);
-        self
     }
 }
 

@@ -27,6 +27,7 @@ mod envelope;
 mod error;
 mod glue;
 mod handlers;
+mod metadata;
 #[cfg(feature = "__store")]
 mod providers;
 pub mod schema;
@@ -41,9 +42,10 @@ pub use activity::Activity;
 pub use app::{App, AppBuilder};
 pub use dead_letters::{DeadLetter, DeadLetterId, DeadLetters, UnknownMessages};
 pub use engine::ProjectionStatus;
-pub use envelope::{Envelope, MessageMetadata};
+pub use envelope::Envelope;
 pub use error::{BoxError, Error, Outcome};
 pub use handlers::Handlers;
+pub use metadata::MessageMetadata;
 pub use sender::{RoutedMessage, Sender, Sending};
 pub use state::{
     Completed, Deleted, Documents, Event, EventsToAppend, RecordedEvent, Referenced, Slice,

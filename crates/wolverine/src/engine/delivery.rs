@@ -6,7 +6,6 @@ use std::time::Duration;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
 
-use super::MessageType;
 use super::registry::{Chain, Registry, Role};
 use crate::error::Kind;
 use crate::store::{Claim, NewRow};
@@ -107,9 +106,13 @@ impl Registry {
             }
             None => (envelope, value),
         };
+        // What is meant for some connections reaches no handler and no other route.
+        let takers =
+            kind.chains.iter().filter(|c| form.direct.is_none() || self.queues[c.queue].is_hub);
         // The first chain that needs the value gets the value itself, and the others get copies.
-        let keeper = kind.chains.iter().find(|c| c.role != Role::Route && !self.is_durable(c));
-        let mut outbox = self.address_copies(kind, keeper, &message, &envelope, delay)?;
+        let keeper = takers.clone().find(|c| c.role != Role::Route && !self.is_durable(c));
+        let others = takers.filter(|c| !keeper.is_some_and(|keeper| Arc::ptr_eq(c, keeper)));
+        let mut outbox = self.address_copies(others, &message, &envelope, delay)?;
         if let Some(chain) = keeper {
             let lane = self.lane(chain, &message)?;
             outbox.local.insert(0, (delay, Delivery::new(chain, message, envelope, lane)));
@@ -117,18 +120,17 @@ impl Registry {
         Ok(outbox)
     }
 
-    /// The deliveries of `message` to all its chains but `except`.
-    pub(super) fn address_copies(
+    /// The deliveries of `message` to some of its chains.
+    pub(super) fn address_copies<'a>(
         &self,
-        kind: &MessageType,
-        except: Option<&Arc<Chain>>,
+        chains: impl Iterator<Item = &'a Arc<Chain>>,
         message: &Payload,
         envelope: &Envelope,
         delay: Duration,
     ) -> Result<Outbox, Error> {
         let mut outbox = Outbox::default();
-        for chain in kind.chains.iter().filter(|c| !except.is_some_and(|e| Arc::ptr_eq(c, e))) {
-            let lane = self.lane(chain, message)?;
+        for chain in chains {
+            let (kind, lane) = (&self.messages[chain.message], self.lane(chain, message)?);
             if self.is_durable(chain) {
                 let (filing, body) = (chain.filing.clone(), kind.to_json(message)?);
                 let envelope = envelope.encode().map_err(|error| Kind::Store(error.into()))?;

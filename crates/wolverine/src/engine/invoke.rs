@@ -42,16 +42,14 @@ impl Engine {
         if current::inside_chain() {
             return Err(Kind::InsideChain("invoke").into());
         }
-        // A chain that never waits ends in this task, which must still let the others run.
-        tokio::task::coop::consume_budget().await;
         let AnyMessage { value: message, type_name } = message;
         let form = self.registry.form_of(&message).ok_or(Kind::Unrouted(type_name))?;
         let kind = &self.registry.messages[form.message];
-        let chain = kind.chains.first().filter(|chain| chain.role == Role::Plain);
+        let plain = kind.chains.split_first().filter(|(first, _)| first.role == Role::Plain);
+        let (chain, others) = plain.ok_or(Kind::Unrouted(type_name))?;
         let envelope = Envelope::new(metadata, None);
         let mut outbox =
-            self.registry.address_copies(kind, chain, &message, &envelope, Duration::ZERO)?;
-        let chain = chain.ok_or(Kind::Unrouted(type_name))?;
+            self.registry.address_copies(others.iter(), &message, &envelope, Duration::ZERO)?;
         let lane = self.registry.lane(chain, &message)?;
 
         if !outbox.local.is_empty() {
@@ -90,6 +88,8 @@ impl Engine {
             invocation.as_mut().poll(&mut Context::from_waker(Waker::noop()))
         };
         if let Poll::Ready(result) = started {
+            // A loop of chains that never wait must still let other tasks run.
+            tokio::task::coop::consume_budget().await;
             return result;
         }
         let (answer, answered) = oneshot::channel();

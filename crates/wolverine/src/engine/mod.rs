@@ -6,6 +6,7 @@
 
 pub(crate) mod current;
 mod delivery;
+mod depth;
 mod feed;
 mod filing;
 mod graveyard;

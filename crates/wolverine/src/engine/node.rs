@@ -15,6 +15,7 @@ const LEASE: Duration = Duration::from_secs(15);
 const HEARTBEAT: Duration = Duration::from_secs(3);
 /// How often to look for rows that another version of the app has written.
 const SWEEP: Duration = Duration::from_secs(60);
+const REPLAN: Duration = Duration::from_secs(1);
 
 /// How this node has fared in the store.
 #[derive(Default)]
@@ -68,8 +69,12 @@ impl Engine {
                 );
             }
         };
+        let sweep = self.every(SWEEP, "look for rows of other versions", || self.sweep());
+        let replan = self.every(REPLAN, "refresh the store's statistics", || async {
+            self.gate()?.read().await?.replan().await
+        });
         tokio::select! {
-            _ = async { tokio::join!(among_others, self.every(SWEEP, "look for rows of other versions", || self.sweep())) } => {}
+            _ = async { tokio::join!(among_others, sweep, replan) } => {}
             () = self.reaches(Life::Stopped) => {}
         }
     }

@@ -70,6 +70,7 @@ pub(crate) struct QueueSettings {
     pub(crate) name: &'static str,
     pub(crate) durable: bool,
     pub(crate) sequential: bool,
+    pub(crate) is_hub: bool,
     pub(crate) concurrency: usize,
     pub(crate) capacity: usize,
     pub(crate) retry: Vec<Duration>,

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Batch, Intake, Wiring};
 use crate::Sender;
+use crate::activity::MEMBERSHIP;
 pub use crate::signalr::routes::mount;
 use crate::signalr::{Change, Coalescing, Hub, Membership, Memberships, Push, Served};
 
@@ -30,8 +31,9 @@ impl<'a, S: Send + Sync + 'static> Wiring<'a, S> {
         let coalescing = coalesce
             .map(|it| Coalescing { size: it.size, interval: Duration::from_millis(it.wait_ms) });
         let hub = Served::new(path, settings.clone(), coalescing);
+        self.registry.queues.iter_mut().for_each(|it| it.is_hub |= it.name == queue);
         let memberships: Arc<dyn Sender> = Arc::new(Memberships(hub.outlet.clone()));
-        self.route(Intake::<Change>::new("wolverine:membership", queue), &memberships);
+        self.route(Intake::<Change>::new(MEMBERSHIP, queue), &memberships);
         self.registry.add_wrapper::<Membership, Change>(Membership::direct);
         let sender = hub.outlet.clone();
         self.registry.hubs.push(hub);

@@ -8,13 +8,15 @@ mod key;
 mod projection;
 mod run;
 mod saga;
+mod slot;
 mod stream;
 mod wiring;
 
 pub use key::{ByDisplay, ByHash, BySerde, KeyOf};
 pub use projection::{Document, Ids, ProjectFn, Projection};
-pub use run::{Halt, Run, Slot};
+pub use run::{Halt, Run};
 pub use saga::{Saga, Takes};
+pub use slot::Slot;
 pub use stream::Stream;
 pub use wiring::{Batch, Intake, Queue, Wiring};
 

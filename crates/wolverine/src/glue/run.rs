@@ -1,6 +1,7 @@
 //! One attempt of one chain, as its glue sees it.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +14,7 @@ use crate::engine::{Engine, Outbox, after, later};
 use crate::envelope::SagaMark;
 use crate::error::{Fault, Kind, report};
 use crate::state::{Catalog, Page};
-use crate::store::{InMemory, Permit, Receipt, Records, Session};
+use crate::store::{Address, InMemory, Permit, Receipt, Records, Session};
 use crate::values::AnyMessage;
 use crate::{BoxError, Documents, Envelope, Error, Outcome, OutgoingMessages, Streams};
 
@@ -23,36 +24,6 @@ pub struct Halt(Option<BoxError>);
 impl<E: Into<BoxError>> From<E> for Halt {
     fn from(error: E) -> Self {
         Self(Some(error.into()))
-    }
-}
-
-/// Holds a session outside the attempt, so that the rollback frame can reach it.
-pub struct Slot<T>(Option<T>);
-
-impl<T> Slot<T> {
-    /// A slot whose transaction has not begun.
-    pub fn empty() -> Self {
-        Self(None)
-    }
-
-    /// Holds `session`.
-    pub fn set(&mut self, session: T) -> &mut T {
-        self.0.insert(session)
-    }
-
-    /// Whether the transaction was begun and not committed.
-    pub fn is_open(&self) -> bool {
-        self.0.is_some()
-    }
-
-    /// The session, for its commit.
-    pub fn take(&mut self) -> Result<T, BoxError> {
-        self.0.take().ok_or_else(|| Fault::NotBegun.into())
-    }
-
-    /// The session, if it was begun and not committed.
-    pub fn take_open(&mut self) -> Option<T> {
-        self.0.take()
     }
 }
 
@@ -74,6 +45,8 @@ struct State {
     failed_hooks: usize,
     /// The sagas that the chain runs, for which what it delays is a timeout.
     sagas: Vec<SagaMark>,
+    /// The streams that the chain has loaded, each with its version.
+    streams: BTreeMap<Address, i64>,
     deadline: Instant,
     /// The time that was left when the attempt began to wait for the store.
     paused: Option<Duration>,
@@ -175,7 +148,8 @@ impl Run {
         session: &mut impl Records,
         streams: Streams,
     ) -> Result<(), Error> {
-        let events = streams.save(session, self.catalog(), &self.envelope).await?;
+        let loaded = std::mem::take(&mut self.state.lock().streams);
+        let events = streams.save(session, self.catalog(), &self.envelope, loaded).await?;
         let (wrote_events, mut outbox) = (!events.is_empty(), Outbox::default());
         let mut page = Page::new(self.catalog(), events);
         for stage in self.catalog().projections.iter().filter(|it| !it.is_background) {
@@ -287,6 +261,7 @@ impl Run {
             permit: None,
             failed_hooks: 0,
             sagas: Vec::new(),
+            streams: BTreeMap::new(),
             deadline: after(start, timeout),
             paused: None,
         };
@@ -335,6 +310,10 @@ impl Run {
 
     pub(super) fn catalog(&self) -> &Catalog {
         &self.engine.registry.catalog
+    }
+
+    pub(super) fn add_stream(&self, stream: Address, version: i64) {
+        self.state.lock().streams.entry(stream).or_insert(version);
     }
 
     pub(super) fn add_saga(&self, mark: SagaMark) {

@@ -30,7 +30,8 @@ impl<A: Any + Default> Stream<A> {
         id: &(impl Serialize + ?Sized),
     ) -> Result<(), Error> {
         let address = run.catalog().stream_of::<A>(run.envelope().tenant(), id_text(id)?)?;
-        self.rebuilt = run.catalog().rebuild(session, self.address.insert(address)).await?;
+        self.rebuilt = run.catalog().rebuild(session, self.address.insert(address.clone())).await?;
+        run.add_stream(address, self.version());
         Ok(())
     }
 

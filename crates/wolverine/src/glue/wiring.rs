@@ -136,6 +136,7 @@ impl<'a, S: Send + Sync + 'static> Wiring<'a, S> {
             name: queue.name,
             durable: queue.durable,
             sequential: queue.sequential,
+            is_hub: false,
             concurrency: queue.concurrency,
             capacity: queue.capacity,
             retry: queue.retry_ms.iter().copied().map(Duration::from_millis).collect(),

@@ -35,9 +35,12 @@ pub struct Client {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ClientError {
-    /// The hub refused the message, or its chain failed. The connection is still open.
+    /// The hub refused the message, or its chain rolled back. The connection is still open.
     #[error("the hub answered: {0}")]
     Refused(String),
+    /// The chain's commit failed in a way that does not prove that nothing landed.
+    #[error("{}", protocol::IN_DOUBT)]
+    InDoubt,
     /// The hub closed the connection, for this reason.
     #[error("the hub closed the connection: {0}")]
     Closed(String),
@@ -78,6 +81,7 @@ impl Client {
     ///
     /// # Errors
     /// If the hub refuses the message, if its chain stops or fails, or if the connection ends.
+    /// Only [`ClientError::Refused`] proves that it had no effect.
     pub async fn send(&mut self, name: &str, message: &impl Serialize) -> Result<(), ClientError> {
         let data = serde_json::value::to_raw_value(message).map_err(failed)?;
         let document = serde_json::to_string(&Incoming { name: name.into(), data, traceid: None })
@@ -87,7 +91,11 @@ impl Client {
         self.write(&protocol::invocation(Some(&call), protocol::SINGLE, &document)).await?;
         while !self.has_ended {
             if let Some((_, error)) = self.read().await?.filter(|(id, _)| *id == call) {
-                return error.map_or(Ok(()), |error| Err(ClientError::Refused(error)));
+                return match error {
+                    None => Ok(()),
+                    Some(error) if error == protocol::IN_DOUBT => Err(ClientError::InDoubt),
+                    Some(error) => Err(ClientError::Refused(error)),
+                };
             }
         }
         Err(ClientError::Closed("it is shutting down".into()))

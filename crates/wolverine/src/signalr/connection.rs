@@ -189,7 +189,7 @@ impl Connection<'_> {
             Err(error) if !error.is_committed() => {
                 tracing::error!(error = report(&error), "a client's message failed");
                 Err(if error.may_have_committed() {
-                    "the message may have failed"
+                    protocol::IN_DOUBT
                 } else {
                     "the message failed"
                 }

@@ -10,7 +10,7 @@ use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
 use super::protocol::{PING, PING_INTERVAL};
 
-const BACKLOG_LIMIT: usize = 16 << 20;
+pub(super) const BACKLOG_LIMIT: usize = 16 << 20;
 const TOO_SLOW: &str = "the client is more than 16 MiB behind";
 /// How many frames share one write to the socket.
 const BURST: usize = 256;

@@ -17,6 +17,9 @@ pub(super) const PING_INTERVAL: Duration = Duration::from_secs(15);
 pub(super) const SINGLE: &str = "ReceiveMessage";
 pub(super) const COALESCED: &str = "ReceiveCoalescedMessages";
 
+/// The error of a call whose commit may have landed.
+pub(super) const IN_DOUBT: &str = "the message may or may not have committed";
+
 #[derive(Debug, PartialEq)]
 pub(super) enum Record {
     Invocation {

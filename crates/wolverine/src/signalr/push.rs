@@ -14,6 +14,8 @@ type Directed = Result<(Destination, Payload), &'static str>;
 
 /// A hub's message for some of its tenant's connections. Return it from a step, or publish it.
 ///
+/// Only hubs get it: the message's handlers and its other routes do not.
+///
 /// If its destination cannot be worked out, the chain fails before it commits. If nobody is
 /// connected there, the message is dropped.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -13,6 +13,7 @@ use serde_json::json;
 
 use super::Served;
 use super::connection::{self, FRAME_LIMIT};
+use super::line::BACKLOG_LIMIT;
 use crate::engine::Engine;
 use crate::envelope::fresh_id;
 use crate::glue::http::problem;
@@ -87,7 +88,9 @@ impl Mounted {
         let metadata =
             self.metadata.clone().overlaid_with(request.extensions.remove().unwrap_or_default());
         // Clients send little, and the default would cost each of them 128 KiB.
-        upgrade.read_buffer_size(4096).on_upgrade(move |socket| async move {
+        let upgrade = upgrade.read_buffer_size(4096);
+        // The socket answers pings by itself, and those answers do not pass through the line.
+        upgrade.max_write_buffer_size(BACKLOG_LIMIT).on_upgrade(move |socket| async move {
             connection::serve(&self.engine, self.hub(), socket, &id, metadata).await;
         })
     }

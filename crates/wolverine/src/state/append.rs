@@ -41,7 +41,7 @@ impl Streams {
     }
 
     /// Appends an event, or [`EventsToAppend`], to a stream of the aggregate `A`. The stream need
-    /// not exist.
+    /// not exist. If the chain has loaded it, it must still be at that version.
     pub fn append<A: Any>(&mut self, id: impl Serialize, events: impl Into<EventsToAppend>) {
         self.add::<A>(id_text(&id), Base::Unknown, events.into());
     }
@@ -74,19 +74,18 @@ impl Streams {
         });
     }
 
-    /// Appends everything, and returns it as a projection would read it.
+    /// Appends everything, and returns it as a projection would read it. `versions` has those of the
+    /// streams that the chain has loaded, against which every append to them is checked.
     pub(crate) async fn save(
         self,
         records: &mut dyn Records,
         catalog: &Catalog,
         envelope: &Envelope,
+        mut versions: BTreeMap<Address, i64>,
     ) -> Result<Vec<RecordedEvent>> {
-        let (mut additions, mut versions) = (Vec::new(), BTreeMap::new());
+        let mut additions = Vec::new();
         for Addition { aggregate, id, base, events } in self.0 {
             let stream = Address::new(catalog.aggregate_name(aggregate)?, envelope.tenant(), id?)?;
-            if let Base::Loaded(version) = base {
-                versions.entry(stream.clone()).or_insert(version);
-            }
             additions.push((stream, base, events));
         }
         for (stream, base, _) in &additions {

@@ -51,8 +51,10 @@ impl Address {
     pub(crate) fn unless_raced(&self, written: Result<bool>) -> Result<()> {
         match written {
             Ok(true) => Ok(()),
-            Err(error) if !error.is_conflict() => Err(error),
-            _ => Err(self.conflict()),
+            Ok(false) => Err(self.conflict()),
+            // It stays a conflict of the store's, which says that the transaction has ended.
+            Err(error) if error.is_conflict() => Err(Error::of_store(true, self.conflict())),
+            Err(error) => Err(error),
         }
     }
 }

@@ -39,9 +39,10 @@ impl<'a> Page<'a> {
         let mut published = Vec::new();
         for (address, events) in self.slices(stage)? {
             let slice = || Slice::new(address.clone(), events.clone());
-            // The writers of two streams need not fail because they share a document.
+            // The writers of two streams need not fail because they share a document. Behind a
+            // deadlock there is no transaction to try again in: MariaDB would commit the write.
             let done = match self.project(records, stage, slice(), false).await {
-                Err(error) if error.lost_race() && self.own.is_none() => {
+                Err(error) if error.lost_race() && !error.is_conflict() && self.own.is_none() => {
                     let again = self.project(records, stage, slice(), true).await;
                     again.map_err(|later| if later.is_of_store() { error } else { later })
                 }

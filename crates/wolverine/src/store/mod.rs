@@ -77,6 +77,10 @@ pub trait Tables: Records {
     async fn format(&mut self) -> Result<Option<i64>>;
     /// Creates the tables and records their format. Several nodes may do so at once.
     async fn create(&mut self) -> Result<()>;
+    /// Keeps the statements fast while the backlog grows, if the database needs help with that.
+    async fn replan(&mut self) -> Result<()> {
+        Ok(())
+    }
 
     /// Records that `node` lives for `lease` more. Returns whether it was known.
     async fn renew(&mut self, node: &str, lease: Duration) -> Result<bool>;

@@ -14,7 +14,7 @@ use crate::engine::monitor::Count;
 use crate::engine::schedule::Turn;
 use crate::engine::{Engine, Registry, Role, later};
 use crate::error::{Kind, report};
-use crate::store::{Claim, Holder, Lease, Row, Tables, Wanted};
+use crate::store::{Claim, Filing, Holder, Lease, Row, Tables, Wanted};
 use crate::{BoxError, Envelope, Error};
 
 /// After this many deaths with a delivery in hand, it is taken for the cause.
@@ -45,6 +45,7 @@ pub(super) struct Claimed {
     deliveries: Vec<Delivery>,
     taken: Vec<Lease>,
     released: Vec<String>,
+    dead: Vec<Filing>,
 }
 
 pub(super) struct Source {
@@ -217,8 +218,7 @@ impl Source {
                     }
                     Err(error) => {
                         let error = report(&*error);
-                        let taker = engine.registry.taker_of(&row.filing);
-                        taker.inspect(|chain| chain.monitor.count(Count::DeadLettered, 1));
+                        claimed.dead.push(row.filing.clone());
                         tracing::error!(
                             error,
                             name = row.filing.name,
@@ -257,7 +257,10 @@ impl Source {
 
     /// Hands what a committed round claimed to the schedule, and then the turns that it cleared.
     pub(super) fn deliver(&mut self, engine: &Arc<Engine>, claimed: Claimed) {
-        let Claimed { deliveries, taken, released } = claimed;
+        let Claimed { deliveries, taken, released, dead } = claimed;
+        for chain in dead.iter().filter_map(|filing| engine.registry.taker_of(filing)) {
+            chain.monitor.count(Count::DeadLettered, 1);
+        }
         let multi_node = engine.registry.multi_node;
         let lease_of = |lane: &str| taken.iter().find(|lease| multi_node && lease.lane == lane);
         let cleared = |held: &mut HeldTurn| {

@@ -8,19 +8,20 @@ mod rebuild;
 use std::any::TypeId;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::feed::POLL;
 use super::{Engine, Life, Outbox};
 use crate::Error;
 use crate::error::{Fault, Kind, report};
 use crate::state::{Catalog, Page, Projection, RecordedEvent};
-use crate::store::{Checkpoint, Records, Result, Sequence, despite_conflicts};
+use crate::store::{Checkpoint, Mode, Records, Result, Sequence, despite_conflicts};
 
 const PAGE: usize = 500;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -47,6 +48,8 @@ pub(super) struct Composite {
     stages: Vec<usize>,
     is_background: bool,
     wake: Notify,
+    /// How many events a page takes. It shrinks for a projection that is slow.
+    page: AtomicUsize,
     /// How many pages have failed in a row, and why the last did.
     failures: Mutex<(u32, Option<String>)>,
 }
@@ -68,6 +71,7 @@ impl Composite {
             is_background: stages.iter().all(|&it| catalog.projections[it].is_background),
             stages,
             wake: Notify::new(),
+            page: AtomicUsize::new(PAGE),
             failures: Mutex::default(),
         });
         composites.collect()
@@ -148,7 +152,13 @@ impl Engine {
             }
             let Ok(_call) = self.admit() else { return Ok(false) };
             despite_conflicts(|| self.place_events()).await?;
-            despite_conflicts(|| self.run_page(composite)).await.map(|()| true)
+            let (start, size) = (Instant::now(), composite.page.load(SeqCst));
+            let ran = despite_conflicts(|| self.run_page(composite, size)).await;
+            let is_slow = start.elapsed() >= PAGE_TIMEOUT / 4;
+            composite
+                .page
+                .store(if is_slow { size.div_ceil(4) } else { PAGE.min(size * 2) }, SeqCst);
+            ran.map(|()| true)
         };
         let advanced = advanced.await;
         let mut failures = composite.failures.lock();
@@ -198,12 +208,18 @@ impl Engine {
     }
 
     /// Documents, messages and checkpoints commit together, and the lock keeps other nodes out.
-    async fn run_page(self: &Arc<Self>, composite: &Composite) -> Result<()> {
+    async fn run_page(self: &Arc<Self>, composite: &Composite, size: usize) -> Result<()> {
         let (mut access, stages) = (self.write_state().await?, self.stages(composite));
         let (records, mut outbox) = (access.records(), Outbox::default());
+        // Another node that is starting may have made it inline by now.
+        for stage in stages.iter().filter(|_| !composite.is_background) {
+            if lock(records, &stage.kind).await?.mode != Mode::Background {
+                return Ok(());
+            }
+        }
         let checkpoints = self.align(records, &stages, false).await?;
         let from = checkpoints.first().map_or(0, |it| it.reached);
-        let mut events = records.events(Sequence::Placed, from, PAGE).await?;
+        let mut events = records.events(Sequence::Placed, from, size).await?;
         // A page is all old or all new to a stage, so that a slice's messages are too.
         let ends = checkpoints.iter().map(|it| it.sent);
         if let Some(end) = ends.filter(|&sent| events.first().is_some_and(|it| it.0 <= sent)).min()

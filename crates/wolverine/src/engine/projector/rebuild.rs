@@ -12,14 +12,27 @@ use crate::state::{Page, Projection, RecordedEvent};
 use crate::store::{Checkpoint, Mode, Records, Result, Sequence, despite_conflicts};
 
 impl Engine {
-    pub(in crate::engine) async fn prepare_projections(&self) -> Result<()> {
+    pub(in crate::engine) async fn prepare_projections(self: &Arc<Self>) -> Result<()> {
         for composite in &self.composites {
-            match composite.is_background {
-                true => despite_conflicts(|| self.reset(composite, false)).await?,
-                false => despite_conflicts(|| self.rebuild_inline(composite, false)).await?,
+            if composite.is_background {
+                despite_conflicts(|| self.reset(composite, false)).await?;
+                continue;
             }
+            // One that ran in the background until now may have messages left to send.
+            while self.was_in_background(composite).await? && self.advance(composite).await? {}
+            despite_conflicts(|| self.rebuild_inline(composite, false)).await?;
         }
         Ok(())
+    }
+
+    async fn was_in_background(&self, composite: &Composite) -> Result<bool> {
+        let mut access = self.read_state().await?;
+        for stage in self.stages(composite) {
+            if access.records().checkpoint(&stage.kind).await?.mode != Mode::Background {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     pub(crate) async fn rebuild<D: Any>(self: &Arc<Self>) -> Result<()> {

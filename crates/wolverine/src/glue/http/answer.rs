@@ -37,9 +37,11 @@ impl Answer {
         self.body = Some(body.into_response());
     }
 
-    /// Adds headers.
-    pub fn parts(&mut self, parts: impl IntoResponseParts) {
+    /// Adds headers. One that is not valid fails the chain.
+    pub fn parts(&mut self, parts: impl IntoResponseParts) -> Result<(), BoxError> {
         self.parts = (parts, std::mem::take(&mut self.parts)).into_response();
+        let is_valid = self.parts.status().is_success();
+        is_valid.then_some(()).ok_or_else(|| "a header of the response is not valid".into())
     }
 
     /// The response.

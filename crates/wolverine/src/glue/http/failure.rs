@@ -23,6 +23,7 @@ macro_rules! __http_failure {
             #[allow(unused_imports)]
             use $crate::__glue::http::{
                 ByError as _, ByErrorResponse as _, ByResponse as _, ByResponseAndError as _,
+                ByText as _,
             };
             (&&&$crate::__glue::http::Failure::new(error)).boxed()
         }
@@ -79,6 +80,24 @@ impl<E: IntoResponse> ByResponse for &Failure<E> {
     }
 }
 
+/// The error is text, which is for the log and not for the client.
+pub trait ByText {
+    /// The boxed error.
+    fn boxed(&self) -> BoxError;
+}
+
+impl ByText for &&Failure<String> {
+    fn boxed(&self) -> BoxError {
+        self.convert(Into::into)
+    }
+}
+
+impl ByText for &&Failure<&str> {
+    fn boxed(&self) -> BoxError {
+        self.convert(Into::into)
+    }
+}
+
 /// The error is no response.
 pub trait ByError {
     /// The boxed error.
@@ -117,7 +136,10 @@ impl std::error::Error for Responded {}
 pub(super) fn respond_to(error: &Error) -> Response {
     let response = match (error.downcast_ref::<Responded>(), error.downcast_ref()) {
         _ if error.may_have_committed() => problem(StatusCode::INTERNAL_SERVER_ERROR, None),
-        (Some(own), _) => std::mem::take(&mut *own.response.lock()),
+        // To axum, a bare string is a 200. An error must never look like a success.
+        (Some(own), _) if !own.response.lock().status().is_success() => {
+            std::mem::take(&mut *own.response.lock())
+        }
         (_, Some(StateError::StreamNotFound { .. })) => problem(StatusCode::NOT_FOUND, None),
         (_, Some(StateError::UnexpectedVersion { .. } | StateError::Conflict { .. })) => {
             problem(StatusCode::CONFLICT, None)

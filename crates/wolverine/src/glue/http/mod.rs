@@ -10,6 +10,8 @@ pub use axum::routing::{delete, get, patch, post, put};
 
 pub use self::answer::{Answer, json};
 pub(crate) use self::failure::problem;
-pub use self::failure::{ByError, ByErrorResponse, ByResponse, ByResponseAndError, Failure};
+pub use self::failure::{
+    ByError, ByErrorResponse, ByResponse, ByResponseAndError, ByText, Failure,
+};
 pub use self::request::{Ending, Request, clone_path, serve};
 pub use crate::__http_failure as failure;

@@ -12,8 +12,8 @@ use tracing::Instrument;
 
 use super::failure::{problem, respond_to};
 use crate::engine::{Monitor, Outbox};
-use crate::envelope::CORRELATION_LIMIT;
 use crate::glue::Run;
+use crate::metadata::CORRELATION_LIMIT;
 use crate::store::Receipt;
 use crate::{App, Envelope, MessageMetadata};
 

@@ -15,8 +15,11 @@ pub struct Dialect {
     pub(super) delete_lanes: [&'static str; 2],
     /// Starts a deletion of deliveries by their ids, likewise.
     pub(super) delete_deliveries: &'static str,
-    /// Whether an `UPDATE` can return its rows.
-    pub(super) has_returning: bool,
+    /// If an `UPDATE` can return its rows, what stands around the query for their ids. With a plain
+    /// `IN`, PostgreSQL may run that query once for each row of the table.
+    pub(super) among: Option<[&'static str; 2]>,
+    /// Has the database plan its statements anew, if the backlog has outgrown their plans.
+    pub(super) replan: Option<&'static str>,
     /// Whether one statement can delete and insert.
     pub(super) has_writing_with: bool,
     /// Ends an insert of lanes, so that it passes over those that are taken.
@@ -43,7 +46,8 @@ pub(crate) static SQLITE: Dialect = Dialect {
     now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
     index: Some(("INDEXED BY ", "")),
     delete_deliveries: "DELETE FROM wolverine_deliveries",
-    has_returning: true,
+    among: Some(["IN (", ")"]),
+    replan: None,
     has_writing_with: false,
     delete_lanes: ["DELETE FROM wolverine_lanes"; 2],
     unless_taken: "ON CONFLICT DO NOTHING",
@@ -62,7 +66,13 @@ pub(crate) static POSTGRES: Dialect = Dialect {
     now: "CAST(floor(extract(epoch FROM statement_timestamp()) * 1000) AS bigint)",
     index: None,
     delete_deliveries: "DELETE FROM wolverine_deliveries",
-    has_returning: true,
+    among: Some(["= ANY (ARRAY(", "))"]),
+    // A plan that was cached for an empty queue scans the table, until autovacuum comes by.
+    replan: Some("DO $$ BEGIN
+        IF (SELECT pg_relation_size(oid) / 8192 > 4.0 * relpages + 16 AND pg_has_role(relowner, 'USAGE')
+            FROM pg_class WHERE oid = 'wolverine_deliveries'::regclass)
+        THEN ANALYZE (SKIP_LOCKED) wolverine_deliveries (id, queue, lane, state, due_at, node); END IF;
+    END $$"),
     has_writing_with: true,
     delete_lanes: ["DELETE FROM wolverine_lanes"; 2],
     unless_taken: "ON CONFLICT DO NOTHING",
@@ -82,7 +92,8 @@ pub(crate) static MYSQL: Dialect = Dialect {
     now: "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000)",
     index: Some(("FORCE INDEX (", ")")),
     delete_deliveries: "DELETE d FROM wolverine_deliveries d FORCE INDEX (PRIMARY)",
-    has_returning: false,
+    among: None,
+    replan: None,
     has_writing_with: false,
     delete_lanes: [
         "DELETE l FROM wolverine_lanes l FORCE INDEX (PRIMARY)",

@@ -58,6 +58,11 @@ impl<D: Driver> Tables for D {
         self.run_script(self.dialect().schema).await
     }
 
+    async fn replan(&mut self) -> Result<()> {
+        let Some(script) = self.dialect().replan else { return Ok(()) };
+        self.run_script(script).await
+    }
+
     async fn renew(&mut self, node: &str, lease: Duration) -> Result<bool> {
         let known = change!(
             self,
@@ -205,11 +210,11 @@ impl<D: Driver> Tables for D {
         // `state` stands in a function, so that no planner prefers its index to the ids.
         let claim = |ids: &str| {
             format!(
-                "UPDATE wolverine_deliveries SET state = 'claimed', node = ?, token = ? WHERE id IN ({ids}) AND lower(state) = 'ready'"
+                "UPDATE wolverine_deliveries SET state = 'claimed', node = ?, token = ? WHERE id {ids} AND lower(state) = 'ready'"
             )
         };
-        if self.dialect().has_returning {
-            let claim = format!("{} RETURNING {ROW}", claim(&oldest));
+        if let Some([ahead, behind]) = self.dialect().among {
+            let claim = format!("{} RETURNING {ROW}", claim(&[ahead, &oldest, behind].concat()));
             let rows =
                 select!(self, ROW_TYPES, claim, node, token, queue, kinds, full_lanes, node, limit);
             return Ok(rows.map(Record::row).collect());
@@ -219,7 +224,7 @@ impl<D: Driver> Tables for D {
             .collect();
         let mut rows = Vec::new();
         for ids in ids.chunks(LIST_LIMIT) {
-            change!(self, claim("?"), node, token, ids)?;
+            change!(self, claim("IN (?)"), node, token, ids)?;
             let read =
                 format!("SELECT {ROW} FROM wolverine_deliveries WHERE id IN (?) AND token = ?");
             rows.extend(select!(self, ROW_TYPES, read, ids, token).map(Record::row));

@@ -1,0 +1,57 @@
+//! Measures how many messages wait on each queue, if a recorder takes the figure.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::time::Duration;
+
+use metrics::gauge;
+use tokio::time::{Instant, sleep};
+
+use super::monitor::IfRecorded;
+use super::{Engine, Life};
+use crate::Error;
+use crate::error::report;
+
+const DEPTH: &str = "wolverine_queue_depth";
+const DEPTH_INTERVAL: Duration = Duration::from_secs(1);
+
+impl Engine {
+    pub(super) async fn report_depths(self: Arc<Self>) {
+        loop {
+            let start = Instant::now();
+            if let Err(error) = self.measure_depths().await {
+                tracing::warn!(error = report(&error), "cannot measure the queues");
+            }
+            // Counting reads the whole backlog, so it gets a twentieth of the store's time at most.
+            tokio::select! {
+                () = sleep(DEPTH_INTERVAL.max(start.elapsed() * 20)) => {}
+                () = self.reaches(Life::Closing) => return,
+            }
+        }
+    }
+
+    async fn measure_depths(&self) -> Result<(), Error> {
+        let is_recorded = {
+            let seen = Cell::new(false);
+            gauge!(DEPTH, "queue" => "default").increment(IfRecorded(|| {
+                seen.set(true);
+                0.0
+            }));
+            seen.get()
+        };
+        if !is_recorded {
+            return Ok(());
+        }
+        let stored = match &self.store {
+            Some(store) => store.read().await?.census().await?,
+            None => Vec::new(),
+        };
+        for (queue, settings) in self.queues.iter().zip(&self.registry.queues) {
+            let own = stored.iter().filter(|(filing, _)| filing.queue == settings.name);
+            let depth =
+                own.map(|(_, count)| count).sum::<u64>() + queue.schedule.lock().depth() as u64;
+            gauge!(DEPTH, "queue" => settings.name).set(depth as f64);
+        }
+        Ok(())
+    }
+}
