@@ -69,7 +69,9 @@ impl Binder<'_, '_, '_> {
             for parameter in step.parameters.iter().filter(|_| step.flaws.is_empty()) {
                 let (ty, span) = (parameter.ty.peeled(), &parameter.span);
                 // A hook that borrows one gets it on every endpoint, so that no check is left out.
-                let is_known = axum_name(ty).is_some() || self.app.extractors.contains(ty);
+                let is_known = axum_name(ty).is_some()
+                    || self.app.extractors.contains(ty)
+                    || self.app.speller.resolver.implements(ty, "FromRequestParts");
                 let by_value = Parameter {
                     ty: ty.clone(),
                     span: span.clone(),

@@ -9,6 +9,7 @@ use crate::diagnostic::Diagnostic;
 use crate::discover::endpoints::extracted;
 use crate::discover::model::{Parameter, Step};
 use crate::index::Bound;
+use crate::index::convention::PRIMITIVES;
 use crate::index::ty::{OPTION, Ty};
 
 const WRAPPERS: [&str; 3] = ["wolverine::Delayed", "wolverine::Local", "wolverine::Reply"];
@@ -40,6 +41,11 @@ impl Binder<'_, '_, '_> {
                     Ty::Mut(_) => format!(
                         "a service is shared: take `{wanted}`, and keep its state in a `Mutex`"
                     ),
+                    _ if self.chain.endpoint().is_some()
+                        && about.path().is_some_and(|it| PRIMITIVES.contains(&it.name())) =>
+                    {
+                        format!("for a parameter of the route, take `Path<{about:#}>`")
+                    }
                     _ => format!("for a service, take `{wanted}` or `Arc<{about:#}>`"),
                 };
                 let error = self

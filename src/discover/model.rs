@@ -51,11 +51,18 @@ pub(crate) struct Owner {
     pub(crate) handlers: Vec<StepId>,
     /// By phase, and then in the order in which they run.
     pub(crate) hooks: Vec<StepId>,
-    /// Its other functions, each with the lints that are allowed on it.
-    pub(crate) helpers: Vec<(Name, Allowed)>,
+    /// Its other functions.
+    pub(crate) helpers: Vec<Helper>,
     pub(crate) is_middleware: bool,
     /// An index into the model's sagas.
     pub(crate) saga: Option<usize>,
+}
+
+pub(crate) struct Helper {
+    pub(crate) name: Name,
+    /// Whether its return type is written with a `ControlFlow`.
+    pub(crate) can_stop: bool,
+    pub(crate) allowed: Allowed,
 }
 
 /// What a step is for.

@@ -1,7 +1,7 @@
 //! Decides what each function of an owner is, and resolves the signatures of the steps.
 
 use super::Discovery;
-use super::model::{OwnerId, Parameter, Phase, Role, Skip, Skipped, Step, Wrapping};
+use super::model::{Helper, OwnerId, Parameter, Phase, Role, Skip, Skipped, Step, Wrapping};
 use super::owners::Member;
 use super::roles::{FAMILIES, Part, parts};
 use super::shape::{self, Shape};
@@ -26,7 +26,9 @@ impl<'a> Discovery<'_, 'a> {
         let roles = parts(member, has_handlers, self.model.owners[owner].saga.is_some());
         let in_trait = member.block.as_ref().is_some_and(|(block, _)| block.of_trait.is_some());
         if roles.is_empty() && !in_trait && member.markers.when("skip").is_never() {
-            let helper = (member.function.name.clone(), member.markers.allowed());
+            let (name, allowed) = (member.function.name.clone(), member.markers.allowed());
+            let can_stop = member.function.output_span.text().contains("ControlFlow");
+            let helper = Helper { name, can_stop, allowed };
             self.model.owners[owner].helpers.push(helper);
         }
         for role in roles {

@@ -42,7 +42,11 @@ impl<'b, 'e> Opener<'b, 'e> {
             Shape::Unit | Shape::Result { .. } => self.open(call, shape),
             _ => self.bind(call, shape),
         };
-        called.insert(1, quote!(run.cascade_all(outgoing)?;));
+        // An `impl IntoResponse` may borrow the list until it is a response.
+        let is_body = |it: &TokenStream| it.to_string().contains("response . body");
+        called[1..].sort_by_key(|it| !is_body(it));
+        let position = 1 + called[1..].iter().filter(|it| is_body(it)).count();
+        called.insert(position, quote!(run.cascade_all(outgoing)?;));
         statements.extend(called);
         statements
     }

@@ -2,8 +2,8 @@
 
 use super::{App, Lint};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::discover::model::Phase;
-use crate::index::convention::{HOOKS, stem};
+use crate::discover::model::{Helper, Phase};
+use crate::index::convention::{HOOKS, is_of_family, stem};
 
 pub(super) static LINT: Lint = Lint { code: Code::warning("misspelled-hook", EXPLANATION), check };
 
@@ -42,8 +42,17 @@ fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
     let mut warnings = Vec::new();
     for owner in &app.model.owners {
         let is_in_use = owner.is_middleware || !owner.handlers.is_empty();
-        for (name, _) in owner.helpers.iter().filter(|(_, allowed)| !allowed.contains(code.name)) {
-            let Some(meant) = meant_by(&name.text).filter(|&meant| is_in_use || meant == "handle")
+        for Helper { name, can_stop, .. } in
+            owner.helpers.iter().filter(|it| !it.allowed.contains(code.name))
+        {
+            // `handle` takes a suffix and `validate` does not. If there is a `validate`, it may call this.
+            let has =
+                |hook: &str| owner.hooks.iter().any(|&it| app.model.steps[it].path.name() == hook);
+            let suffixed = ["before", "validate"]
+                .into_iter()
+                .find(|it| *can_stop && is_of_family(&name.text, it) && !has(it));
+            let Some(meant) =
+                meant_by(&name.text).or(suffixed).filter(|&meant| is_in_use || meant == "handle")
             else {
                 continue;
             };

@@ -17,7 +17,8 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::feed::POLL;
-use super::{Engine, Life, Outbox};
+use super::monitor::Count;
+use super::{Engine, Life, Monitor, Outbox};
 use crate::Error;
 use crate::error::{Fault, Kind, report};
 use crate::state::{Catalog, Page, Projection, RecordedEvent};
@@ -166,10 +167,13 @@ impl Engine {
             Ok(_) => (0, None),
             Err(error) => {
                 let error = report(error);
+                let name = self.stages(composite).last().map_or("", |stage| stage.name);
                 tracing::error!(
+                    name,
                     error,
                     "a background projection failed, and will try its page again"
                 );
+                Monitor::new(name, "projection", "").count(Count::Failed, 1);
                 (failures.0.saturating_add(1), Some(error))
             }
         };
