@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
+use wolverine_benchmarks::manifest;
 
 /// Large crates that people wrote. Generated tables would flatter a skimmer.
 const CORPUS: &[(&str, &str)] = &[
@@ -143,7 +144,6 @@ fn build_script(repository: &Path, folder: &Path) -> Result<PathBuf> {
     Ok(folder.join("target/debug/script"))
 }
 
-/// An app whose handlers each have a hook, a cascade, a session and a service, ten to a file.
 fn write_app(
     app: &Path,
     repository: &Path,
@@ -160,26 +160,8 @@ fn write_app(
             vendor(name, version, app)?
         );
     }
-    let mut root = "mod generated;\npub struct Clock;\nfn main() {}\n".to_owned();
-    for file in 0..handlers / 10 {
-        root += &format!("pub mod part{file};\n");
-        let owners = (file * 10..(file + 1) * 10).map(|n| {
-            let next = (n + 1) % handlers;
-            format!(
-                "#[derive(Serialize, Deserialize)]\npub struct Message{n} {{ pub id: i64 }}\npub struct Message{n}Handler;\n\
-                 impl Message{n}Handler {{\n\
-                 pub async fn handle(m: &Message{n}, db: &mut SqliteConnection) -> sqlx::Result<Option<crate::part{}::Message{next}>> {{\n\
-                 sqlx::query(\"insert into item values (?)\").bind(m.id).execute(db).await?;\nOk(None)\n}}\n\
-                 pub fn after_commit(m: &Message{n}, clock: &Clock) {{}}\n}}\n",
-                next / 10,
-            )
-        });
-        let imports = "use serde::{Deserialize, Serialize};\nuse sqlx::SqliteConnection;\nuse crate::Clock;\n";
-        write(
-            &app.join(format!("src/part{file}.rs")),
-            &format!("{imports}{}", owners.collect::<String>()),
-        )?;
-    }
+    let modules = wolverine_benchmarks::handlers(&app.join("src"), handlers)?;
+    let root = format!("mod generated;\npub struct Clock;\nfn main() {{}}\n{modules}");
     write(&app.join("src/main.rs"), &root)?;
     write(&app.join("wolverine.toml"), "[app]\nstore = 'sqlite'\n")?;
     write(&app.join("Cargo.toml"), &manifest("app", &dependencies))
@@ -219,12 +201,6 @@ fn vendor(name: &str, version: &str, app: &Path) -> Result<String> {
         "{:?}",
         features.filter_map(|it| Some(it.split_once(" = [")?.0)).collect::<Vec<_>>()
     ))
-}
-
-fn manifest(name: &str, dependencies: &str) -> String {
-    format!(
-        "[package]\nname = '{name}'\nedition = '2024'\n[dependencies]\n{dependencies}\n[workspace]\n"
-    )
 }
 
 fn write(path: &Path, text: &str) -> Result<()> {

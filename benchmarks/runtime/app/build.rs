@@ -1,0 +1,3 @@
+fn main() -> Result<(), wolverine_codegen::Error> {
+    wolverine_codegen::build()
+}

@@ -1,0 +1,43 @@
+//! What a measurement yields.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+pub enum Figure {
+    /// Messages a second.
+    Rate,
+    /// Seconds for one call.
+    Time,
+    /// Seconds.
+    MedianLatency,
+    /// Seconds, at the 99th percentile.
+    TailLatency,
+    /// Resident bytes.
+    PeakMemory,
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct Figures(pub BTreeMap<Figure, f64>);
+
+impl Figures {
+    pub fn of_calls(calls: i64, time: Duration) -> Self {
+        Self([(Figure::Time, time.as_secs_f64() / calls as f64)].into())
+    }
+
+    /// Hands them to the driver.
+    pub fn print(&self) -> Result<()> {
+        println!("{}", serde_json::to_string(self)?);
+        Ok(())
+    }
+}
+
+/// By nearest rank. There must be a value.
+pub fn percentile(values: &[f64], percent: usize) -> f64 {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[(sorted.len() * percent).div_ceil(100).max(1) - 1]
+}

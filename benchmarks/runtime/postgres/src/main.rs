@@ -1,0 +1,15 @@
+//! wolverine on PostgreSQL.
+
+#[path = "../../app/mod.rs"]
+mod app;
+
+wolverine::include_generated!();
+
+use sqlx::{PgConnection as Connection, PgPool as Pool};
+
+const BEGIN: &str = "BEGIN; SAVEPOINT wolverine";
+
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    app::main(harness::Run::postgres).await
+}

@@ -1,0 +1,156 @@
+//! The scenarios and their targets.
+
+use clap::ValueEnum;
+use harness::Figure;
+
+use crate::model::Target::{AtLeast, AtMost};
+use crate::model::{Comparison, Contender, Store};
+use crate::tuning;
+
+const STORES: [Store; 3] = [Store::Postgres, Store::SqliteFull, Store::SqliteNormal];
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Scenario {
+    /// Durable messages a second on PostgreSQL, against other crates.
+    Postgres,
+    /// The same on SQLite.
+    Sqlite,
+    /// A generated chain, against the same statements by hand.
+    Invoke,
+    /// `invoke` without a store, against `tokio::spawn`.
+    Memory,
+    /// Batches of 100, against the same items singly.
+    Batches,
+    /// A backlog of 1,000,000, against one of 100,000.
+    Backlog,
+    /// From a commit to the start of its cascade.
+    Latency,
+    /// `cargo check` of 500 handlers, with their glue and without.
+    Check,
+}
+
+impl Scenario {
+    pub fn comparisons(self) -> Vec<Comparison> {
+        match self {
+            Self::Postgres => vec![peers(Store::Postgres)],
+            Self::Sqlite => [Store::SqliteFull, Store::SqliteNormal].map(peers).into(),
+            Self::Invoke => STORES.map(invoke).into(),
+            Self::Memory => vec![memory("a task", ""), memory("`block_on`", "--block-on")],
+            Self::Batches => STORES.map(batches).into(),
+            Self::Backlog => [Store::Postgres, Store::SqliteNormal]
+                .into_iter()
+                .flat_map(|store| [backlog(store, false), backlog(store, true)])
+                .collect(),
+            Self::Latency => STORES.map(latency).into(),
+            Self::Check => vec![check()],
+        }
+    }
+}
+
+fn contender(name: &'static str, command: impl Into<String>, count: i64) -> Contender {
+    Contender { name, command: command.into(), count }
+}
+
+/// Without more arguments, its pool has two connections.
+fn wolverine(store: Store, arguments: &str) -> String {
+    match store {
+        Store::Postgres => format!("on-postgres {arguments}"),
+        Store::SqliteFull | Store::SqliteNormal => format!("on-sqlite {arguments}"),
+    }
+}
+
+fn drain(store: Store, arguments: &str) -> String {
+    wolverine(store, &format!("drain {} {arguments}", tuning::wolverine(store)))
+}
+
+fn peers(store: Store) -> Comparison {
+    let count = 10_000;
+    let ours = contender("wolverine", drain(store, "--load work"), count);
+    let theirs = tuning::peers(store)
+        .iter()
+        .map(|(name, settings)| contender(name, format!("peers {settings}"), count));
+    Comparison {
+        title: format!("A row and a follow-up, {store}"),
+        store: Some(store),
+        rounds: 5,
+        contenders: [ours].into_iter().chain(theirs).collect(),
+        figures: vec![(Figure::Rate, Some(AtLeast(1.5)))],
+    }
+}
+
+/// Many short rounds, since the margin is less than a disk drifts by in a minute.
+fn invoke(store: Store) -> Comparison {
+    let calls = |name, task| contender(name, wolverine(store, task), 2000);
+    Comparison {
+        title: format!("A chain with an insert, {store}"),
+        store: Some(store),
+        rounds: 15,
+        contenders: vec![calls("wolverine", "invoke"), calls("by-hand", "by-hand")],
+        figures: vec![(Figure::Time, Some(AtMost(1.1)))],
+    }
+}
+
+fn memory(caller: &str, flag: &str) -> Comparison {
+    let calls = |name, call| contender(name, format!("in-memory {call} {flag}"), 200_000);
+    Comparison {
+        title: format!("No store, from {caller}"),
+        store: None,
+        rounds: 9,
+        contenders: vec![calls("wolverine", "invoke"), calls("spawn", "spawn")],
+        figures: vec![(Figure::Time, Some(AtMost(1.0)))],
+    }
+}
+
+fn batches(store: Store) -> Comparison {
+    let items = |name, arguments| contender(name, drain(store, arguments), 20_000);
+    Comparison {
+        title: format!("Batches of 100, {store}"),
+        store: Some(store),
+        rounds: 5,
+        contenders: vec![
+            items("batches", "--load members --profile batches"),
+            items("singly", "--load singles"),
+        ],
+        figures: vec![(Figure::Rate, Some(AtLeast(10.0)))],
+    }
+}
+
+/// The handler does nothing. A key has ten messages, which are spread over the whole backlog.
+fn backlog(store: Store, is_partitioned: bool) -> Comparison {
+    let (order, profile) =
+        if is_partitioned { ("partitioned", "--profile partitioned") } else { ("unordered", "") };
+    let command = drain(store, &format!("--load ticks {profile}"));
+    Comparison {
+        title: format!("Ten times the backlog, {order}, {store}"),
+        store: Some(store),
+        rounds: 1,
+        contenders: vec![
+            contender("large", &command, 1_000_000),
+            contender("small", &command, 100_000),
+        ],
+        figures: vec![(Figure::Rate, Some(AtLeast(0.8))), (Figure::PeakMemory, Some(AtMost(1.2)))],
+    }
+}
+
+fn latency(store: Store) -> Comparison {
+    Comparison {
+        title: format!("From commit to cascade, {store}"),
+        store: Some(store),
+        rounds: 3,
+        contenders: vec![contender("wolverine", wolverine(store, "latency"), 1000)],
+        figures: vec![(Figure::MedianLatency, None), (Figure::TailLatency, None)],
+    }
+}
+
+fn check() -> Comparison {
+    Comparison {
+        title: "`cargo check` of 500 handlers".to_owned(),
+        store: None,
+        rounds: 3,
+        contenders: vec![
+            contender("with-glue", "check --glue true", 500),
+            contender("without", "check --glue false", 500),
+        ],
+        figures: vec![(Figure::Time, None)],
+    }
+}
