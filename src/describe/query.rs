@@ -104,7 +104,7 @@ fn notes(app: App<'_>, resolver: &Resolver<'_>, name: &str) -> Vec<String> {
                 app.plan.chains.iter().any(|frames| frames.calls().any(|call| call.step == id));
             step_note(owner, &model.steps[id], is_called)
         }));
-        let helpers = owner.helpers.iter().map(|(helper, _)| owner.path.child(&helper.text));
+        let helpers = owner.helpers.iter().map(|it| owner.path.child(&it.name.text));
         notes.extend(helpers.filter(|path| is_or_is_in(path, name)).map(|path| {
             format!("`{path}` is neither a handler nor a hook: it has no such name, and no attribute marks it.")
         }));

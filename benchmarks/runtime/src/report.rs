@@ -34,7 +34,9 @@ pub fn rows(comparison: &Comparison, results: &[Vec<Figures>]) -> Result<String>
             rows += &format!(
                 "| {heading} | {} | {median} | {least} to {most} | {} | {} |\n",
                 contender.name,
-                ratio.map(|ratio| format!("{ratio:.2}")).unwrap_or_default(),
+                ratio
+                    .map(|ratio| format!("{ratio:.*}", if ratio < 0.1 { 3 } else { 2 }))
+                    .unwrap_or_default(),
                 verdict.unwrap_or_default(),
             );
             heading = "|".to_owned();
@@ -49,13 +51,14 @@ fn name(figure: Figure) -> &'static str {
         Figure::Time => "time",
         Figure::MedianLatency => "median",
         Figure::TailLatency => "99th percentile",
+        Figure::Frames => "frames",
         Figure::PeakMemory => "peak memory",
     }
 }
 
 fn show(figure: Figure, value: f64) -> String {
     match figure {
-        Figure::Rate => format!("{value:.0}"),
+        Figure::Rate | Figure::Frames => format!("{value:.0}"),
         Figure::PeakMemory => format!("{:.1} MB", value / 1e6),
         _ if value < 1e-5 => format!("{:.0} ns", value * 1e9),
         _ if value < 1e-2 => format!("{:.0} µs", value * 1e6),

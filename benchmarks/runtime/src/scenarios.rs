@@ -25,6 +25,8 @@ pub enum Scenario {
     Backlog,
     /// From a commit to the start of its cascade.
     Latency,
+    /// 10,000 messages to 100 clients of a hub, with coalescing and without.
+    Hub,
     /// `cargo check` of 500 handlers, with their glue and without.
     Check,
 }
@@ -42,6 +44,7 @@ impl Scenario {
                 .flat_map(|store| [backlog(store, false), backlog(store, true)])
                 .collect(),
             Self::Latency => STORES.map(latency).into(),
+            Self::Hub => vec![hub()],
             Self::Check => vec![check()],
         }
     }
@@ -139,6 +142,19 @@ fn latency(store: Store) -> Comparison {
         rounds: 3,
         contenders: vec![contender("wolverine", wolverine(store, "latency"), 1000)],
         figures: vec![(Figure::MedianLatency, None), (Figure::TailLatency, None)],
+    }
+}
+
+fn hub() -> Comparison {
+    Comparison {
+        title: "10,000 messages to 100 clients".to_owned(),
+        store: None,
+        rounds: 5,
+        contenders: vec![
+            contender("coalesced", "hub --coalesce", 10_000),
+            contender("plain", "hub", 10_000),
+        ],
+        figures: vec![(Figure::Frames, Some(AtMost(0.05))), (Figure::Time, None)],
     }
 }
 

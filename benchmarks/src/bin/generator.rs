@@ -1,4 +1,4 @@
-//! Measures the generator against `syn::parse_file`. `docs/performance.md` has the method.
+//! Measures the generator against `syn::parse_file` and cbindgen. `docs/performance.md` has the method.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -77,12 +77,20 @@ fn main() -> Result<()> {
 
     let parse = median(|| texts.iter().try_for_each(|text| Ok(syn::parse_file(text).map(drop)?)))?;
     println!("syn::parse_file, one thread: {} ms", parse.as_millis());
+    let roots = CORPUS.iter().map(|(name, _)| large.join(name).join("src/lib.rs"));
+    let bind = median(|| {
+        roots.clone().try_for_each(|root| {
+            Ok(cbindgen::Builder::new().with_src(root).generate().map(drop)?)
+        })
+    })?;
+    println!("cbindgen, one thread: {} ms", bind.as_millis());
     for (label, threads) in [("", None), (", one thread", Some(("RAYON_NUM_THREADS", "1")))] {
         let time = median(|| output(check(&large).envs(threads)).map(drop))?;
         println!(
-            "codegen --check{label}: {} ms, {:.3} of syn's",
+            "codegen --check{label}: {} ms, {:.3} of syn's, {:.3} of cbindgen's",
             time.as_millis(),
-            time.div_duration_f64(parse)
+            time.div_duration_f64(parse),
+            time.div_duration_f64(bind)
         );
     }
     println!("codegen --check, peak memory: {} MB", peak_megabytes(&check(&large), &work)?);

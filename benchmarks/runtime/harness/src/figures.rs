@@ -16,6 +16,8 @@ pub enum Figure {
     MedianLatency,
     /// Seconds, at the 99th percentile.
     TailLatency,
+    /// WebSocket frames, over all clients.
+    Frames,
     /// Resident bytes.
     PeakMemory,
 }

@@ -20,8 +20,8 @@ pub struct Dialect {
     pub(super) among: Option<[&'static str; 2]>,
     /// Has the database plan its statements anew, if the backlog has outgrown their plans.
     pub(super) replan: Option<&'static str>,
-    /// Whether one statement can delete and insert.
-    pub(super) has_writing_with: bool,
+    /// How a deletion and an insert can share one round trip.
+    pub(super) joining: Joining,
     /// Ends an insert of lanes, so that it passes over those that are taken.
     pub(super) unless_taken: &'static str,
     /// What follows `INSERT` and what ends it, so that it neither writes nor counts a duplicate.
@@ -41,6 +41,15 @@ pub struct Dialect {
     pub(super) notify: Option<&'static str>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Joining {
+    None,
+    /// Two statements in one text, whose counts add up.
+    Script,
+    /// Both in the `WITH` of a query.
+    With,
+}
+
 pub(crate) static SQLITE: Dialect = Dialect {
     numbers_parameters: false,
     now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
@@ -48,7 +57,7 @@ pub(crate) static SQLITE: Dialect = Dialect {
     delete_deliveries: "DELETE FROM wolverine_deliveries",
     among: Some(["IN (", ")"]),
     replan: None,
-    has_writing_with: false,
+    joining: Joining::Script,
     delete_lanes: ["DELETE FROM wolverine_lanes"; 2],
     unless_taken: "ON CONFLICT DO NOTHING",
     unless_duplicate: ["", "ON CONFLICT DO NOTHING"],
@@ -73,7 +82,7 @@ pub(crate) static POSTGRES: Dialect = Dialect {
             FROM pg_class WHERE oid = 'wolverine_deliveries'::regclass)
         THEN ANALYZE (SKIP_LOCKED) wolverine_deliveries (id, queue, lane, state, due_at, node); END IF;
     END $$"),
-    has_writing_with: true,
+    joining: Joining::With,
     delete_lanes: ["DELETE FROM wolverine_lanes"; 2],
     unless_taken: "ON CONFLICT DO NOTHING",
     unless_duplicate: ["", "ON CONFLICT DO NOTHING"],
@@ -94,7 +103,7 @@ pub(crate) static MYSQL: Dialect = Dialect {
     delete_deliveries: "DELETE d FROM wolverine_deliveries d FORCE INDEX (PRIMARY)",
     among: None,
     replan: None,
-    has_writing_with: false,
+    joining: Joining::None,
     delete_lanes: [
         "DELETE l FROM wolverine_lanes l FORCE INDEX (PRIMARY)",
         "DELETE l FROM wolverine_lanes l FORCE INDEX (wolverine_holder)",

@@ -1,5 +1,6 @@
 //! Appends and deletes deliveries in as few statements as the dialect allows.
 
+use super::dialect::Joining;
 use super::{Argument, Driver, I, LIST_LIMIT, first_integer, record};
 use crate::store::{Claim, NewRow, Result};
 
@@ -28,16 +29,21 @@ pub(super) async fn exchange(
         let ids: Vec<_> = claims.iter().map(|claim| claim.id).collect();
         let mut arguments = vec![ids[..].into(), (&*claims[0].token).into()];
         // Only for one claim, or each pair of sizes would be a statement to prepare.
-        let deleted = if dialect.has_writing_with && ids.len() == 1 && !rows.is_empty() {
-            let (insert, more) = next_insert(&mut rows);
-            arguments.extend(more);
-            let both = format!(
-                "WITH gone AS ({DELETE} RETURNING 1), sent AS ({insert}) SELECT count(*) FROM gone"
-            );
-            let counted = driver.select(dialect.statement(&both, arguments), &[I]).await?;
-            first_integer(counted.into_iter().map(record)).map_or(0, i64::unsigned_abs)
-        } else {
+        let deleted = if dialect.joining == Joining::None || ids.len() > 1 || rows.is_empty() {
             driver.change(dialect.statement(DELETE, arguments)).await?
+        } else {
+            let (before, (insert, more)) = (rows.len(), next_insert(&mut rows));
+            arguments.extend(more);
+            if dialect.joining == Joining::Script {
+                let both = dialect.statement(&format!("{DELETE}; {insert}"), arguments);
+                driver.change(both).await?.saturating_sub((before - rows.len()) as u64)
+            } else {
+                let both = format!(
+                    "WITH gone AS ({DELETE} RETURNING 1), sent AS ({insert}) SELECT count(*) FROM gone"
+                );
+                let counted = driver.select(dialect.statement(&both, arguments), &[I]).await?;
+                first_integer(counted.into_iter().map(record)).map_or(0, i64::unsigned_abs)
+            }
         };
         if deleted != ids.len() as u64 {
             return Ok(false);
