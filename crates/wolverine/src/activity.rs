@@ -64,6 +64,10 @@ pub(crate) struct Tracker {
 }
 
 impl Tracker {
+    pub(crate) fn is_on(&self) -> bool {
+        self.is_on.load(SeqCst)
+    }
+
     pub(crate) fn note(
         &self,
         name: &'static str,
@@ -71,7 +75,7 @@ impl Tracker {
         message: Payload,
         envelope: Envelope,
     ) {
-        if !self.is_on.load(SeqCst) || name == MEMBERSHIP {
+        if !self.is_on() || name == MEMBERSHIP {
             return;
         }
         let mut activity = self.activity.lock();

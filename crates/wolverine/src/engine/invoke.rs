@@ -1,6 +1,7 @@
 //! Runs one chain for a caller who waits for its reply.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
@@ -16,6 +17,10 @@ use crate::error::{Kind, report};
 use crate::store::{Lease, Receipt};
 use crate::values::AnyMessage;
 use crate::{Envelope, Error, MessageMetadata, Outcome};
+
+thread_local! {
+    static ENDED_AT_ONCE: Cell<u8> = const { Cell::new(0) };
+}
 
 type Answer = Box<dyn Any + Send>;
 type Granted = oneshot::Receiver<Result<Option<Lease>, Error>>;
@@ -64,10 +69,15 @@ impl Engine {
             let engine = &call.0;
             let kind = &engine.registry.messages[form.message];
             let (chain, mut messages) = (&kind.chains[0], vec![message]);
-            let (_held, receipt) = engine.take_turn(chain, turn).await?;
-            let ended =
-                engine.attempt(chain, envelope.clone(), receipt, &mut messages, outbox).await;
-            if let Some(message) = messages.pop().filter(|_| ended.is_committed()) {
+            let (_held, receipt) = match turn {
+                Some(turn) => engine.take_turn(chain, turn).await?,
+                None => (None, Receipt::default()),
+            };
+            let tracked = engine.tracker.is_on().then(|| envelope.clone());
+            let ended = engine.attempt(chain, envelope, receipt, &mut messages, outbox).await;
+            if let Some(envelope) = tracked.filter(|_| ended.is_committed())
+                && let Some(message) = messages.pop()
+            {
                 engine.note_done(chain, message, envelope);
             }
             match (ended.error, ended.reply) {
@@ -88,8 +98,11 @@ impl Engine {
             invocation.as_mut().poll(&mut Context::from_waker(Waker::noop()))
         };
         if let Poll::Ready(result) = started {
-            // A loop of chains that never wait must still let other tasks run.
-            tokio::task::coop::consume_budget().await;
+            // A loop of chains that never wait must still let other tasks run. To yield can wake
+            // another thread, which costs as much as many such chains.
+            if ENDED_AT_ONCE.replace(ENDED_AT_ONCE.get().wrapping_add(1)).is_multiple_of(16) {
+                tokio::task::coop::consume_budget().await;
+            }
             return result;
         }
         let (answer, answered) = oneshot::channel();
@@ -118,9 +131,8 @@ impl Engine {
     async fn take_turn(
         self: &Arc<Self>,
         chain: &Chain,
-        turn: Option<(Lane, Granted)>,
+        (lane, granted): (Lane, Granted),
     ) -> Result<(Option<HeldLane<'_>>, Receipt), Error> {
-        let Some((lane, granted)) = turn else { return Ok((None, Receipt::default())) };
         let queue = chain.queue;
         let lease = granted.await.map_err(|_| Kind::ShutDown)??;
         let name = self.registry.queues[queue].name;

@@ -25,7 +25,7 @@ mod worker;
 
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -41,7 +41,7 @@ pub(crate) use self::monitor::Monitor;
 use self::projector::Composite;
 pub use self::projector::ProjectionStatus;
 use self::queue::Queue;
-pub(crate) use self::registry::{Body, Key, QueueSettings, Registry, Role};
+pub(crate) use self::registry::{Body, Key, QueueSettings, Registry, Role, Running};
 use crate::Error;
 use crate::activity::Tracker;
 use crate::envelope::fresh_id;
@@ -70,11 +70,15 @@ pub(crate) struct Engine {
     queues: Vec<Queue>,
     runtime: Handle,
     life: watch::Sender<Life>,
+    /// Whether `life` is past `Running`, for a look that takes no lock.
+    is_closing: AtomicBool,
     /// Calls from outside that were admitted and have not ended.
     calls: AtomicUsize,
     /// Counts every change of the work in hand, so that a look at all queues can be shown current.
     changes: AtomicU64,
     changed: Notify,
+    /// How many wait for `changed`. Mostly none do, and then nobody need take its lock.
+    watchers: AtomicUsize,
     /// Held by a delivery that was in hand during a crash, so that the culprit dies alone.
     quarantine: tokio::sync::Mutex<()>,
 }
@@ -86,6 +90,14 @@ impl Drop for Call {
     fn drop(&mut self) {
         self.0.calls.fetch_sub(1, SeqCst);
         self.0.touch();
+    }
+}
+
+struct Watching<'a>(&'a AtomicUsize);
+
+impl Drop for Watching<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, SeqCst);
     }
 }
 
@@ -107,6 +119,8 @@ impl Engine {
             standing: Mutex::default(),
             runtime: Handle::try_current().map_err(|error| Kind::NoRuntime(error.into()))?,
             life: watch::Sender::new(Life::Running),
+            is_closing: AtomicBool::new(false),
+            watchers: AtomicUsize::new(0),
             calls: AtomicUsize::new(0),
             changes: AtomicU64::new(0),
             changed: Notify::new(),
@@ -144,6 +158,7 @@ impl Engine {
         if current::inside_chain_of(self) {
             return tracing::error!("`idle` was called from inside a chain, and cannot wait there");
         }
+        let _watching = self.watch();
         while self.life() < Life::Stopped {
             let seen = self.quiet().await;
             let changed = self.changed.notified();
@@ -171,10 +186,8 @@ impl Engine {
         if current::inside_chain_of(self) {
             return Err(Kind::InsideChain("shutdown").into());
         }
-        let first = self.life.send_if_modified(|life| {
-            std::mem::replace(life, (*life).max(Life::Closing)) == Life::Running
-        });
-        if first {
+        if !self.is_closing.swap(true, SeqCst) {
+            self.life.send_replace(Life::Closing);
             self.detached(self.clone().wind_down()).await
         } else {
             self.reaches(Life::Stopped).await;
@@ -202,6 +215,7 @@ impl Engine {
 
     /// Waits until this process has no work in hand, and returns the count of changes then.
     async fn quiet(&self) -> u64 {
+        let _watching = self.watch();
         loop {
             let mut changed = pin!(self.changed.notified());
             changed.as_mut().enable();
@@ -239,7 +253,11 @@ impl Engine {
     }
 
     fn life(&self) -> Life {
-        *self.life.borrow()
+        if self.is_closing.load(SeqCst) {
+            Life::Closing.max(*self.life.borrow())
+        } else {
+            Life::Running
+        }
     }
 
     async fn reaches(&self, life: Life) {
@@ -249,7 +267,14 @@ impl Engine {
 
     fn touch(&self) {
         self.changes.fetch_add(1, SeqCst);
-        self.changed.notify_waiters();
+        if self.watchers.load(SeqCst) > 0 {
+            self.changed.notify_waiters();
+        }
+    }
+
+    fn watch(&self) -> Watching<'_> {
+        self.watchers.fetch_add(1, SeqCst);
+        Watching(&self.watchers)
     }
 }
 

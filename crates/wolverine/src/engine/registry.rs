@@ -16,12 +16,13 @@ use crate::state::Catalog;
 use crate::store::{Filing, Store};
 use crate::values::Payload;
 
-/// A chain's glue with its types erased. It returns the reply, and leaves the messages in place.
-pub(crate) type Body = Box<
-    dyn for<'a> Fn(&'a Run, &'a mut Vec<Payload>) -> BoxFuture<'a, Option<Box<dyn Any + Send>>>
-        + Send
-        + Sync,
->;
+pub(crate) type Running<'a> = BoxFuture<'a, Option<Box<dyn Any + Send>>>;
+
+/// A chain's glue with its types erased.
+pub(crate) trait Body: Send + Sync {
+    /// Returns the reply, and leaves the messages in place.
+    fn run<'a>(&'a self, run: &'a Run, messages: &'a mut Vec<Payload>) -> Running<'a>;
+}
 
 type KeyFn = dyn Fn(&Payload) -> Fallible<String> + Send + Sync;
 
@@ -55,7 +56,7 @@ pub(crate) struct Chain {
     pub(super) message: usize,
     pub(super) queue: usize,
     pub(super) filing: Filing,
-    pub(super) body: Body,
+    pub(super) body: Box<dyn Body>,
     pub(super) monitor: Monitor,
     key: Option<Key>,
 }
@@ -99,7 +100,7 @@ impl Registry {
         queue: &'static str,
         role: Role,
         key: Option<Key>,
-        body: Body,
+        body: Box<dyn Body>,
     ) {
         let Some(queue_index) = self.queues.iter().position(|known| known.name == queue) else {
             self.miswired = Some(Kind::Miswired("a chain has no queue"));

@@ -76,7 +76,7 @@ impl Engine {
         let name = self.registry.messages[chain.message].name;
         let timeout = self.registry.queues[chain.queue].timeout;
         let run = Arc::new(Run::new(self.clone(), name, envelope, receipt, timeout, outbox));
-        run.supervise(&chain.monitor, messages.len(), (chain.body)(&run, messages)).await
+        run.supervise(&chain.monitor, messages.len(), chain.body.run(&run, messages)).await
     }
 
     pub(super) async fn work(self: Arc<Self>, queue: usize, mut job: Job) {

@@ -293,19 +293,23 @@ impl Run {
     /// Ends the attempt, and says how, why, and how many hooks failed. A stopped chain's
     /// acknowledgement follows its rollback, here.
     pub(crate) async fn finish(&self) -> (Outcome, Option<Error>, usize) {
-        if self.outcome() == Outcome::Stopped {
-            self.state.lock().permit = None;
-            match self.commit_outbox().await {
-                Ok(()) => {
-                    let outbox = std::mem::take(&mut self.state.lock().outbox);
-                    self.engine.release(outbox);
-                }
-                Err(error) => self.fail(error),
+        let end = |state: &mut State| (state.outcome, state.error.take(), state.failed_hooks);
+        {
+            let mut state = self.state.lock();
+            state.permit = None;
+            if state.outcome != Outcome::Stopped {
+                return end(&mut state);
             }
         }
-        let mut state = self.state.lock();
-        state.permit = None;
-        (state.outcome, state.error.take(), state.failed_hooks)
+        // Boxed, so that the futures of all other attempts are smaller.
+        match Box::pin(self.commit_outbox()).await {
+            Ok(()) => {
+                let outbox = std::mem::take(&mut self.state.lock().outbox);
+                self.engine.release(outbox);
+            }
+            Err(error) => self.fail(error),
+        }
+        end(&mut self.state.lock())
     }
 
     pub(super) fn catalog(&self) -> &Catalog {

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{ProjectFn, Projection, Run};
-use crate::engine::{Body, Key, MessageType, QueueSettings, Registry, Role};
+use crate::engine::{Body, Key, MessageType, QueueSettings, Registry, Role, Running};
 use crate::store::Store;
 use crate::values::Payload;
 use crate::{BoxError, Event, RecordedEvent, RoutedMessage, Sender};
@@ -151,19 +151,13 @@ impl<'a, S: Send + Sync + 'static> Wiring<'a, S> {
         R: Any + Send,
         F: for<'r> ChainFn<'r, S, M, R> + Copy + Send + Sync + 'static,
     {
-        let services = self.services.clone();
-        self.add(
-            intake,
-            Role::Plain,
-            Box::new(move |run, messages| {
-                let services = services.clone();
-                Box::pin(async move {
-                    let message = messages.first()?.downcast_ref()?;
-                    let reply = run.contain(chain(&services, run, message)).await?;
-                    Some(Box::new(reply) as Box<dyn Any + Send>)
-                })
-            }),
-        );
+        self.add(intake, Role::Plain, self.services.clone(), move |services, run, messages| {
+            Box::pin(async move {
+                let message = messages.first()?.downcast_ref()?;
+                let reply = run.contain(chain(services, run, message)).await?;
+                Some(Box::new(reply) as Box<dyn Any + Send>)
+            })
+        });
     }
 
     /// Adds the batch chain of `M`.
@@ -172,22 +166,17 @@ impl<'a, S: Send + Sync + 'static> Wiring<'a, S> {
         M: Any + Send + Sync,
         F: for<'r> ChainFn<'r, S, [M], ()> + Copy + Send + Sync + 'static,
     {
-        let services = self.services.clone();
-        self.add(
-            intake,
-            Role::Batch { size, wait: Duration::from_millis(wait_ms) },
-            Box::new(move |run, messages| {
-                let services = services.clone();
-                Box::pin(async move {
-                    // The members move into a slice and back, so they need not be `Clone`.
-                    let members: Vec<M> =
-                        messages.drain(..).flat_map(Payload::downcast).map(|m| *m).collect();
-                    let done = run.contain(chain(&services, run, &members)).await;
-                    messages.extend(members.into_iter().map(|m| Box::new(m) as Payload));
-                    Some(Box::new(done?) as Box<dyn Any + Send>)
-                })
-            }),
-        );
+        let role = Role::Batch { size, wait: Duration::from_millis(wait_ms) };
+        self.add(intake, role, self.services.clone(), move |services, run, messages| {
+            Box::pin(async move {
+                // The members move into a slice and back, so they need not be `Clone`.
+                let members: Vec<M> =
+                    messages.drain(..).flat_map(Payload::downcast).map(|m| *m).collect();
+                let done = run.contain(chain(services, run, &members)).await;
+                messages.extend(members.into_iter().map(|m| Box::new(m) as Payload));
+                Some(Box::new(done?) as Box<dyn Any + Send>)
+            })
+        });
     }
 
     /// Sends `M` out through `sender`.
@@ -196,20 +185,15 @@ impl<'a, S: Send + Sync + 'static> Wiring<'a, S> {
         M: Any + Send + Sync + Serialize,
     {
         intake.message.encode = Some(encode::<M>);
-        let (name, sender) = (intake.message.name, sender.clone());
-        self.add(
-            intake,
-            Role::Route,
-            Box::new(move |run, messages| {
-                let sender = sender.clone();
-                Box::pin(async move {
-                    let json = messages.first()?.downcast_ref::<String>()?.clone();
-                    let message = RoutedMessage { name, json, envelope: run.envelope().clone() };
-                    run.without_session(async { sender.send(message).await }).await?;
-                    Some(Box::new(()) as Box<dyn Any + Send>)
-                })
-            }),
-        );
+        let name = intake.message.name;
+        self.add(intake, Role::Route, sender.clone(), move |sender, run, messages| {
+            Box::pin(async move {
+                let json = messages.first()?.downcast_ref::<String>()?.clone();
+                let message = RoutedMessage { name, json, envelope: run.envelope().clone() };
+                run.without_session(async { sender.send(message).await }).await?;
+                Some(Box::new(()) as Box<dyn Any + Send>)
+            })
+        });
     }
 
     /// Adds an aggregate whose streams are stored under `name`.
@@ -240,9 +224,29 @@ impl<'a, S: Send + Sync + 'static> Wiring<'a, S> {
         names.iter().for_each(|name| self.registry.catalog.add_event_name(name));
     }
 
-    fn add<M>(&mut self, intake: Intake<M>, role: Role, body: Body) {
+    fn add<M, T, F>(&mut self, intake: Intake<M>, role: Role, shared: Arc<T>, call: F)
+    where
+        T: ?Sized + Send + Sync + 'static,
+        F: for<'r> Fn(&'r T, &'r Run, &'r mut Vec<Payload>) -> Running<'r> + Send + Sync + 'static,
+    {
         let Intake { message, queue, key, .. } = intake;
-        self.registry.add(message, queue, role, key, body);
+        self.registry.add(message, queue, role, key, Box::new(Lending { shared, call }));
+    }
+}
+
+/// Lends the services or the sender to each attempt.
+struct Lending<T: ?Sized, F> {
+    shared: Arc<T>,
+    call: F,
+}
+
+impl<T, F> Body for Lending<T, F>
+where
+    T: ?Sized + Send + Sync,
+    F: for<'r> Fn(&'r T, &'r Run, &'r mut Vec<Payload>) -> Running<'r> + Send + Sync,
+{
+    fn run<'a>(&'a self, run: &'a Run, messages: &'a mut Vec<Payload>) -> Running<'a> {
+        (self.call)(&self.shared, run, messages)
     }
 }
 
