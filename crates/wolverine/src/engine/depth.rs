@@ -43,11 +43,11 @@ impl Engine {
             return Ok(());
         }
         let stored = match &self.store {
-            Some(store) => store.read().await?.census().await?,
+            Some(store) => store.read().await?.depths().await?,
             None => Vec::new(),
         };
         for (queue, settings) in self.queues.iter().zip(&self.registry.queues) {
-            let own = stored.iter().filter(|(filing, _)| filing.queue == settings.name);
+            let own = stored.iter().filter(|(name, _)| name == settings.name);
             let depth =
                 own.map(|(_, count)| count).sum::<u64>() + queue.schedule.lock().depth() as u64;
             gauge!(DEPTH, "queue" => settings.name).set(depth as f64);

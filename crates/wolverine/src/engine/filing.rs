@@ -11,9 +11,7 @@ const PAGE: usize = 500;
 
 impl Engine {
     pub(super) async fn sweep(&self) -> Result<(), Error> {
-        let store = self.gate()?;
-        let census = store.read().await?.census().await?;
-        for (filing, count) in census {
+        for (filing, count) in self.strays().await? {
             let Some(chain) = self.registry.taker_of(&filing) else {
                 tracing::warn!(
                     name = filing.name,
@@ -30,6 +28,15 @@ impl Engine {
             }
         }
         Ok(())
+    }
+
+    /// The filings in the store that may not be this version's, each with its count.
+    async fn strays(&self) -> Result<Vec<(Filing, u64)>, Error> {
+        let Some(store) = &self.store else { return Ok(Vec::new()) };
+        let chains = self.registry.messages.iter().flat_map(|message| &message.chains);
+        let usual: Vec<_> =
+            chains.filter(|it| self.registry.is_durable(it)).map(|it| it.filing.place()).collect();
+        store.read().await?.census(&usual).await
     }
 
     /// Returns the last id that it came to, unless there were no more.
@@ -57,10 +64,11 @@ impl Engine {
     }
 
     pub(crate) async fn unknown_messages(&self) -> Result<Vec<UnknownMessages>, Error> {
-        let Some(store) = &self.store else { return Ok(Vec::new()) };
-        let census = store.read().await?.census().await?;
-        let unknown =
-            census.into_iter().filter(|(filing, _)| self.registry.taker_of(filing).is_none());
+        let unknown = self
+            .strays()
+            .await?
+            .into_iter()
+            .filter(|(filing, _)| self.registry.taker_of(filing).is_none());
         Ok(unknown
             .map(|(filing, count)| UnknownMessages {
                 name: filing.name,

@@ -148,8 +148,18 @@ pub trait Tables: Records {
     /// Deletes a dead letter, and returns whether it was there.
     async fn delete_dead_letter(&mut self, id: i64) -> Result<bool>;
 
-    /// How many unclaimed deliveries there are of each filing.
-    async fn census(&mut self) -> Result<Vec<(Filing, u64)>>;
+    /// How many unclaimed deliveries there are of each filing. It may leave out those whose
+    /// [`Filing::place`] is among `usual`, so that it need not sort the whole backlog.
+    async fn census(&mut self, usual: &[String]) -> Result<Vec<(Filing, u64)>>;
+    /// Counts of unclaimed deliveries, each with its queue. A queue can have several.
+    async fn depths(&mut self) -> Result<Vec<(String, u64)>> {
+        Ok(self
+            .census(&[])
+            .await?
+            .into_iter()
+            .map(|(filing, count)| (filing.queue, count))
+            .collect())
+    }
     /// The unclaimed deliveries of one filing above `after`, oldest first.
     async fn filed_as(&mut self, filing: &Filing, after: i64, limit: usize) -> Result<Vec<Filed>>;
     /// Files an unclaimed delivery anew.

@@ -21,6 +21,11 @@ impl Filing {
     pub(crate) fn kind(&self) -> String {
         format!("{} {} {}", self.chain, self.name, self.keyed_by)
     }
+
+    /// The same, with the queue in front.
+    pub(crate) fn place(&self) -> String {
+        format!("{} {}", self.queue, self.kind())
+    }
 }
 
 /// An unclaimed delivery, as much of it as filing needs.
@@ -71,6 +76,8 @@ pub struct Wanted<'a> {
     pub(crate) kinds: &'a [String],
     pub(crate) full_lanes: &'a [String],
     pub(crate) limit: usize,
+    /// A hint: the store may pass over the deliveries up to this id.
+    pub(crate) above: i64,
 }
 
 /// A node, and the fresh token under which it takes lanes.

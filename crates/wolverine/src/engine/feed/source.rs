@@ -63,6 +63,10 @@ pub(super) struct Source {
     /// A look past full lanes, or other nodes', reads their whole backlog, so such looks are spaced out.
     rest_until: Instant,
 
+    /// While an unordered queue has a backlog, the last id that was claimed. Claims start there, since
+    /// PostgreSQL's index keeps the dead entries before it. Every poll starts from the front again.
+    above: i64,
+
     // The plan of the current round.
     room: usize,
     full_lanes: Vec<String>,
@@ -92,6 +96,7 @@ impl Source {
             turns: Vec::new(),
             exhausted: false,
             rest_until: Instant::now(),
+            above: 0,
             room: 0,
             full_lanes: Vec::new(),
             looking: false,
@@ -113,7 +118,7 @@ impl Source {
 
     /// Forgets what a round had concluded before it was rolled back.
     pub(super) fn start_over(&mut self) {
-        self.exhausted = false;
+        (self.exhausted, self.above) = (false, 0);
         for held in &mut self.turns {
             (held.behind, held.clear, held.is_held) = (i64::MAX, false, false);
         }
@@ -154,6 +159,9 @@ impl Source {
             && (self.room >= self.window / 2 || (self.room > 0 && load.hungry));
         self.releasing = polling && !self.idle_lanes(engine).is_empty();
         self.found = false;
+        if polling {
+            self.above = 0;
+        }
         self.looking || self.releasing || !self.turns.is_empty()
     }
 
@@ -165,7 +173,7 @@ impl Source {
     ) -> Result<bool, Error> {
         if self.looking {
             let started = Instant::now();
-            self.found = !read.peek(&self.wanted(engine, 1)).await?.is_empty();
+            self.found = self.above > 0 || !read.peek(&self.wanted(engine, 1)).await?.is_empty();
             self.exhausted = !self.found;
             if self.exhausted && (engine.registry.multi_node || !self.full_lanes.is_empty()) {
                 self.rest_until = later(started.elapsed() * 10);
@@ -203,6 +211,7 @@ impl Source {
                 write.take_lanes(self.name, &lanes, Holder { node: &engine.node, token }).await?;
         }
 
+        let was_from_front = self.above == 0;
         if count > 0 {
             let mut rows = write.claim(&self.wanted(engine, count), token).await?;
             // Among several nodes, a short claim may only have lost a race.
@@ -210,6 +219,8 @@ impl Source {
                 count = rows.len();
             }
             rows.sort_unstable_by_key(|row| row.id);
+            self.above =
+                rows.get(self.room - 1).filter(|_| !self.has_lanes).map_or(0, |row| row.id);
             for row in rows {
                 let claim = Claim { id: row.id, token: token.clone() };
                 match restore(&engine.registry, &row, &claim) {
@@ -250,7 +261,7 @@ impl Source {
         }
         claimed.released = idle;
         if wanted {
-            self.exhausted = count < self.room;
+            self.exhausted = count < self.room && was_from_front;
         }
         Ok(claimed)
     }
@@ -305,7 +316,7 @@ impl Source {
 
     fn wanted<'a>(&'a self, engine: &'a Engine, limit: usize) -> Wanted<'a> {
         let (kinds, full_lanes) = (&self.kinds, &self.full_lanes);
-        Wanted { node: &engine.node, queue: self.name, kinds, full_lanes, limit }
+        Wanted { node: &engine.node, queue: self.name, kinds, full_lanes, limit, above: self.above }
     }
 }
 

@@ -343,7 +343,7 @@ impl Tables for ClientSession {
         remove(self, DEAD_LETTERS, doc! { "_id": id }).await
     }
 
-    async fn census(&mut self) -> Result<Vec<(Filing, u64)>> {
+    async fn census(&mut self, _usual: &[String]) -> Result<Vec<(Filing, u64)>> {
         let filings =
             doc! { "name": "$name", "queue": "$queue", "keyed_by": "$keyed_by", "chain": "$chain" };
         let stages = [

@@ -20,7 +20,7 @@ const WANTED: &str = "
     FROM wolverine_deliveries d {wolverine_ready}
     LEFT JOIN wolverine_lanes l ON l.queue = d.queue AND l.lane = d.lane
     WHERE d.state = 'ready' AND d.queue = ? AND CASE WHEN {kind} IN (?) THEN TRUE ELSE FALSE END
-      AND (d.lane IS NULL OR d.lane NOT IN (?))";
+      AND (d.lane IS NULL OR d.lane NOT IN (?)) AND d.id > ?";
 
 const ROW: &str =
     "queue, keyed_by, chain, name, id, lane, body, envelope, attempts, crashes, due_at - {now}";
@@ -150,11 +150,11 @@ impl<D: Driver> Tables for D {
     }
 
     async fn peek(&mut self, wanted: &Wanted<'_>) -> Result<Vec<Option<String>>> {
-        let Wanted { node, queue, kinds, full_lanes, limit } = *wanted;
+        let Wanted { node, queue, kinds, full_lanes, limit, above } = *wanted;
         let peek = format!(
             "SELECT d.lane {WANTED} AND (l.node IS NULL OR l.node = ?) ORDER BY d.id LIMIT ?"
         );
-        Ok(select!(self, [T], peek, queue, kinds, full_lanes, node, limit)
+        Ok(select!(self, [T], peek, queue, kinds, full_lanes, above, node, limit)
             .map(|mut it| it.optional_text())
             .collect())
     }
@@ -203,7 +203,7 @@ impl<D: Driver> Tables for D {
     }
 
     async fn claim(&mut self, wanted: &Wanted<'_>, token: &str) -> Result<Vec<Row>> {
-        let Wanted { node, queue, kinds, full_lanes, limit } = *wanted;
+        let Wanted { node, queue, kinds, full_lanes, limit, above } = *wanted;
         let oldest = format!(
             "SELECT d.id {WANTED} AND (d.lane IS NULL OR l.node = ?) ORDER BY d.id LIMIT ?"
         );
@@ -215,11 +215,12 @@ impl<D: Driver> Tables for D {
         };
         if let Some([ahead, behind]) = self.dialect().among {
             let claim = format!("{} RETURNING {ROW}", claim(&[ahead, &oldest, behind].concat()));
-            let rows =
-                select!(self, ROW_TYPES, claim, node, token, queue, kinds, full_lanes, node, limit);
+            let rows = select!(
+                self, ROW_TYPES, claim, node, token, queue, kinds, full_lanes, above, node, limit
+            );
             return Ok(rows.map(Record::row).collect());
         }
-        let ids: Vec<_> = select!(self, [I], oldest, queue, kinds, full_lanes, node, limit)
+        let ids: Vec<_> = select!(self, [I], oldest, queue, kinds, full_lanes, above, node, limit)
             .map(|mut it| it.integer())
             .collect();
         let mut rows = Vec::new();
@@ -316,10 +317,20 @@ impl<D: Driver> Tables for D {
         change!(self, "DELETE FROM wolverine_dead_letters WHERE id = ?", id)
     }
 
-    async fn census(&mut self) -> Result<Vec<(Filing, u64)>> {
-        let census = "SELECT queue, keyed_by, chain, name, count(*) FROM wolverine_deliveries
-                      WHERE state <> 'claimed' GROUP BY queue, keyed_by, chain, name ORDER BY name, queue";
-        Ok(select!(self, [T, T, T, T, I], census)
+    async fn depths(&mut self) -> Result<Vec<(String, u64)>> {
+        // Each part has an index.
+        let depths = "SELECT queue, count(*) FROM wolverine_deliveries WHERE state = 'ready' GROUP BY queue UNION ALL
+                      SELECT queue, count(*) FROM wolverine_deliveries WHERE state = 'waiting' GROUP BY queue";
+        Ok(select!(self, [T, I], depths)
+            .map(|mut it| (it.text(), it.integer().unsigned_abs()))
+            .collect())
+    }
+
+    async fn census(&mut self, usual: &[String]) -> Result<Vec<(Filing, u64)>> {
+        let census = "SELECT queue, keyed_by, chain, name, count(*) FROM wolverine_deliveries d
+                      WHERE state <> 'claimed' AND concat(d.queue, ' ', {kind}) NOT IN (?)
+                      GROUP BY queue, keyed_by, chain, name ORDER BY name, queue";
+        Ok(select!(self, [T, T, T, T, I], census, usual)
             .map(|mut it| (it.filing(), it.integer().unsigned_abs()))
             .collect())
     }
