@@ -6,7 +6,7 @@ use super::frames::Argument;
 use super::passing::{as_service, core};
 use crate::cfg::Cfg;
 use crate::diagnostic::Diagnostic;
-use crate::discover::endpoints::extracted;
+use crate::discover::endpoints::{body_of, extracted, tried};
 use crate::discover::model::{Parameter, Step};
 use crate::index::Bound;
 use crate::index::convention::PRIMITIVES;
@@ -83,6 +83,7 @@ impl Binder<'_, '_, '_> {
         let error = || self.unbound(parameter);
         let is_pool =
             self.model.providers.iter().flat_map(|it| &it.pools).any(|pool| pool.is_like(about));
+        let requested = || self.model.handlers_of(self.chain).flat_map(|it| &it.parameters);
         let instead = match about.parts().first() {
             Some(inner) if WRAPPERS.iter().any(|it| about.is(it)) => {
                 Some(format!("take what is inside, as `&{inner:#}`"))
@@ -102,6 +103,13 @@ impl Binder<'_, '_, '_> {
             }
             _ if extracted(about).is_some() || self.app.extractors.contains(about) => {
                 Some("only the steps of an endpoint can take an extractor".into())
+            }
+            _ if self.chain.endpoint().is_some()
+                && requested().any(|it| body_of(tried(&it.ty)) == Some(about)) =>
+            {
+                Some(format!(
+                    "it is a request's body, so the endpoint must take `Json<{about:#}>` or `Form<{about:#}>`"
+                ))
             }
             _ if about.is("sqlx::pool::PoolConnection") => {
                 Some("take the connection itself, or the pool".into())

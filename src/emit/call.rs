@@ -38,20 +38,13 @@ impl Body<'_> {
             ];
         }
         let path = call.when.map(|when| self.is_on_path(when));
-        match (path, self.needed_slots(call, phase)) {
-            (None, None) => {}
-            (Some(path), None) => {
-                let is_nested =
-                    matches!(&statements[..], [only] if only.to_string().starts_with("if "));
-                self.allowed.extend(is_nested.then_some("clippy::collapsible_if"));
-                statements = vec![quote!(if #path { #(#statements)* })];
-            }
-            (None, Some(filled)) => statements = vec![quote!(if let #filled { #(#statements)* })],
-            // Not a chain of conditions, which older editions lack.
-            (Some(path), Some(filled)) => {
-                self.allowed.insert("clippy::collapsible_if");
-                statements = vec![quote!(if #path { if let #filled { #(#statements)* } })];
-            }
+        let filled = self.needed_slots(call, phase).map(|filled| quote!(let #filled));
+        // Not a chain of conditions, which older editions lack.
+        for condition in filled.into_iter().chain(path) {
+            let is_nested =
+                matches!(&statements[..], [only] if only.to_string().starts_with("if "));
+            self.allowed.extend(is_nested.then_some("clippy::collapsible_if"));
+            statements = vec![quote!(if #condition { #(#statements)* })];
         }
         if call.is_per_batch {
             let batches = self.each_batch(call);
