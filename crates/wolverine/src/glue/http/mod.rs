@@ -9,6 +9,7 @@ pub use axum::response::{IntoResponse, Response};
 pub use axum::routing::{delete, get, patch, post, put};
 
 pub use self::answer::{Answer, json};
+#[cfg(feature = "signalr")]
 pub(crate) use self::failure::problem;
 pub use self::failure::{
     ByError, ByErrorResponse, ByResponse, ByResponseAndError, ByText, Failure,
