@@ -151,8 +151,8 @@ fn hub() -> Comparison {
         store: None,
         rounds: 5,
         contenders: vec![
-            contender("coalesced", "hub --coalesce", 10_000),
-            contender("plain", "hub", 10_000),
+            contender("coalesced", "hub --coalesce true", 10_000),
+            contender("plain", "hub --coalesce false", 10_000),
         ],
         figures: vec![(Figure::Frames, Some(AtMost(0.05))), (Figure::Time, None)],
     }

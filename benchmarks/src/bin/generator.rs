@@ -1,6 +1,7 @@
 //! Measures the generator against `syn::parse_file` and cbindgen. `docs/performance.md` has the method.
 
 use std::fs;
+use std::panic::catch_unwind;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -77,13 +78,18 @@ fn main() -> Result<()> {
 
     let parse = median(|| texts.iter().try_for_each(|text| Ok(syn::parse_file(text).map(drop)?)))?;
     println!("syn::parse_file, one thread: {} ms", parse.as_millis());
+    // cbindgen fails on some crates. It is timed without them, which is in its favour.
+    let bindings = |root: &PathBuf| cbindgen::Builder::new().with_src(root).generate().map(drop);
     let roots = CORPUS.iter().map(|(name, _)| large.join(name).join("src/lib.rs"));
-    let bind = median(|| {
-        roots.clone().try_for_each(|root| {
-            Ok(cbindgen::Builder::new().with_src(root).generate().map(drop)?)
-        })
-    })?;
-    println!("cbindgen, one thread: {} ms", bind.as_millis());
+    let roots: Vec<_> =
+        roots.filter(|root| matches!(catch_unwind(|| bindings(root)), Ok(Ok(())))).collect();
+    let bind = median(|| Ok(roots.iter().try_for_each(bindings)?))?;
+    println!(
+        "cbindgen, one thread, {} of {} crates: {} ms",
+        roots.len(),
+        CORPUS.len(),
+        bind.as_millis()
+    );
     for (label, threads) in [("", None), (", one thread", Some(("RAYON_NUM_THREADS", "1")))] {
         let time = median(|| output(check(&large).envs(threads)).map(drop))?;
         println!(

@@ -5,7 +5,7 @@ wolverine::include_generated!();
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use clap::Parser;
+use clap::{ArgAction, Parser};
 use futures_util::{SinkExt, StreamExt};
 use harness::{Figure, Figures, Run, Step};
 use serde::{Deserialize, Serialize};
@@ -19,7 +19,7 @@ const CLIENTS: usize = 100;
 struct Arguments {
     #[command(flatten)]
     run: Run,
-    #[arg(long)]
+    #[arg(long, action = ArgAction::Set)]
     coalesce: bool,
 }
 
