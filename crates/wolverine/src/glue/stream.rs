@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Run;
 use crate::error::Kind;
@@ -38,10 +38,11 @@ impl<A: Any + Default> Stream<A> {
     /// Fails unless the stream is at the version of a field `expected_version`, if that is set.
     pub fn expect(&self, version: &impl Serialize) -> Result<(), Error> {
         let expected =
-            serde_json::to_value(version).and_then(serde_json::from_value::<Option<u64>>);
-        let unreadable =
-            |error| Kind::Decode { what: "`expected_version`".into(), source: Box::new(error) };
-        match expected.map_err(unreadable)? {
+            serde_json::to_value(version).map_err(|error| error.to_string()).and_then(|given| {
+                Option::<u64>::deserialize(&given)
+                    .map_err(|_| format!("{given} is not a whole number from 0 up"))
+            });
+        match expected.map_err(|why| StateError::InvalidVersion { why })? {
             Some(expected) => self.address()?.expect(expected, self.version()),
             None => Ok(()),
         }

@@ -26,6 +26,10 @@ pub enum StateError {
     #[error("the stream `{id}` of `{name}` is at version {found}, and not at {expected}")]
     #[non_exhaustive]
     UnexpectedVersion { name: String, id: String, expected: u64, found: u64 },
+    /// A field `expected_version` holds something that no stream can be at, such as a negative number.
+    #[error("`expected_version` cannot be used, because {why}")]
+    #[non_exhaustive]
+    InvalidVersion { why: String },
     /// Another transaction wrote it after this one had loaded it. Another attempt loads it anew.
     #[error("`{id}` of `{name}` was changed by another transaction")]
     #[non_exhaustive]

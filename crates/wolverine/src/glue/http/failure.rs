@@ -144,7 +144,7 @@ pub(super) fn respond_to(error: &Error) -> Response {
         (_, Some(StateError::UnexpectedVersion { .. } | StateError::Conflict { .. })) => {
             problem(StatusCode::CONFLICT, None)
         }
-        (_, Some(invalid @ StateError::InvalidId { .. })) => {
+        (_, Some(invalid @ (StateError::InvalidId { .. } | StateError::InvalidVersion { .. }))) => {
             problem(StatusCode::BAD_REQUEST, Some(&invalid.to_string()))
         }
         _ => problem(StatusCode::INTERNAL_SERVER_ERROR, None),
