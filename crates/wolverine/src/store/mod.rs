@@ -105,13 +105,11 @@ pub trait Tables: Records {
 
     /// The lanes of the oldest ready deliveries, leaving out lanes that another node holds.
     async fn peek(&mut self, wanted: &Wanted<'_>) -> Result<Vec<Option<String>>>;
-    /// Takes those of `lanes` that no other node holds, and returns them with their tokens.
-    async fn take_lanes(
-        &mut self,
-        queue: &str,
-        lanes: &[String],
-        holder: Holder<'_>,
-    ) -> Result<Vec<Lease>>;
+    /// Takes those of `lanes` that no node holds.
+    async fn take_lanes(&mut self, queue: &str, lanes: &[String], holder: Holder<'_>)
+    -> Result<()>;
+    /// Those of `lanes` that `node` holds, with their tokens.
+    async fn leases(&mut self, queue: &str, lanes: &[String], node: &str) -> Result<Vec<Lease>>;
     /// Frees those of `lanes` that `node` holds.
     async fn release_lanes(&mut self, queue: &str, lanes: &[String], node: &str) -> Result<()>;
     /// Claims the oldest ready deliveries that have no lane, or one that the node holds.

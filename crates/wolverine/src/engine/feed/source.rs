@@ -198,17 +198,19 @@ impl Source {
             false => Vec::new(),
         };
         let mut count = if wanted && !self.has_lanes { self.room } else { seen.len() };
-        let mut lanes: Vec<String> = seen.into_iter().flatten().collect();
-        if engine.registry.multi_node {
-            lanes.extend(self.turns.iter().map(|held| held.turn.lane.to_string()));
-        }
+        // A node that is alone needs no lease for an `invoke`.
+        let turns = self.turns.iter().filter(|_| engine.registry.multi_node);
+        let awaited: Vec<_> = turns.map(|held| held.turn.lane.to_string()).collect();
+        let mut lanes: Vec<_> = seen.into_iter().flatten().chain(awaited.clone()).collect();
         lanes.sort_unstable();
         lanes.dedup();
         if !lanes.is_empty() {
             // Noted ahead of the commit: freeing a lane that was never taken does no harm.
             self.lanes.extend(lanes.iter().cloned());
-            claimed.taken =
-                write.take_lanes(self.name, &lanes, Holder { node: &engine.node, token }).await?;
+            write.take_lanes(self.name, &lanes, Holder { node: &engine.node, token }).await?;
+        }
+        if !awaited.is_empty() {
+            claimed.taken = write.leases(self.name, &awaited, &engine.node).await?;
         }
 
         let was_from_front = self.above == 0;

@@ -184,19 +184,22 @@ impl Tables for ClientSession {
         queue: &str,
         lanes: &[String],
         Holder { node, token }: Holder<'_>,
-    ) -> Result<Vec<Lease>> {
-        let ids: Vec<_> = lanes.iter().map(|lane| lane_id(queue, lane)).collect();
-        let mut held = find(self, LANES, doc! { "_id": { "$in": ids } }, Order::ALL).await?;
+    ) -> Result<()> {
+        let held = find(self, LANES, among(queue, lanes), Order::ALL).await?;
         let taken: std::collections::HashSet<_> = held.iter().map(|it| text(it, "lane")).collect();
         let free = lanes.iter().filter(|lane| !taken.contains(*lane));
         let new: Vec<_> = free.map(|lane| doc! { "_id": lane_id(queue, lane), "queue": queue, "lane": lane, "node": node, "token": token }).collect();
         if !new.is_empty() {
             collection(self, LANES)?.insert_many(&new).session(self).await.map_err(failed)?;
         }
-        held.retain(|it| text(it, "node") == node);
+        Ok(())
+    }
+
+    async fn leases(&mut self, queue: &str, lanes: &[String], node: &str) -> Result<Vec<Lease>> {
+        let held = find(self, LANES, among(queue, lanes), Order::ALL).await?;
         Ok(held
             .iter()
-            .chain(&new)
+            .filter(|it| text(it, "node") == node)
             .map(|it| Lease { lane: text(it, "lane"), token: text(it, "token") })
             .collect())
     }
@@ -383,6 +386,11 @@ impl Tables for ClientSession {
 async fn lanes_of(session: &mut ClientSession, queue: &str, node: Document) -> Result<Vec<String>> {
     let held = find(session, LANES, doc! { "queue": queue, "node": node }, Order::ALL).await?;
     Ok(held.iter().map(|it| text(it, "lane")).collect())
+}
+
+fn among(queue: &str, lanes: &[String]) -> Document {
+    let ids: Vec<_> = lanes.iter().map(|lane| lane_id(queue, lane)).collect();
+    doc! { "_id": { "$in": ids } }
 }
 
 fn ready(queue: &str, kinds: &[String], lane: Document) -> Document {

@@ -164,8 +164,7 @@ impl<D: Driver> Tables for D {
         queue: &str,
         lanes: &[String],
         Holder { node, token }: Holder<'_>,
-    ) -> Result<Vec<Lease>> {
-        let mut leases = Vec::new();
+    ) -> Result<()> {
         for lanes in lanes.chunks(LIST_LIMIT) {
             // The last lane is repeated as padding, which the insert passes over.
             let padded = lanes
@@ -180,6 +179,13 @@ impl<D: Driver> Tables for D {
                 arguments,
             );
             self.change(insert).await?;
+        }
+        Ok(())
+    }
+
+    async fn leases(&mut self, queue: &str, lanes: &[String], node: &str) -> Result<Vec<Lease>> {
+        let mut leases = Vec::new();
+        for lanes in lanes.chunks(LIST_LIMIT) {
             let held = "SELECT lane, token FROM wolverine_lanes WHERE queue = ? AND lane IN (?) AND node = ?";
             leases.extend(
                 select!(self, [T, T], held, queue, lanes, node)
