@@ -105,6 +105,8 @@ pub(crate) enum Sink {
     Status,
     Headers,
     Body,
+    /// axum's `Json`, which by itself would hide a failure to encode inside the response.
+    WrappedJson,
     /// An endpoint's `Reply`, which becomes a body.
     Json,
 }

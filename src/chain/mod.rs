@@ -45,6 +45,8 @@ pub(crate) struct Plan {
     pub(crate) chains: Vec<Frames>,
     /// One for each of the model's messages.
     pub(crate) messages: Vec<Spelled>,
+    /// One for each of the model's sagas.
+    pub(crate) sagas: Vec<Spelled>,
     /// One for each of the model's aggregates.
     pub(crate) aggregates: Vec<Folded>,
     /// One for each of the model's projections.
@@ -112,11 +114,13 @@ pub(crate) fn plan(
     speller.errors.extend(unused_values(model, &chains));
     let messages =
         model.messages.iter().map(|it| speller.ty(&it.ty, &it.taken, &it.span)).collect();
+    let sagas = model.sagas.iter().map(|it| speller.ty(&it.ty, &it.cfg, &it.span)).collect();
     let (services, pools) = needs.into_fields(config, model, &mut speller);
     (
         Plan {
             chains,
             messages,
+            sagas,
             aggregates,
             projections,
             services,

@@ -23,6 +23,7 @@ impl Binder<'_, '_, '_> {
             (Some(jar), _) if jar.ends_with("CookieJar") => Some(Sink::Headers),
             (_, Ty::Array(pairs)) if matches!(pairs[0], Ty::Tuple(_)) => Some(Sink::Headers),
             (_, Ty::Impl(bounds)) => bounds.iter().any(is_named).then_some(Sink::Body),
+            (Some("Json"), _) => Some(Sink::WrappedJson),
             (Some(_), _) => Some(Sink::Body),
             _ if ty.element().is_some_and(|it| it.is("u8")) => Some(Sink::Body),
             _ if ty.is("std::string::String") || ty.peeled().is("str") => Some(Sink::Body),
@@ -43,7 +44,7 @@ impl Binder<'_, '_, '_> {
             for (leaf, fate) in step.output.leaves().into_iter().zip(&call.results) {
                 let part = match fate.sink {
                     Some(Sink::Status) => "status",
-                    Some(Sink::Body | Sink::Json) => "body",
+                    Some(Sink::Body | Sink::WrappedJson | Sink::Json) => "body",
                     Some(Sink::Headers) => "",
                     _ => continue,
                 };

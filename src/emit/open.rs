@@ -99,6 +99,7 @@ impl<'b, 'e> Opener<'b, 'e> {
             Sink::Status => quote!(response.status(#name);),
             Sink::Headers => quote!(response.parts(#name)?;),
             Sink::Body => quote!(response.body(#name);),
+            Sink::WrappedJson => quote!(response.body(glue::http::json(&#name.0)?);),
             Sink::Json => quote!(response.body(glue::http::json(&#name)?);),
         }
     }
@@ -162,7 +163,7 @@ impl<'b, 'e> Opener<'b, 'e> {
             None => {
                 let name = self.locals.fresh(&match fate.sink {
                     Some(Sink::Start(_)) => "started".into(),
-                    Some(Sink::Body | Sink::Json) => "body".into(),
+                    Some(Sink::Body | Sink::WrappedJson | Sink::Json) => "body".into(),
                     Some(Sink::Headers) => "headers".into(),
                     _ => name_of(ty, Origin::Sent),
                 });

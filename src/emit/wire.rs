@@ -85,11 +85,16 @@ impl Emitter<'_> {
             let (cfg, module) = (tokens::cfg(&entity.cfg, &Cfg::ALWAYS), ident(module));
             quote!(#cfg #module::wire(app);)
         });
+        let sagas = model.sagas.iter().zip(&self.app.plan.sagas).map(|(saga, ty)| {
+            let (cfg, ty, name) =
+                (tokens::cfg(&saga.cfg, &Cfg::ALWAYS), tokens::ty(ty), &saga.name.text);
+            quote!(#cfg app.saga::<#ty>(#name);)
+        });
         let routes = model.routes.iter().map(|route| self.wire_route(route));
         quote! {
             #[allow(unused_variables)]
             fn wire(&self, app: &mut glue::Wiring<'_, Self>, profile: Profile) {
-                #store #shared #own #(#chains)* #(#routes)* #events #(#folds)*
+                #store #shared #own #(#chains)* #(#routes)* #(#sagas)* #events #(#folds)*
             }
         }
     }

@@ -170,6 +170,17 @@ impl<S> App<S> {
         self.engine.events::<A>(self.metadata.given_tenant(), id_text(&id)?).await
     }
 
+    /// One of this handle's tenant's sagas `T`, unless it has completed or was never started.
+    ///
+    /// # Errors
+    /// If `T` is no saga of this app, if the store fails, or if the state does not decode.
+    pub async fn saga<T: Any + DeserializeOwned>(
+        &self,
+        id: impl Serialize,
+    ) -> Result<Option<T>, Error> {
+        self.engine.saga(self.metadata.given_tenant(), id_text(&id)?).await
+    }
+
     /// One of this handle's tenant's documents of the projection `D`.
     ///
     /// # Errors

@@ -202,6 +202,9 @@ impl Engine {
             self.update(queue, schedule::Schedule::close);
         }
         self.quiet().await;
+        while self.drain_projections().await {
+            self.quiet().await;
+        }
         self.report_losses();
         // One of those messages may have come due just before it was dropped.
         self.quiet().await;

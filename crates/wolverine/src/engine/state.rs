@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 
 use super::{Engine, Outbox};
-use crate::state::{Documents, Published, RecordedEvent, read_stream};
+use crate::state::{Documents, Held, Published, RecordedEvent, read_stream};
 use crate::store::{InMemory, Read, Records, Result, Write};
 
 pub(super) enum Access {
@@ -82,6 +82,16 @@ impl Engine {
         };
         read_stream(self.read_state().await?.records(), &stream, keep).await?;
         Ok(events)
+    }
+
+    pub(crate) async fn saga<S: DeserializeOwned + Any>(
+        &self,
+        tenant: Option<&str>,
+        id: String,
+    ) -> Result<Option<S>> {
+        let address = self.registry.catalog.saga_of::<S>(tenant, id)?;
+        let mut access = self.read_state().await?;
+        Held::load(access.records(), address, false).await?.decode()
     }
 
     pub(crate) async fn document<D: DeserializeOwned + Any>(

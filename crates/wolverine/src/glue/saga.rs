@@ -43,15 +43,14 @@ impl<S: Serialize + DeserializeOwned> Saga<S> {
         session: &mut impl Records,
         id: &(impl Serialize + ?Sized),
     ) -> Result<(), Error> {
-        let kind = format!("saga:{}", self.name);
-        let address = Address::new(&kind, run.envelope().tenant(), id_text(id)?)?;
+        let address = Address::of_saga(self.name, run.envelope().tenant(), id_text(id)?)?;
         let held = self.held.insert(Held::load(session, address, false).await?);
-        let id = &held.address.id;
+        let Address { kind, id, .. } = &held.address;
 
         // A saga that has been completed and started again is another instance.
         let mut marks = run.envelope().timeout_of().iter();
         self.is_dropped = self.takes != Takes::Start
-            && marks.any(|mark| (&mark.0, &mark.1) == (&kind, id) && mark.2 != held.instance);
+            && marks.any(|mark| (&mark.0, &mark.1) == (kind, id) && mark.2 != held.instance);
         if self.is_dropped {
             tracing::debug!(
                 saga = self.name,
@@ -62,7 +61,7 @@ impl<S: Serialize + DeserializeOwned> Saga<S> {
         }
         self.state = held.decode()?;
         if self.state.is_some() || self.takes != Takes::Handle {
-            run.add_saga((kind, id.clone(), held.instance.clone()));
+            run.add_saga((kind.clone(), id.clone(), held.instance.clone()));
         }
         Ok(())
     }
@@ -124,7 +123,10 @@ impl<S: Serialize + DeserializeOwned> Saga<S> {
         let json = Held::encode(self.state.as_ref().filter(|_| !self.is_completed))?;
         let Some(held) = self.held.as_ref().filter(|_| !self.is_dropped) else { return Ok(()) };
         match held.save(session, json.as_deref()).await {
-            Err(error) if error.lost_race() && self.takes == Takes::Start => {
+            // After a conflict of the store's, the other start may yet roll back.
+            Err(error)
+                if error.lost_race() && !error.is_conflict() && self.takes == Takes::Start =>
+            {
                 let (name, id) = self.title()?;
                 Err(StateError::DuplicateStart { name, id }.into())
             }

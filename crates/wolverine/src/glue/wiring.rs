@@ -1,6 +1,6 @@
 //! How the glue registers its store, queues, chains and routes.
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
@@ -203,6 +203,11 @@ impl<'a, S: Send + Sync + 'static> Wiring<'a, S> {
         apply: fn(&mut A, &RecordedEvent) -> Result<(), BoxError>,
     ) {
         self.registry.catalog.add_aggregate(name, apply);
+    }
+
+    /// Adds a saga that is stored under `name`.
+    pub fn saga<T: Any>(&mut self, name: &'static str) {
+        self.registry.catalog.sagas.insert(TypeId::of::<T>(), name);
     }
 
     /// Adds a projection, behind the stages that feed it.

@@ -23,6 +23,10 @@ pub(crate) fn id_text(id: &(impl Serialize + ?Sized)) -> Result<String, Error> {
 }
 
 impl Address {
+    pub(crate) fn of_saga(name: &str, tenant: Option<&str>, id: String) -> Result<Self, Error> {
+        Self::new(&format!("saga:{name}"), tenant, id)
+    }
+
     pub(crate) fn new(kind: &str, tenant: Option<&str>, id: String) -> Result<Self, Error> {
         for (what, text) in [("its tenant", tenant.unwrap_or_default()), ("it", &id)] {
             let why = match tenant {

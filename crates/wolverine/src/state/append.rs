@@ -10,7 +10,6 @@ use serde::Serialize;
 
 use super::{Catalog, Event, EventsToAppend, RecordedEvent, StateError, id_text};
 use crate::Envelope;
-use crate::error::Kind;
 use crate::store::{Address, EventRow, Records, Result, millis};
 
 /// Lets a handler append to any streams of its tenant. Take it as `&mut Streams`.
@@ -107,14 +106,12 @@ impl Streams {
             let version = versions.entry(stream.clone()).or_default();
             for event in events.0 {
                 catalog.check_new(&event)?;
-                let unencodable =
-                    |error| Kind::Encode { name: event.name, source: Box::new(error) };
                 *version += 1;
                 rows.push(Arc::new(EventRow {
                     stream: stream.clone(),
                     version: *version,
                     name: event.name.into(),
-                    body: event.json.map_err(unencodable)?,
+                    body: event.json?,
                     correlation_id: Some(envelope.correlation_id().into()),
                     causation_id: Some(envelope.id().into()),
                     recorded_at,

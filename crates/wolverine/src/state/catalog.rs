@@ -49,6 +49,8 @@ pub(crate) struct Projection {
 #[derive(Default)]
 pub(crate) struct Catalog {
     aggregates: HashMap<TypeId, (&'static str, Box<dyn Any + Send + Sync>)>,
+    /// The name that each saga is stored under.
+    pub(crate) sagas: HashMap<TypeId, &'static str>,
     /// Every name and alias, with its type if the glue can name that.
     events: HashMap<&'static str, Option<(TypeId, &'static str)>>,
     /// Each comes after the stages that feed it.
@@ -86,12 +88,17 @@ impl Catalog {
         Address::new(self.aggregate_name((TypeId::of::<A>(), type_name::<A>()))?, tenant, id)
     }
 
+    pub(crate) fn saga_of<S: Any>(&self, tenant: Option<&str>, id: String) -> Result<Address> {
+        let name = self.sagas.get(&TypeId::of::<S>());
+        Address::of_saga(name.ok_or(Kind::Unmarked(type_name::<S>(), "saga"))?, tenant, id)
+    }
+
     pub(crate) fn projection<D: Any>(&self) -> Result<&Projection> {
         let found = self.projections.iter().find(|it| it.id == TypeId::of::<D>());
         Ok(found.ok_or(Kind::Unmarked(type_name::<D>(), "projection"))?)
     }
 
-    /// An event that could not be read back is never stored.
+    /// An event that no type would be found for is never stored.
     pub(super) fn check_new(&self, event: &NewEvent) -> Result<()> {
         match self.events.get(event.name) {
             None => Err(Kind::UnscannedEvent(event.type_name).into()),

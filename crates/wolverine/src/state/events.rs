@@ -6,6 +6,9 @@ use std::fmt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::recorded::encode_for_good;
+use crate::Error;
+
 /// Something that has happened to an aggregate. It is stored as JSON.
 ///
 /// Implement it with [`#[derive(wolverine::Event)]`](derive@crate::Event), since that is how the
@@ -36,7 +39,7 @@ impl EventsToAppend {
             name: E::NAME,
             id: TypeId::of::<E>(),
             type_name: type_name::<E>(),
-            json: serde_json::to_string(&event),
+            json: encode_for_good(E::NAME, &event),
             value: Box::new(event),
         });
     }
@@ -93,7 +96,7 @@ pub(super) struct NewEvent {
     pub(super) name: &'static str,
     pub(super) id: TypeId,
     pub(super) type_name: &'static str,
-    pub(super) json: serde_json::Result<String>,
+    pub(super) json: Result<String, Error>,
     value: Box<dyn Any + Send + Sync>,
 }
 

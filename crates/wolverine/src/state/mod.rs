@@ -20,7 +20,7 @@ pub use self::document::Documents;
 pub(crate) use self::document::Held;
 pub use self::error::StateError;
 pub use self::events::{Completed, Event, EventsToAppend};
-pub(crate) use self::project::{Page, Published};
+pub(crate) use self::project::{Page, Published, Rebuild};
 pub(crate) use self::recorded::StandIn;
 pub use self::recorded::{Deleted, RecordedEvent, Referenced, Updated};
 pub use self::slice::Slice;

@@ -16,18 +16,26 @@ pub(crate) struct Page<'a> {
     catalog: &'a Catalog,
     /// The appended events, and then the notices of the stages that have run.
     events: Vec<RecordedEvent>,
-    /// In a rebuild that runs beside appends, the documents that it has written itself.
-    own: Option<&'a mut BTreeSet<Address>>,
+    rebuild: Option<&'a mut Rebuild>,
+}
+
+/// What a rebuild that runs beside appends carries from page to page.
+#[derive(Default)]
+pub(crate) struct Rebuild {
+    /// The documents that it has written, which no append can change until it ends.
+    own: BTreeSet<Address>,
+    /// Whether it has come to the events that were appended since it began. Their own transactions
+    /// have applied them, except to the documents that they could not see.
+    pub(crate) is_past_start: bool,
 }
 
 impl<'a> Page<'a> {
     pub(crate) fn new(catalog: &'a Catalog, events: Vec<RecordedEvent>) -> Self {
-        Self { catalog, events, own: None }
+        Self { catalog, events, rebuild: None }
     }
 
-    /// A document that is not in `own` has some of the events in it already, and is a conflict.
-    pub(crate) fn only_over(self, own: &'a mut BTreeSet<Address>) -> Self {
-        Self { own: Some(own), ..self }
+    pub(crate) fn within(self, rebuild: &'a mut Rebuild) -> Self {
+        Self { rebuild: Some(rebuild), ..self }
     }
 
     /// Runs one stage, and returns what it has published.
@@ -42,7 +50,9 @@ impl<'a> Page<'a> {
             // The writers of two streams need not fail because they share a document. Behind a
             // deadlock there is no transaction to try again in: MariaDB would commit the write.
             let done = match self.project(records, stage, slice(), false).await {
-                Err(error) if error.lost_race() && !error.is_conflict() && self.own.is_none() => {
+                Err(error)
+                    if error.lost_race() && !error.is_conflict() && self.rebuild.is_none() =>
+                {
                     let again = self.project(records, stage, slice(), true).await;
                     again.map_err(|later| if later.is_of_store() { error } else { later })
                 }
@@ -97,12 +107,14 @@ impl<'a> Page<'a> {
         mut slice: Slice,
         locks: bool,
     ) -> Result<Slice> {
+        let foreign = self.rebuild.as_deref().filter(|it| !it.own.contains(&slice.address));
+        if foreign.is_some_and(|it| it.is_past_start) {
+            return Ok(slice);
+        }
         let held = Held::load(records, slice.address.clone(), locks).await?;
         let at = &held.address;
-        if let Some(own) = &mut self.own
-            && own.insert(at.clone())
-            && held.json().is_some()
-        {
+        // An append has made it, and it has some of the events in it already.
+        if foreign.is_some() && held.json().is_some() {
             return Err(at.conflict());
         }
         let documents = Documents { records, catalog: self.catalog, tenant: at.tenant() };
@@ -111,6 +123,9 @@ impl<'a> Page<'a> {
             sliced.map_err(|source| failure(stage, format!("the document `{}`", at.id), source))?;
         let Sliced::Changed(json) = sliced else { return Ok(slice) };
         held.save(records, json.as_deref()).await?;
+        if let Some(Rebuild { own, .. }) = &mut self.rebuild {
+            _ = if json.is_some() { own.insert(at.clone()) } else { own.remove(at) };
+        }
 
         let (kind, json) = match (json, held.json()) {
             (Some(json), _) => (StandIn::Updated, json),

@@ -200,6 +200,21 @@ pub(super) fn encode(name: &'static str, value: &impl Serialize) -> Result<Strin
     serde_json::to_string(value).map_err(|error| Kind::Encode { name, source: error.into() }.into())
 }
 
+/// What cannot be read back is never stored. JSON has `null` for a NaN, say, which is no `f64`.
+pub(super) fn encode_for_good<T: Serialize + DeserializeOwned>(
+    name: &'static str,
+    value: &T,
+) -> Result<String, Error> {
+    let json = encode(name, value)?;
+    match serde_json::from_str::<T>(&json) {
+        Ok(_) => Ok(json),
+        Err(error) => {
+            let source = format!("its JSON would not decode again: {error}").into();
+            Err(Kind::Encode { name, source }.into())
+        }
+    }
+}
+
 /// The event's tenant and correlation id, and nothing else.
 impl From<&RecordedEvent> for MessageMetadata {
     fn from(event: &RecordedEvent) -> Self {

@@ -156,6 +156,10 @@ impl Records for InMemory {
         Ok(true)
     }
 
+    async fn last_event(&mut self) -> Result<i64> {
+        self.read(|data| data.events.len() as i64).await
+    }
+
     async fn unplaced(&mut self, limit: usize) -> Result<Vec<i64>> {
         self.read(|data| (data.placed as i64 + 1..=data.events.len() as i64).take(limit).collect())
             .await

@@ -22,6 +22,8 @@ pub trait Records: Send {
     async fn stream_version(&mut self, stream: &Address) -> Result<i64>;
     /// Appends events, unless one of their versions is taken.
     async fn append(&mut self, events: &[Arc<EventRow>]) -> Result<bool>;
+    /// The highest id of an event, or zero.
+    async fn last_event(&mut self) -> Result<i64>;
     /// The lowest ids of the events that have no place.
     async fn unplaced(&mut self, limit: usize) -> Result<Vec<i64>>;
     /// Gives each of these events the place `id + offset`.

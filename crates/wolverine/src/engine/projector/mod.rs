@@ -68,14 +68,16 @@ impl Composite {
             joined.sort_unstable();
             groups.push(joined);
         }
-        let composites = groups.into_iter().map(|stages| Self {
-            is_background: stages.iter().all(|&it| catalog.projections[it].is_background),
-            stages,
-            wake: Notify::new(),
-            page: AtomicUsize::new(PAGE),
-            failures: Mutex::default(),
+        let composites = groups.into_iter().map(|stages| {
+            let is_background = stages.iter().all(|&it| catalog.projections[it].is_background);
+            Self::new(stages, is_background)
         });
         composites.collect()
+    }
+
+    fn new(stages: Vec<usize>, is_background: bool) -> Self {
+        let (wake, page, failures) = (Notify::new(), AtomicUsize::new(PAGE), Mutex::default());
+        Self { stages, is_background, wake, page, failures }
     }
 }
 
@@ -102,6 +104,26 @@ impl Engine {
         Ok(false)
     }
 
+    /// Runs a page of each background projection that has events in memory, since those would be
+    /// lost at shutdown. Returns whether there was one.
+    pub(super) async fn drain_projections(self: &Arc<Self>) -> bool {
+        let mut has_run = false;
+        for composite in self.background().filter(|_| self.store.is_none()) {
+            if !self.is_behind(composite).await.unwrap_or(true) {
+                continue;
+            }
+            match self.next_page(composite).await {
+                Ok(()) => has_run = true,
+                Err(error) => tracing::error!(
+                    name = self.name_of(composite),
+                    error = report(&error),
+                    "a background projection failed at shutdown, and its events in memory are lost"
+                ),
+            }
+        }
+        has_run
+    }
+
     pub(crate) async fn projections(&self) -> Result<Vec<ProjectionStatus>> {
         let mut all = Vec::new();
         for composite in self.background() {
@@ -123,6 +145,10 @@ impl Engine {
 
     fn stages(&self, composite: &Composite) -> Vec<&Projection> {
         composite.stages.iter().map(|&index| &self.registry.catalog.projections[index]).collect()
+    }
+
+    fn name_of(&self, composite: &Composite) -> &'static str {
+        self.stages(composite).last().map_or("", |stage| stage.name)
     }
 
     async fn follow(self: Arc<Self>, index: usize) {
@@ -152,14 +178,7 @@ impl Engine {
                 return Ok(false);
             }
             let Ok(_call) = self.admit() else { return Ok(false) };
-            despite_conflicts(|| self.place_events()).await?;
-            let (start, size) = (Instant::now(), composite.page.load(SeqCst));
-            let ran = despite_conflicts(|| self.run_page(composite, size)).await;
-            let is_slow = start.elapsed() >= PAGE_TIMEOUT / 4;
-            composite
-                .page
-                .store(if is_slow { size.div_ceil(4) } else { PAGE.min(size * 2) }, SeqCst);
-            ran.map(|()| true)
+            self.next_page(composite).await.map(|()| true)
         };
         let advanced = advanced.await;
         let mut failures = composite.failures.lock();
@@ -167,7 +186,7 @@ impl Engine {
             Ok(_) => (0, None),
             Err(error) => {
                 let error = report(error);
-                let name = self.stages(composite).last().map_or("", |stage| stage.name);
+                let name = self.name_of(composite);
                 tracing::error!(
                     name,
                     error,
@@ -178,6 +197,15 @@ impl Engine {
             }
         };
         advanced
+    }
+
+    async fn next_page(self: &Arc<Self>, composite: &Composite) -> Result<()> {
+        despite_conflicts(|| self.place_events()).await?;
+        let (start, size) = (Instant::now(), composite.page.load(SeqCst));
+        let ran = despite_conflicts(|| self.run_page(composite, size)).await;
+        let is_slow = start.elapsed() >= PAGE_TIMEOUT / 4;
+        composite.page.store(if is_slow { size.div_ceil(4) } else { PAGE.min(size * 2) }, SeqCst);
+        ran
     }
 
     async fn is_behind(&self, composite: &Composite) -> Result<bool> {

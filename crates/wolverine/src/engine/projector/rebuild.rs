@@ -2,13 +2,12 @@
 //! the projection is new, has a new stage, or has moved between inline and background.
 
 use std::any::Any;
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Composite, PAGE, lock, supervised};
 use crate::engine::{Engine, Outbox};
 use crate::error::Kind;
-use crate::state::{Page, Projection, RecordedEvent};
+use crate::state::{Page, Projection, Rebuild, RecordedEvent};
 use crate::store::{Checkpoint, Mode, Records, Result, Sequence, despite_conflicts};
 
 impl Engine {
@@ -19,20 +18,22 @@ impl Engine {
                 continue;
             }
             // One that ran in the background until now may have messages left to send.
-            while self.was_in_background(composite).await? && self.advance(composite).await? {}
+            while let Some(stages) = self.left_in_background(composite).await?
+                && self.advance(&stages).await?
+            {}
             despite_conflicts(|| self.rebuild_inline(composite, false)).await?;
         }
         Ok(())
     }
 
-    async fn was_in_background(&self, composite: &Composite) -> Result<bool> {
-        let mut access = self.read_state().await?;
-        for stage in self.stages(composite) {
-            if access.records().checkpoint(&stage.kind).await?.mode != Mode::Background {
-                return Ok(false);
+    async fn left_in_background(&self, composite: &Composite) -> Result<Option<Composite>> {
+        let (mut access, mut left) = (self.read_state().await?, Vec::new());
+        for (&index, stage) in composite.stages.iter().zip(self.stages(composite)) {
+            if access.records().checkpoint(&stage.kind).await?.mode == Mode::Background {
+                left.push(index);
             }
         }
-        Ok(true)
+        Ok((!left.is_empty()).then(|| Composite::new(left, false)))
     }
 
     pub(crate) async fn rebuild<D: Any>(self: &Arc<Self>) -> Result<()> {
@@ -45,7 +46,11 @@ impl Engine {
         self.detached(async move {
             let (engine, composite) = (&call.0, &call.0.composites[index]);
             if !composite.is_background {
-                return despite_conflicts(|| engine.rebuild_inline(composite, true)).await;
+                let unless_closing = || async {
+                    let _call = engine.admit()?;
+                    engine.rebuild_inline(composite, true).await
+                };
+                return despite_conflicts(unless_closing).await;
             }
             despite_conflicts(|| engine.reset(composite, true)).await?;
             while engine.is_rebuilding(composite).await? {
@@ -130,12 +135,20 @@ impl Engine {
             let inline = Checkpoint { mode: Mode::Inline, ..Checkpoint::default() };
             records.set_checkpoint(&stage.kind, inline).await?;
         }
-        let (mut after, mut own) = (is_needed.then_some(0), BTreeSet::new());
+        // Read behind the deletions, so that each later event has been applied to new documents only.
+        let start = records.last_event().await?;
+        let (mut after, mut rebuild) = (is_needed.then_some(0), Rebuild::default());
         while let Some(id) = after {
-            let events = records.events(Sequence::Inserted, id, PAGE).await?;
-            after = events.get(PAGE - 1).map(|(id, _)| *id);
+            let mut events = records.events(Sequence::Inserted, id, PAGE).await?;
+            rebuild.is_past_start = id >= start;
+            if rebuild.is_past_start {
+                after = events.get(PAGE - 1).map(|(id, _)| *id);
+            } else {
+                events.retain(|(id, _)| *id <= start);
+                after = Some(events.last().map_or(start, |(id, _)| *id));
+            }
             let events = events.into_iter().map(|(_, row)| RecordedEvent::appended(row.into()));
-            let mut page = Page::new(&self.registry.catalog, events.collect()).only_over(&mut own);
+            let mut page = Page::new(&self.registry.catalog, events.collect()).within(&mut rebuild);
             for stage in &stages {
                 supervised(stage, page.run(records, stage)).await?;
             }

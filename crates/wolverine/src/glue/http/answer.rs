@@ -60,7 +60,7 @@ impl Answer {
     }
 }
 
-/// The body for a `Reply`. Unlike axum's `Json`, it fails the chain if the value cannot be encoded.
+/// The body for a `Reply` or a `Json`. Unlike axum, it fails the chain if the value cannot be encoded.
 pub fn json(value: &impl Serialize) -> Result<Response, BoxError> {
     Ok(([(CONTENT_TYPE, "application/json")], serde_json::to_vec(value)?).into_response())
 }

@@ -70,6 +70,12 @@ impl Records for ClientSession {
         insert_unless_taken(self, EVENTS, documents.collect()).await
     }
 
+    async fn last_event(&mut self) -> Result<i64> {
+        let last =
+            find(self, EVENTS, doc! {}, Order { by: ("_id", -1), ..Order::oldest(1) }).await?;
+        Ok(last.first().map_or(0, |it| integer(it, "_id")))
+    }
+
     async fn unplaced(&mut self, limit: usize) -> Result<Vec<i64>> {
         let lowest = find(self, EVENTS, doc! { "place": null }, Order::oldest(limit)).await?;
         Ok(lowest.iter().map(|it| integer(it, "_id")).collect())

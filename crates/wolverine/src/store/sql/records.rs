@@ -80,6 +80,10 @@ impl<D: Driver> Records for D {
         Ok(true)
     }
 
+    async fn last_event(&mut self) -> Result<i64> {
+        Ok(first_integer(select!(self, [I], "SELECT max(id) FROM wolverine_events")).unwrap_or(0))
+    }
+
     async fn unplaced(&mut self, limit: usize) -> Result<Vec<i64>> {
         let lowest =
             "SELECT id FROM wolverine_events WHERE place IS NULL ORDER BY {by_place} id LIMIT ?";
