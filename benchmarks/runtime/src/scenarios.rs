@@ -105,7 +105,7 @@ fn memory(caller: &str, flag: &str) -> Comparison {
 }
 
 fn batches(store: Store) -> Comparison {
-    let items = |name, arguments| contender(name, drain(store, arguments), 20_000);
+    let items = |name, arguments| contender(name, drain(store, arguments), 100_000);
     Comparison {
         title: format!("Batches of 100, {store}"),
         store: Some(store),
