@@ -103,6 +103,10 @@ pub trait Tables: Records {
     /// Whether a delivery of one of `kinds` is due, claimed or between two attempts.
     async fn has_work(&mut self, queue: &str, kinds: &[String]) -> Result<bool>;
 
+    /// Readies this transaction for the statements on lanes.
+    async fn keep_to_indexes(&mut self) -> Result<()> {
+        Ok(())
+    }
     /// The lanes of the oldest ready deliveries, leaving out lanes that another node holds.
     async fn peek(&mut self, wanted: &Wanted<'_>) -> Result<Vec<Option<String>>>;
     /// Takes those of `lanes` that no node holds.

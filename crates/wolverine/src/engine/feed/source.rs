@@ -6,6 +6,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::time::Instant;
 
@@ -22,6 +23,8 @@ const CRASH_LIMIT: u32 = 3;
 /// How many deliveries a queue may hold beyond its window, behind retries and busy lanes.
 const OVERHANG: usize = 10_000;
 const LANE_LIMIT: usize = 16;
+/// How often a queue with a backlog looks for rows that have turned up behind its claims.
+const REWIND: Duration = Duration::from_millis(500);
 
 pub(super) fn kinds(registry: &Registry, queue: usize) -> Vec<String> {
     registry.chains_on(queue).map(|chain| chain.filing.kind()).collect()
@@ -63,9 +66,10 @@ pub(super) struct Source {
     /// A look past full lanes, or other nodes', reads their whole backlog, so such looks are spaced out.
     rest_until: Instant,
 
-    /// While an unordered queue has a backlog, the last id that was claimed. Claims start there, since
-    /// PostgreSQL's index keeps the dead entries before it. Every poll starts from the front again.
+    /// While there is a backlog, the last id that was claimed. Looks start there, since PostgreSQL's
+    /// index keeps the dead entries before it.
     above: i64,
+    rewind_at: Instant,
 
     // The plan of the current round.
     room: usize,
@@ -90,13 +94,14 @@ impl Source {
             queue,
             name: settings.name,
             kinds: kinds(registry, queue),
-            window: ahead + 2 * batched.sum::<usize>(),
+            window: ahead + settings.concurrency.clamp(2, 8) * batched.sum::<usize>(),
             has_lanes: has_keys || settings.sequential,
             lanes: HashSet::new(),
             turns: Vec::new(),
             exhausted: false,
             rest_until: Instant::now(),
             above: 0,
+            rewind_at: Instant::now(),
             room: 0,
             full_lanes: Vec::new(),
             looking: false,
@@ -159,8 +164,8 @@ impl Source {
             && (self.room >= self.window / 2 || (self.room > 0 && load.hungry));
         self.releasing = polling && !self.idle_lanes(engine).is_empty();
         self.found = false;
-        if polling {
-            self.above = 0;
+        if lane_drained || self.above == 0 || self.rewind_at <= Instant::now() {
+            (self.above, self.rewind_at) = (0, later(REWIND));
         }
         self.looking || self.releasing || !self.turns.is_empty()
     }
@@ -193,6 +198,12 @@ impl Source {
     ) -> Result<Claimed, Error> {
         let (mut claimed, mut idle) = (Claimed::default(), self.idle_lanes(engine));
         let wanted = self.room > 0 && (self.found || woke_rows);
+        if woke_rows {
+            self.above = 0;
+        }
+        if self.has_lanes && (wanted || !idle.is_empty()) {
+            write.keep_to_indexes().await?;
+        }
         let seen = match wanted && self.has_lanes {
             true => write.peek(&self.wanted(engine, self.room)).await?,
             false => Vec::new(),
@@ -215,14 +226,16 @@ impl Source {
 
         let was_from_front = self.above == 0;
         if count > 0 {
-            let mut rows = write.claim(&self.wanted(engine, count), token).await?;
+            // A lane's rows are claimed from the front, or one could overtake an older one.
+            let above = if self.has_lanes { 0 } else { self.above };
+            let mut rows =
+                write.claim(&Wanted { above, ..self.wanted(engine, count) }, token).await?;
             // Among several nodes, a short claim may only have lost a race.
             if !self.has_lanes && !engine.registry.multi_node {
                 count = rows.len();
             }
             rows.sort_unstable_by_key(|row| row.id);
-            self.above =
-                rows.get(self.room - 1).filter(|_| !self.has_lanes).map_or(0, |row| row.id);
+            self.above = rows.get(self.room - 1).map_or(0, |row| row.id);
             for row in rows {
                 let claim = Claim { id: row.id, token: token.clone() };
                 match restore(&engine.registry, &row, &claim) {
@@ -243,6 +256,8 @@ impl Source {
                     }
                 }
             }
+        } else if wanted {
+            self.above = 0;
         }
         if engine.registry.multi_node {
             // Until the lane was ours, another node could hand rows of it back.

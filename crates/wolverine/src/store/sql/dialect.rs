@@ -20,6 +20,13 @@ pub struct Dialect {
     pub(super) among: Option<[&'static str; 2]>,
     /// Has the database plan its statements anew, if the backlog has outgrown their plans.
     pub(super) replan: Option<&'static str>,
+    /// Keeps the rest of a transaction on indexes. The table of lanes changes too fast for its
+    /// statistics, and by those PostgreSQL would sort the whole backlog for each claim, or
+    /// start parallel workers for it.
+    pub(super) keep_to_indexes: Option<&'static str>,
+    /// What stands around a queue's name, and ahead of the id in the order. With a plain `=`,
+    /// PostgreSQL may walk the primary key for an empty queue, through all the others' backlogs.
+    pub(super) by_queue: [&'static str; 3],
     /// How a deletion and an insert can share one round trip.
     pub(super) joining: Joining,
     /// Ends an insert of lanes, so that it passes over those that are taken.
@@ -57,6 +64,8 @@ pub(crate) static SQLITE: Dialect = Dialect {
     delete_deliveries: "DELETE FROM wolverine_deliveries",
     among: Some(["IN (", ")"]),
     replan: None,
+    keep_to_indexes: None,
+    by_queue: [""; 3],
     joining: Joining::Script,
     delete_lanes: ["DELETE FROM wolverine_lanes"; 2],
     unless_taken: "ON CONFLICT DO NOTHING",
@@ -82,6 +91,10 @@ pub(crate) static POSTGRES: Dialect = Dialect {
             FROM pg_class WHERE oid = 'wolverine_deliveries'::regclass)
         THEN ANALYZE (SKIP_LOCKED) wolverine_deliveries (id, queue, lane, state, due_at, node); END IF;
     END $$"),
+    keep_to_indexes: Some("SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;
+        SET LOCAL enable_sort = off; SET LOCAL enable_material = off; SET LOCAL jit = off;
+        SET LOCAL max_parallel_workers_per_gather = 0; SET LOCAL plan_cache_mode = force_custom_plan"),
+    by_queue: ["ANY (ARRAY[", "])", "d.queue,"],
     joining: Joining::With,
     delete_lanes: ["DELETE FROM wolverine_lanes"; 2],
     unless_taken: "ON CONFLICT DO NOTHING",
@@ -103,6 +116,8 @@ pub(crate) static MYSQL: Dialect = Dialect {
     delete_deliveries: "DELETE d FROM wolverine_deliveries d FORCE INDEX (PRIMARY)",
     among: None,
     replan: None,
+    keep_to_indexes: None,
+    by_queue: [""; 3],
     joining: Joining::None,
     delete_lanes: [
         "DELETE l FROM wolverine_lanes l FORCE INDEX (PRIMARY)",

@@ -114,6 +114,9 @@ impl Dialect {
             "ignore" => self.unless_duplicate[0].into(),
             "or_nothing" => self.unless_duplicate[1].into(),
             "for_update" => self.for_update.into(),
+            "queue_ahead" => self.by_queue[0].into(),
+            "queue_behind" => self.by_queue[1].into(),
+            "by_queue" => self.by_queue[2].into(),
             "by_place" => self.by_place.into(),
             "kind" => "concat(d.chain, ' ', d.name, ' ', d.keyed_by)".into(),
             index => self

@@ -19,7 +19,8 @@ use crate::store::{
 const WANTED: &str = "
     FROM wolverine_deliveries d {wolverine_ready}
     LEFT JOIN wolverine_lanes l ON l.queue = d.queue AND l.lane = d.lane
-    WHERE d.state = 'ready' AND d.queue = ? AND CASE WHEN {kind} IN (?) THEN TRUE ELSE FALSE END
+    WHERE d.state = 'ready' AND d.queue = {queue_ahead}?{queue_behind}
+      AND CASE WHEN {kind} IN (?) THEN TRUE ELSE FALSE END
       AND (d.lane IS NULL OR d.lane NOT IN (?)) AND d.id > ?";
 
 const ROW: &str =
@@ -60,6 +61,11 @@ impl<D: Driver> Tables for D {
 
     async fn replan(&mut self) -> Result<()> {
         let Some(script) = self.dialect().replan else { return Ok(()) };
+        self.run_script(script).await
+    }
+
+    async fn keep_to_indexes(&mut self) -> Result<()> {
+        let Some(script) = self.dialect().keep_to_indexes else { return Ok(()) };
         self.run_script(script).await
     }
 
@@ -151,8 +157,10 @@ impl<D: Driver> Tables for D {
 
     async fn peek(&mut self, wanted: &Wanted<'_>) -> Result<Vec<Option<String>>> {
         let Wanted { node, queue, kinds, full_lanes, limit, above } = *wanted;
+        // A plan that is cached for an unknown limit may start parallel workers for one row.
+        let rows = if limit == 1 { "1" } else { "?" };
         let peek = format!(
-            "SELECT d.lane {WANTED} AND (l.node IS NULL OR l.node = ?) ORDER BY d.id LIMIT ?"
+            "SELECT d.lane {WANTED} AND (l.node IS NULL OR l.node = ?) ORDER BY {{by_queue}} d.id LIMIT {rows}"
         );
         Ok(select!(self, [T], peek, queue, kinds, full_lanes, above, node, limit)
             .map(|mut it| it.optional_text())
@@ -211,7 +219,7 @@ impl<D: Driver> Tables for D {
     async fn claim(&mut self, wanted: &Wanted<'_>, token: &str) -> Result<Vec<Row>> {
         let Wanted { node, queue, kinds, full_lanes, limit, above } = *wanted;
         let oldest = format!(
-            "SELECT d.id {WANTED} AND (d.lane IS NULL OR l.node = ?) ORDER BY d.id LIMIT ?"
+            "SELECT d.id {WANTED} AND (d.lane IS NULL OR l.node = ?) ORDER BY {{by_queue}} d.id LIMIT ?"
         );
         // `state` stands in a function, so that no planner prefers its index to the ids.
         let claim = |ids: &str| {
