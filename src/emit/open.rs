@@ -99,7 +99,7 @@ impl<'b, 'e> Opener<'b, 'e> {
             Sink::Status => quote!(response.status(#name);),
             Sink::Headers => quote!(response.parts(#name)?;),
             Sink::Body => quote!(response.body(#name);),
-            Sink::WrappedJson => quote!(response.body(glue::http::json(&#name.0)?);),
+            Sink::WrappedJson => quote!(response.body(glue::http::wrapped_json(#name)?);),
             Sink::Json => quote!(response.body(glue::http::json(&#name)?);),
         }
     }

@@ -1,5 +1,6 @@
 //! Puts a response together from what the steps return. It is whole before the commit.
 
+use axum::Json;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, IntoResponseParts, Response};
@@ -60,7 +61,12 @@ impl Answer {
     }
 }
 
-/// The body for a `Reply` or a `Json`. Unlike axum, it fails the chain if the value cannot be encoded.
+/// The body for a `Reply`. Unlike axum's `Json`, it fails the chain if the value cannot be encoded.
 pub fn json(value: &impl Serialize) -> Result<Response, BoxError> {
     Ok(([(CONTENT_TYPE, "application/json")], serde_json::to_vec(value)?).into_response())
+}
+
+/// The same for a `Json`. It takes the value, which may borrow the session, or not be `Send`.
+pub fn wrapped_json(Json(value): Json<impl Serialize>) -> Result<Response, BoxError> {
+    json(&value)
 }

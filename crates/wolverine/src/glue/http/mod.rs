@@ -8,7 +8,7 @@ pub use axum::Router;
 pub use axum::response::{IntoResponse, Response};
 pub use axum::routing::{delete, get, patch, post, put};
 
-pub use self::answer::{Answer, json};
+pub use self::answer::{Answer, json, wrapped_json};
 #[cfg(feature = "signalr")]
 pub(crate) use self::failure::problem;
 pub use self::failure::{
