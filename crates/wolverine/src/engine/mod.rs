@@ -201,14 +201,17 @@ impl Engine {
         for queue in 0..self.queues.len() {
             self.update(queue, schedule::Schedule::close);
         }
-        self.quiet().await;
-        while self.drain_projections().await {
+        loop {
             self.quiet().await;
+            self.report_losses();
+            // One of those messages may have come due just before it was dropped.
+            self.quiet().await;
+            self.report_losses();
+            // Last, or a message that delays itself again could feed a projection for good.
+            if !self.drain_projections().await {
+                break;
+            }
         }
-        self.report_losses();
-        // One of those messages may have come due just before it was dropped.
-        self.quiet().await;
-        self.report_losses();
         #[cfg(feature = "signalr")]
         crate::signalr::close(&self.registry.hubs).await;
         let left = self.leave().await;

@@ -39,7 +39,7 @@ impl Schedule {
 
     /// Forgets the messages that are not due yet, and says how many there were.
     pub(in crate::engine) fn drop_delayed(&mut self) -> usize {
-        std::mem::take(&mut self.timers).len()
+        self.timers.extract_if(.., |_, timer| matches!(timer, Timer::Delayed(_))).count()
     }
 
     /// Batches fill for as long as other work runs, and then stop waiting.
