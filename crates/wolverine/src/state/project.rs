@@ -108,7 +108,10 @@ impl<'a> Page<'a> {
         locks: bool,
     ) -> Result<Slice> {
         let foreign = self.rebuild.as_deref().filter(|it| !it.own.contains(&slice.address));
-        if foreign.is_some_and(|it| it.is_past_start) {
+        // A stand-in is the rebuild's own, so no append has applied it.
+        if foreign.is_some_and(|it| it.is_past_start)
+            && slice.events().iter().all(RecordedEvent::is_appended)
+        {
             return Ok(slice);
         }
         let held = Held::load(records, slice.address.clone(), locks).await?;
