@@ -45,8 +45,8 @@ pub(crate) struct Plan {
     pub(crate) chains: Vec<Frames>,
     /// One for each of the model's messages.
     pub(crate) messages: Vec<Spelled>,
-    /// One for each of the model's sagas.
-    pub(crate) sagas: Vec<Spelled>,
+    /// One for each of the model's sagas, with the condition under which a chain uses it, if any does.
+    pub(crate) sagas: Vec<Option<(Spelled, Cfg)>>,
     /// One for each of the model's aggregates.
     pub(crate) aggregates: Vec<Folded>,
     /// One for each of the model's projections.
@@ -114,7 +114,13 @@ pub(crate) fn plan(
     speller.errors.extend(unused_values(model, &chains));
     let messages =
         model.messages.iter().map(|it| speller.ty(&it.ty, &it.taken, &it.span)).collect();
-    let sagas = model.sagas.iter().map(|it| speller.ty(&it.ty, &it.cfg, &it.span)).collect();
+    let sagas = model.sagas.iter().enumerate().map(|(id, saga)| {
+        let uses = chains.iter().flat_map(|it| &it.sagas).filter(|it| it.saga == id);
+        let cfgs: Vec<_> = uses.map(|it| it.cfg.clone()).collect();
+        let cfg = (!cfgs.is_empty()).then(|| Cfg::either(cfgs))?;
+        Some((speller.ty(&saga.ty, &cfg, &saga.span), cfg))
+    });
+    let sagas = sagas.collect();
     let (services, pools) = needs.into_fields(config, model, &mut speller);
     (
         Plan {

@@ -85,10 +85,10 @@ impl Emitter<'_> {
             let (cfg, module) = (tokens::cfg(&entity.cfg, &Cfg::ALWAYS), ident(module));
             quote!(#cfg #module::wire(app);)
         });
-        let sagas = model.sagas.iter().zip(&self.app.plan.sagas).map(|(saga, ty)| {
-            let (cfg, ty, name) =
-                (tokens::cfg(&saga.cfg, &Cfg::ALWAYS), tokens::ty(ty), &saga.name.text);
-            quote!(#cfg app.saga::<#ty>(#name);)
+        let sagas = model.sagas.iter().zip(&self.app.plan.sagas).filter_map(|(saga, used)| {
+            let ((ty, cfg), name) = (used.as_ref()?, &saga.name.text);
+            let (cfg, ty) = (tokens::cfg(cfg, &Cfg::ALWAYS), tokens::ty(ty));
+            Some(quote!(#cfg app.saga::<#ty>(#name);))
         });
         let routes = model.routes.iter().map(|route| self.wire_route(route));
         quote! {
