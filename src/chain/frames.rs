@@ -104,10 +104,17 @@ pub(crate) enum Sink {
     Complete(usize),
     Status,
     Headers,
-    Body,
+    Body(Encoding),
+}
+
+/// How a value becomes the body of a response.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Encoding {
+    /// By its own `IntoResponse`.
+    Own,
     /// axum's `Json`, which by itself would hide a failure to encode inside the response.
     WrappedJson,
-    /// An endpoint's `Reply`, which becomes a body.
+    /// An endpoint's `Reply`.
     Json,
 }
 

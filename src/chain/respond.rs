@@ -1,7 +1,7 @@
 //! Finds an endpoint's response among what its steps return.
 
 use super::Binder;
-use super::frames::{Call, Sink};
+use super::frames::{Call, Encoding, Sink};
 use crate::diagnostic::errors::INVALID_RETURN;
 use crate::discover::endpoints::axum_name;
 use crate::discover::model::Step;
@@ -15,6 +15,7 @@ impl Binder<'_, '_, '_> {
             return None;
         }
         let is_named = |it: &Ty| it.path().is_some_and(|path| path.name() == "IntoResponse");
+        let body = Sink::Body(Encoding::Own);
         match (axum_name(ty), ty) {
             (Some("StatusCode"), _) => Some(Sink::Status),
             (Some("AppendHeaders" | "Extension" | "HeaderMap" | "TypedHeader"), _) => {
@@ -22,12 +23,12 @@ impl Binder<'_, '_, '_> {
             }
             (Some(jar), _) if jar.ends_with("CookieJar") => Some(Sink::Headers),
             (_, Ty::Array(pairs)) if matches!(pairs[0], Ty::Tuple(_)) => Some(Sink::Headers),
-            (_, Ty::Impl(bounds)) => bounds.iter().any(is_named).then_some(Sink::Body),
-            (Some("Json"), _) => Some(Sink::WrappedJson),
-            (Some(_), _) => Some(Sink::Body),
-            _ if ty.element().is_some_and(|it| it.is("u8")) => Some(Sink::Body),
-            _ if ty.is("std::string::String") || ty.peeled().is("str") => Some(Sink::Body),
-            _ => self.app.speller.resolver.implements(ty, "IntoResponse").then_some(Sink::Body),
+            (_, Ty::Impl(bounds)) => bounds.iter().any(is_named).then_some(body),
+            (Some("Json"), _) => Some(Sink::Body(Encoding::WrappedJson)),
+            (Some(_), _) => Some(body),
+            _ if ty.element().is_some_and(|it| it.is("u8")) => Some(body),
+            _ if ty.is("std::string::String") || ty.peeled().is("str") => Some(body),
+            _ => self.app.speller.resolver.implements(ty, "IntoResponse").then_some(body),
         }
     }
 
@@ -44,7 +45,7 @@ impl Binder<'_, '_, '_> {
             for (leaf, fate) in step.output.leaves().into_iter().zip(&call.results) {
                 let part = match fate.sink {
                     Some(Sink::Status) => "status",
-                    Some(Sink::Body | Sink::WrappedJson | Sink::Json) => "body",
+                    Some(Sink::Body(_)) => "body",
                     Some(Sink::Headers) => "",
                     _ => continue,
                 };

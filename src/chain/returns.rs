@@ -1,7 +1,7 @@
 //! Gives each returned value its meaning: a reply, a value for later steps, or a message.
 
 use super::Binder;
-use super::frames::{Call, Fate, Origin, Sink, Value, ValueId};
+use super::frames::{Call, Encoding, Fate, Origin, Sink, Value, ValueId};
 use super::state::When;
 use super::streams::EVENTS;
 use crate::cfg::Cfg;
@@ -35,7 +35,9 @@ impl Binder<'_, '_, '_> {
             self.check_bare_events(step, call).map_err(|error| self.app.report(error)).is_err();
         let fates = step.output.leaves().into_iter().map(|leaf| {
             let (sink, origin) = match (leaf.wrapper, self.special_sink(step, call, leaf)) {
-                (_, Some(Ok(sink))) => (Some(sink), (sink == Sink::Json).then_some(Origin::Local)),
+                (_, Some(Ok(sink))) => {
+                    (Some(sink), (sink == Sink::Body(Encoding::Json)).then_some(Origin::Local))
+                }
                 (_, Some(Err(error))) => {
                     self.app.report(error);
                     return Fate { sink: None, value: None };
@@ -52,7 +54,7 @@ impl Binder<'_, '_, '_> {
                 self.check_leaf(step, &call.cfg, leaf, origin, when)
                     .unwrap_or_else(|error| self.app.report(error));
             }
-            if sink == Some(Sink::Json) {
+            if sink == Some(Sink::Body(Encoding::Json)) {
                 self.app.require(
                     leaf.ty,
                     Bound::Serialize,
@@ -80,7 +82,7 @@ impl Binder<'_, '_, '_> {
         let is_text = leaf.ty.is("std::string::String") || leaf.ty.peeled().is("str");
         match leaf.wrapper {
             Wrapper::Reply if self.chain.endpoint().is_some() => {
-                Some(Ok(response.filter(|_| !is_text).unwrap_or(Sink::Json)))
+                Some(Ok(response.filter(|_| !is_text).unwrap_or(Sink::Body(Encoding::Json))))
             }
             Wrapper::None if leaf.ty.is(EVENTS) => Some(self.sink_of_events(step, call, leaf)),
             Wrapper::None => self

@@ -29,7 +29,7 @@ impl Body<'_> {
     pub(super) fn answer(&self) -> Option<TokenStream> {
         self.chain.endpoint()?;
         let sinks = || self.frames.calls().flat_map(Call::sinks);
-        let has_body = sinks().any(|it| matches!(it, Sink::Body | Sink::WrappedJson | Sink::Json));
+        let has_body = sinks().any(|it| matches!(it, Sink::Body(_)));
         let change = (has_body || sinks().any(|it| matches!(it, Sink::Status | Sink::Headers)))
             .then(|| quote!(mut));
         let new = if has_body { quote!(with_body) } else { quote!(without_body) };

@@ -5,7 +5,7 @@ use quote::quote;
 
 use super::chain::{Body, Held};
 use super::locals::{Locals, name_of};
-use crate::chain::frames::{Argument, Call, Fate, Origin, Sink, ValueId};
+use crate::chain::frames::{Argument, Call, Encoding, Fate, Origin, Sink, ValueId};
 use crate::discover::endpoints::axum_name;
 use crate::discover::shape::{Count, Leaf, OUTGOING, REPLY, Shape, Wrapper};
 use crate::index::ty::{OPTION, Spelling, Ty};
@@ -98,9 +98,11 @@ impl<'b, 'e> Opener<'b, 'e> {
             }
             Sink::Status => quote!(response.status(#name);),
             Sink::Headers => quote!(response.parts(#name)?;),
-            Sink::Body => quote!(response.body(#name);),
-            Sink::WrappedJson => quote!(response.body(glue::http::wrapped_json(#name)?);),
-            Sink::Json => quote!(response.body(glue::http::json(&#name)?);),
+            Sink::Body(Encoding::Own) => quote!(response.body(#name);),
+            Sink::Body(Encoding::WrappedJson) => {
+                quote!(response.body(glue::http::wrapped_json(#name)?);)
+            }
+            Sink::Body(Encoding::Json) => quote!(response.body(glue::http::json(&#name)?);),
         }
     }
 
@@ -163,7 +165,7 @@ impl<'b, 'e> Opener<'b, 'e> {
             None => {
                 let name = self.locals.fresh(&match fate.sink {
                     Some(Sink::Start(_)) => "started".into(),
-                    Some(Sink::Body | Sink::WrappedJson | Sink::Json) => "body".into(),
+                    Some(Sink::Body(_)) => "body".into(),
                     Some(Sink::Headers) => "headers".into(),
                     _ => name_of(ty, Origin::Sent),
                 });
