@@ -82,6 +82,12 @@ impl Error {
     pub(crate) fn lost_race(&self) -> bool {
         matches!(self.downcast_ref(), Some(StateError::Conflict { .. }))
     }
+
+    /// Whether that was seen in what the other had committed. A conflict of the store's may instead
+    /// have ended this transaction, and the other may yet roll back.
+    pub(crate) fn lost_to_commit(&self) -> bool {
+        self.lost_race() && !self.is_conflict()
+    }
 }
 
 impl fmt::Debug for Error {

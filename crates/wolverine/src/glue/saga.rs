@@ -123,10 +123,7 @@ impl<S: Serialize + DeserializeOwned> Saga<S> {
         let json = Held::encode(self.state.as_ref().filter(|_| !self.is_completed))?;
         let Some(held) = self.held.as_ref().filter(|_| !self.is_dropped) else { return Ok(()) };
         match held.save(session, json.as_deref()).await {
-            // After a conflict of the store's, the other start may yet roll back.
-            Err(error)
-                if error.lost_race() && !error.is_conflict() && self.takes == Takes::Start =>
-            {
+            Err(error) if error.lost_to_commit() && self.takes == Takes::Start => {
                 let (name, id) = self.title()?;
                 Err(StateError::DuplicateStart { name, id }.into())
             }

@@ -50,9 +50,7 @@ impl<'a> Page<'a> {
             // The writers of two streams need not fail because they share a document. Behind a
             // deadlock there is no transaction to try again in: MariaDB would commit the write.
             let done = match self.project(records, stage, slice(), false).await {
-                Err(error)
-                    if error.lost_race() && !error.is_conflict() && self.rebuild.is_none() =>
-                {
+                Err(error) if error.lost_to_commit() && self.rebuild.is_none() => {
                     let again = self.project(records, stage, slice(), true).await;
                     again.map_err(|later| if later.is_of_store() { error } else { later })
                 }
@@ -127,7 +125,11 @@ impl<'a> Page<'a> {
         let Sliced::Changed(json) = sliced else { return Ok(slice) };
         held.save(records, json.as_deref()).await?;
         if let Some(Rebuild { own, .. }) = &mut self.rebuild {
-            _ = if json.is_some() { own.insert(at.clone()) } else { own.remove(at) };
+            if json.is_some() {
+                own.insert(at.clone());
+            } else {
+                own.remove(at);
+            }
         }
 
         let (kind, json) = match (json, held.json()) {
