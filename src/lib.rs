@@ -1,12 +1,13 @@
 //! Generates the glue of a wolverine app: for each message a transaction, its handlers, the
 //! outbox, the commit, and only then the after-commit hooks.
 //!
-//! Most apps run the `wolverine` binary and commit the glue. This library is for the other two ways:
+//! Most apps run the `wolverine` binary and commit the glue. This library is for build scripts and tests:
 //!
+//! - [`check`] fails a build whose committed glue is stale.
 //! - [`build`] generates the glue in a build script.
 //! - [`generate`] returns it in memory, for a snapshot test.
 //!
-//! Neither needs the binary's dependencies, which `default-features = false` leaves out.
+//! None needs the binary's dependencies, which `default-features = false` leaves out.
 
 #![cfg_attr(
     not(feature = "cli"),
@@ -38,4 +39,4 @@ pub use diagnostic::Diagnostic;
 pub use emit::File;
 pub use error::Error;
 pub use pipeline::{Glue, generate};
-pub use script::build;
+pub use script::{BuildScript, build, check};

@@ -8,7 +8,8 @@ use std::{fs, process};
 
 use crate::Error;
 use crate::config::Config;
-use crate::diagnostic::errors::FOREIGN_FILE;
+use crate::diagnostic::Diagnostic;
+use crate::diagnostic::errors::{FOREIGN_FILE, STALE_GLUE};
 use crate::emit::{File, MARK};
 use crate::source::{Source, relative};
 
@@ -22,6 +23,28 @@ pub(crate) struct Change<'f> {
     pub(crate) old: Option<String>,
     /// `None` if the file is left over.
     pub(crate) new: Option<&'f str>,
+}
+
+impl Change<'_> {
+    /// The error for a check that finds this change yet to be made.
+    pub(crate) fn as_error(&self, config: &Config) -> Diagnostic {
+        let Self { path, old, new } = self;
+        let name = relative(&config.folder, path);
+        let error = match (old, new) {
+            (None, _) => STALE_GLUE.at(&config.source.first_line(), format!("`{name}` is missing")),
+            (Some(old), _) => {
+                let source = Source::new(&config.folder, path, old.clone());
+                let same = old
+                    .lines()
+                    .zip(new.unwrap_or_default().lines())
+                    .take_while(|(a, b)| a == b)
+                    .count();
+                let state = if new.is_some() { "out of date" } else { "left over" };
+                STALE_GLUE.at(&source.span_at(same + 1, 1), format!("`{name}` is {state}"))
+            }
+        };
+        error.help("run `wolverine codegen`")
+    }
 }
 
 enum Found {

@@ -84,28 +84,51 @@ impl Analysis<'_> {
     }
 }
 
-/// Analyses an app, and lends the result to `then`. A build script passes its package's folder.
+/// The build script that an analysis is for.
+#[derive(Clone, Copy)]
+pub(crate) struct Script<'a> {
+    /// The folder of its package.
+    pub(crate) package: &'a Path,
+    /// Whether it generates the glue, and does not just check it.
+    pub(crate) generates: bool,
+}
+
+/// Analyses an app, and lends the result to `then`.
 pub(crate) fn analyze<T: Send>(
     config: &Path,
-    building: Option<&Path>,
+    script: Option<Script<'_>>,
     then: impl FnOnce(Analysis<'_>) -> Result<T, Error> + Send,
 ) -> Result<T, Error> {
     with_large_stacks(|| {
         let config = config::load(config)?;
-        let workspace = workspace::load(&config, building)?;
+        let workspace = workspace::load(&config, script.map(|script| script.package))?;
         let index = Index::build(&config, &workspace, &Disk);
         let resolver = Resolver::new(&index);
-        let (model, mut diagnostics) = discover::discover(&config, &resolver);
+        let (mut model, mut diagnostics) = discover::discover(&config, &resolver);
+        if let Some(widened) = &workspace.widened {
+            let index = Index::build(&config, &widened.workspace, &Disk);
+            let (wide, _) = discover::discover(&config, &Resolver::new(&index));
+            model.skipped.extend(discover::left_out(&model, &wide, widened));
+        }
         let (plan, errors) = chain::plan(&config, &model, &resolver);
 
-        // With a module missing, whatever else is said could mislead.
-        let unreadable = index.errors();
-        if !unreadable.is_empty() {
-            return Err(Error::of(unreadable));
+        // With a module or a crate missing, whatever else is said could mislead.
+        let mut missing = discover::unlisted_dependencies(&config, &resolver);
+        missing.extend(index.errors());
+        if !missing.is_empty() {
+            return Err(Error::of(missing));
         }
-        let has_errors = !diagnostics.is_empty();
-        let app = App { config: &config, index: &index, model: &model, plan: &plan, has_errors };
-        diagnostics.extend(errors.into_iter().chain(lint::check(&app)));
+        let app = App {
+            config: &config,
+            index: &index,
+            model: &model,
+            plan: &plan,
+            has_errors: !diagnostics.is_empty(),
+            is_generating_in_script: script.is_some_and(|script| script.generates),
+        };
+        diagnostics.extend(errors);
+        let mut diagnostics = discover::suggest_skip(&model, &resolver, diagnostics);
+        diagnostics.extend(lint::check(&app));
         tidy(&mut diagnostics);
         then(Analysis { app, resolver: &resolver, diagnostics })
     })

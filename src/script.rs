@@ -1,14 +1,17 @@
-//! Generates the glue from a build script, and speaks to cargo.
+//! Generates or checks the glue from a build script, and speaks to cargo.
 
 use std::path::{Path, PathBuf};
 
-use crate::diagnostic::Diagnostic;
-use crate::{Error, config, output, pipeline};
+use crate::diagnostic::{Diagnostic, Level};
+use crate::index::GlueSource;
+use crate::pipeline::{self, Analysis, Script};
+use crate::{Error, config, output};
 
 /// Generates the glue into `OUT_DIR`, where `wolverine::include_generated!()` finds it.
 ///
 /// The config is the nearest `wolverine.toml` at or above the package. Cargo shows the diagnostics,
-/// and runs the script again only when a scanned file, a manifest or the config changes.
+/// and runs the script again only when a scanned file, a manifest or the config changes. If the app
+/// declares committed glue instead, this does what [`check`] does.
 ///
 /// ```no_run
 /// // build.rs
@@ -22,44 +25,134 @@ use crate::{Error, config, output, pipeline};
 /// fails even if the error is ignored, so that it never goes on with older glue.
 #[allow(clippy::needless_doctest_main, reason = "the example is a whole build script")]
 pub fn build() -> Result<(), Error> {
-    let (package, out) = (from_cargo("CARGO_MANIFEST_DIR")?, from_cargo("OUT_DIR")?);
-    generate_into(&package, &out.join("wolverine")).inspect_err(|error| {
-        let errors = error.diagnostics().iter().filter(|it| it.is_error());
-        errors.for_each(|it| tell("error", &headline(it)));
-        if error.diagnostics().is_empty() {
-            tell("error", &error.to_string());
-        }
-    })
+    BuildScript::new().build()
 }
 
-fn generate_into(package: &Path, folder: &Path) -> Result<(), Error> {
-    let package =
-        crate::workspace::real(package).map_err(|error| Error::io("read", package, error))?;
-    pipeline::analyze(&config::find(&package)?, Some(&package), |analysis| {
-        let (config, index) = (analysis.app.config, analysis.app.index);
-        output::write(config, folder, &analysis.emit()?)?;
-        let manifests = index.workspace.manifests.iter().chain([&config.source.path]);
-        for input in index.sources().chain(manifests.map(PathBuf::as_path)) {
-            // A directive is one line of UTF-8. If a name is not, its folder is watched instead.
-            let watched = input.ancestors().filter_map(Path::to_str).find(|it| !it.contains('\n'));
-            tell("rerun-if-changed", watched.unwrap_or_default());
-        }
-        analysis.diagnostics.iter().for_each(|warning| tell("warning", &warning.to_string()));
-        Ok(())
-    })
+/// Fails the build unless the committed glue is what `wolverine codegen` would write now.
+///
+/// ```no_run
+/// // build.rs
+/// fn main() -> Result<(), wolverine_codegen::Error> {
+///     wolverine_codegen::check()
+/// }
+/// ```
+///
+/// # Errors
+/// If the glue is stale, and as for [`build`]. The build fails even if the error is ignored.
+#[allow(clippy::needless_doctest_main, reason = "the example is a whole build script")]
+pub fn check() -> Result<(), Error> {
+    BuildScript::new().check()
+}
+
+/// [`build`] and [`check`], with options.
+///
+/// ```no_run
+/// // build.rs
+/// fn main() -> Result<(), wolverine_codegen::Error> {
+///     wolverine_codegen::BuildScript::new().deny_warnings(true).check()
+/// }
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+#[allow(clippy::needless_doctest_main, reason = "the example is a whole build script")]
+pub struct BuildScript {
+    deny_warnings: bool,
+}
+
+impl BuildScript {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Whether a warning fails the build, as under `codegen --deny-warnings`.
+    pub fn deny_warnings(mut self, deny: bool) -> Self {
+        self.deny_warnings = deny;
+        self
+    }
+
+    /// Generates the glue.
+    ///
+    /// # Errors
+    /// As for [`build`].
+    pub fn build(&self) -> Result<(), Error> {
+        self.run(true).inspect_err(fail_the_build)
+    }
+
+    /// Checks the committed glue.
+    ///
+    /// # Errors
+    /// As for [`check`].
+    pub fn check(&self) -> Result<(), Error> {
+        self.run(false).inspect_err(fail_the_build)
+    }
+
+    fn run(&self, generates: bool) -> Result<(), Error> {
+        let package = from_cargo("CARGO_MANIFEST_DIR")?;
+        let out = from_cargo("OUT_DIR")?.join("wolverine");
+        let package =
+            crate::workspace::real(&package).map_err(|error| Error::io("read", &package, error))?;
+        let script = Script { package: &package, generates };
+        pipeline::analyze(&config::find(&package)?, Some(script), |mut analysis| {
+            if self.deny_warnings {
+                let all = analysis.diagnostics.into_iter();
+                analysis.diagnostics = all.map(|it| it.at_level(Level::Error)).collect();
+            }
+            let files = analysis.emit()?;
+            let (config, index) = (analysis.app.config, analysis.app.index);
+            if generates {
+                output::write(config, &out, &files)?;
+            } else if index.glue.1 == Some(GlueSource::BuildScript) {
+                return Err(Error::usage(
+                    "this app has `include_generated!`, so its build script must call `build`, not `check`",
+                ));
+            }
+            if !generates || index.glue.1 == Some(GlueSource::Committed) {
+                let changes = output::compare(config, &index.workspace.output, &files)?;
+                if !changes.is_empty() {
+                    return Err(Error::of(changes.iter().map(|it| it.as_error(config)).collect()));
+                }
+                watch(&index.workspace.output);
+            }
+            report(&analysis);
+            Ok(())
+        })
+    }
+}
+
+fn report(analysis: &Analysis<'_>) {
+    let (config, index) = (analysis.app.config, analysis.app.index);
+    let others = index.workspace.inputs.iter().chain([&config.source.path]);
+    index.sources().chain(others.map(PathBuf::as_path)).for_each(watch);
+    analysis.diagnostics.iter().for_each(|warning| tell("warning", &warning.to_string()));
+}
+
+fn watch(input: &Path) {
+    // A directive is one line of UTF-8. If a name is not, its folder is watched instead.
+    let watched = input.ancestors().filter_map(Path::to_str).find(|it| !it.contains('\n'));
+    tell("rerun-if-changed", watched.unwrap_or_default());
+}
+
+fn fail_the_build(error: &Error) {
+    let errors = error.diagnostics().iter().filter(|it| it.is_error());
+    errors.for_each(|it| tell("error", &headline(it)));
+    if error.diagnostics().is_empty() {
+        tell("error", &error.to_string());
+    }
 }
 
 fn from_cargo(variable: &str) -> Result<PathBuf, Error> {
     let unset = || {
         Error::usage(format!(
-            "`{variable}` is not set; `build` is for build scripts, and `generate` for tests"
+            "`{variable}` is not set; `build` is for build scripts, as is `check`, and `generate` for tests"
         ))
     };
     std::env::var_os(variable).map(PathBuf::from).ok_or_else(unset)
 }
 
 fn headline(it: &Diagnostic) -> String {
-    format!("{}:{}:{}: {} [{}]", it.file(), it.line(), it.column(), it.message(), it.code())
+    let fix = it.suggestions().first().map(|fix| format!("; {fix}")).unwrap_or_default();
+    format!("{}:{}:{}: {} [{}]{fix}", it.file(), it.line(), it.column(), it.message(), it.code())
 }
 
 /// Each line is a directive of its own, so no text of a user's can become one.

@@ -8,7 +8,7 @@ use super::passing::core;
 use super::roster::Roster;
 use super::state::Source;
 use crate::cfg::Cfg;
-use crate::diagnostic::errors::{INVALID_ROUTE, UNBOUND_PARAMETER};
+use crate::diagnostic::errors::{AMBIGUOUS_ID, INVALID_ROUTE, UNBOUND_PARAMETER};
 use crate::diagnostic::{Diagnostic, list};
 use crate::discover::endpoints::{axum_name, body_of, extracted, tried};
 use crate::discover::fields::{fields_of, has_field};
@@ -204,6 +204,7 @@ impl Binder<'_, '_, '_> {
 
     /// A field of the body or of the query.
     pub(super) fn find_extracted(&self, name: &str) -> Result<Option<Source>, Diagnostic> {
+        let mut found: Option<(ValueId, &Value)> = None;
         for (id, value) in self.requested() {
             let ty = tried(&value.ty);
             let query = extracted(ty).filter(|_| axum_name(ty) == Some("Query"));
@@ -216,9 +217,15 @@ impl Binder<'_, '_, '_> {
                     INVALID_ROUTE.at(&value.span, format!("the glue needs `{inner:#}::{name}`"));
                 return Err(error.label("this may not hold one").help(format!("take `{ty:#}`")));
             }
-            return Ok(Some(Source::Extractor(id, Some(name.into()))));
+            if let Some((_, first)) = found.filter(|(_, first)| !is_same(&first.ty, ty)) {
+                return Err(AMBIGUOUS_ID
+                    .at(&value.span, format!("the request has `{name}` twice"))
+                    .related(&first.span, "this has it too")
+                    .help("rename one of the fields"));
+            }
+            found.get_or_insert((id, value));
         }
-        Ok(None)
+        Ok(found.map(|(id, _)| Source::Extractor(id, Some(name.into()))))
     }
 
     /// The one that reads the body goes last. If none is known to, the last foreign one may.

@@ -23,6 +23,11 @@ impl Binder<'_, '_, '_> {
             frames.file(model, Vec::new(), Frame::Split(batcher));
         }
         for saga in 0..frames.sagas.len() {
+            if frames.sagas[saga].has_rivals && frames.sagas[saga].can_time_out() {
+                frames.file(model, begin(&[keeper]), Frame::ClaimTimeout(saga));
+            }
+        }
+        for saga in 0..frames.sagas.len() {
             frames.file(model, begin(&[keeper]), Frame::LoadSaga(saga));
             if frames.sagas[saga].has_one_path() {
                 frames.file(model, Vec::new(), Frame::ExpectSaga(saga));

@@ -27,6 +27,8 @@ pub(crate) struct FoldCall {
     /// The earlier stage, if its event is a notice.
     pub(crate) earlier: Option<Spelled>,
     pub(crate) inputs: Vec<Input>,
+    /// What it returns if it does not fail, as far as the glue can write that.
+    pub(crate) pinned: Spelled,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -77,6 +79,7 @@ impl App<'_, '_> {
                 event,
                 earlier,
                 inputs,
+                pinned: self.speller.pinned(model, step, &step.cfg),
             });
         }
         Folded { spelled: self.speller.ty(&entity.ty, &entity.cfg, &entity.span), calls }

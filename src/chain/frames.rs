@@ -29,6 +29,8 @@ pub(crate) struct Frames {
     pub(crate) writes: Vec<Write>,
     /// An endpoint's extractors, in the order in which they run.
     pub(crate) extractors: Vec<Extractor>,
+    /// The last phase in which a step adds to an endpoint's response.
+    pub(crate) responds_in: Option<Phase>,
 }
 
 pub(crate) struct Extractor {
@@ -43,6 +45,8 @@ pub(crate) enum Frame {
     Split(Spelled),
     Begin(ProviderId),
     LoadStream(usize),
+    /// Keeps the message from the chain's other sagas if it is this one's timeout.
+    ClaimTimeout(usize),
     LoadSaga(usize),
     /// Fails the chain if the saga has no step for the state that it was found in.
     ExpectSaga(usize),
@@ -70,6 +74,10 @@ pub(crate) struct Call {
     pub(crate) arguments: Vec<Argument>,
     /// One for each leaf of the return type.
     pub(crate) results: Vec<Fate>,
+    /// What it returns, inside its outermost `Result`s, as far as the glue can write that.
+    pub(crate) pinned: Spelled,
+    /// The saga whose timeouts it can set.
+    pub(crate) sets_timeouts_of: Option<usize>,
     /// Whether it runs once for each batch that a `Batcher` made.
     pub(crate) is_per_batch: bool,
     /// A saga, and the state that it must have been found in.
@@ -241,9 +249,11 @@ impl Frames {
     /// the frame that is the first to need it.
     pub(super) fn file(&mut self, model: &Model, preludes: Vec<Frame>, frame: Frame) {
         let phase = match &frame {
-            Frame::Split(_) | Frame::Begin(_) | Frame::LoadStream(_) | Frame::LoadSaga(_) => {
-                Phase::Before
-            }
+            Frame::Split(_)
+            | Frame::Begin(_)
+            | Frame::LoadStream(_)
+            | Frame::ClaimTimeout(_)
+            | Frame::LoadSaga(_) => Phase::Before,
             Frame::ExpectSaga(_) => Phase::Handle,
             Frame::Call(call) => model.steps[call.step].phase,
             Frame::AppendEvents | Frame::SaveSaga(_) => Phase::Persist,

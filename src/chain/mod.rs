@@ -7,8 +7,10 @@ mod extract;
 mod filing;
 pub(crate) mod folds;
 pub(crate) mod frames;
+mod ids;
 mod last_resort;
 mod passing;
+mod pin;
 mod respond;
 mod returns;
 mod roster;
@@ -22,6 +24,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use self::folds::Folded;
 use self::frames::{Argument, Call, Frames, Origin, Passing, Spelled, ValueId};
+use self::ids::IdUse;
 use self::passing::core;
 use self::roster::Roster;
 pub(crate) use self::services::Field;
@@ -73,6 +76,7 @@ struct Binder<'b, 'r, 'a> {
     model: &'r Model,
     chain: &'r Chain,
     frames: Frames,
+    id_uses: Vec<IdUse<'r>>,
 }
 
 pub(crate) fn plan(
@@ -104,7 +108,8 @@ pub(crate) fn plan(
     }
 
     let bind = |(chain, roster)| {
-        Binder { app: &mut app, model, chain, frames: Frames::default() }.frames(roster)
+        Binder { app: &mut app, model, chain, frames: Frames::default(), id_uses: Vec::new() }
+            .frames(roster)
     };
     let chains: Vec<_> = model.chains.iter().zip(&rosters).map(bind).collect();
     let aggregates = model.aggregates.iter().map(|it| app.fold(model, it, false)).collect();
@@ -152,6 +157,7 @@ impl Binder<'_, '_, '_> {
         self.find_sagas();
         self.find_extractors(roster);
         let mut calls: Vec<_> = roster.iter().map(|(step, cfg)| self.call(*step, cfg)).collect();
+        self.check_ids(&calls.iter().map(|call| &self.model.steps[call.step]).collect::<Vec<_>>());
         self.settle_replies(&calls);
         self.check_saga_replies(&calls);
         self.check_response(&calls);
@@ -178,6 +184,7 @@ impl Binder<'_, '_, '_> {
                 .push(bound.map_err(|error| self.app.report(error)).unwrap_or(Argument::Unbound));
         }
         self.check_borrows(step, &arguments);
+        self.check_streams_differ(step, &arguments);
         let is_per_batch = arguments.iter().any(|argument| match *argument {
             Argument::Value(id, _) => self.frames.values[id].is_per_batch,
             other => matches!(other, Argument::Batch(_)),
@@ -191,10 +198,13 @@ impl Binder<'_, '_, '_> {
             callee,
             arguments,
             results: Vec::new(),
+            pinned: self.app.speller.pinned(self.model, step, cfg),
+            sets_timeouts_of: None,
             is_per_batch,
             when,
         };
         call.results = self.results(step, &call);
+        call.sets_timeouts_of = self.timeout_owner(step, &call);
         if !step.flaws.is_empty() {
             self.app.speller.errors.truncate(known);
         }

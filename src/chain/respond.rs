@@ -2,9 +2,10 @@
 
 use super::Binder;
 use super::frames::{Call, Encoding, Sink};
+use crate::diagnostic::Diagnostic;
 use crate::diagnostic::errors::INVALID_RETURN;
 use crate::discover::endpoints::axum_name;
-use crate::discover::model::Step;
+use crate::discover::model::{Phase, Step};
 use crate::discover::shape::Count;
 use crate::index::ty::Ty;
 
@@ -38,10 +39,43 @@ impl Binder<'_, '_, '_> {
         parts.iter().any(|part| self.sink_of_response(part).is_some())
     }
 
+    fn check_commit(&self, step: &Step) -> Result<(), Diagnostic> {
+        let invalid = |message: &str| INVALID_RETURN.at(&step.output_span, message);
+        let is_whole_response = |ty: &Ty| match ty {
+            Ty::Tuple(parts) => parts.iter().all(|part| self.is_response(part)),
+            _ => self.is_response(ty),
+        };
+        if !step.output.commits() {
+            Ok(())
+        } else if self.chain.endpoint().is_none() {
+            Err(invalid("only an endpoint has a response to wrap in `Commit`")
+                .help("a chain commits unless a step fails: return the value bare"))
+        } else if !matches!(step.phase, Phase::Handle | Phase::After) {
+            Err(invalid("this hook cannot decide on the commit")
+                .help("return the `Commit` from the endpoint"))
+        } else if !step
+            .output
+            .committing_errors()
+            .iter()
+            .all(|it| it.is_some_and(is_whole_response))
+        {
+            Err(invalid("an error that commits must be a response, and nothing else")
+                .help("for errors that roll back, put their `Result` outside the `Commit`")
+                .help("to send messages too, return them beside the `Result`"))
+        } else {
+            Ok(())
+        }
+    }
+
     pub(super) fn check_response(&mut self, calls: &[Call]) {
         let mut earlier: Vec<(&str, &Step, &Call)> = Vec::new();
         for call in calls {
             let step = &self.model.steps[call.step];
+            self.check_commit(step).unwrap_or_else(|error| self.app.report(error));
+            let responds = |sink| matches!(sink, Sink::Status | Sink::Headers | Sink::Body(_));
+            if step.output.commits() || call.sinks().any(responds) {
+                self.frames.responds_in = Some(step.phase);
+            }
             for (leaf, fate) in step.output.leaves().into_iter().zip(&call.results) {
                 let part = match fate.sink {
                     Some(Sink::Status) => "status",

@@ -8,7 +8,7 @@ use crate::cfg::Cfg;
 use crate::diagnostic::Diagnostic;
 use crate::diagnostic::errors::{INVALID_RETURN, UNROUTED_MESSAGE};
 use crate::discover::model::{Phase, Step};
-use crate::discover::shape::{Count, Leaf, MEMBERSHIP, OUTGOING, REPLY, Wrapper};
+use crate::discover::shape::{COMMIT, Count, Leaf, MEMBERSHIP, OUTGOING, REPLY, Wrapper};
 use crate::index::Bound;
 use crate::index::ty::{OPTION, Ty};
 
@@ -235,6 +235,10 @@ impl Binder<'_, '_, '_> {
         }
         if self.chain.endpoint().is_some() && (stop.is(REPLY) || self.is_response(stop)) {
             return Ok(());
+        }
+        if stop.is(COMMIT) {
+            return Err(invalid("a `Break` always rolls back".into())
+                .help("to keep the write, let the endpoint return the `Commit`"));
         }
         let Some(given) = stop.inside(REPLY) else {
             let error = invalid(format!("a chain cannot stop with `{stop:#}`"));

@@ -2,13 +2,14 @@
 
 use super::Binder;
 use super::frames::{Argument, Call, Sink};
+use super::ids::IdUse;
 use super::passing::core;
 use super::state::{Saga, Source, When};
 use crate::cfg::Cfg;
 use crate::diagnostic::Diagnostic;
 use crate::diagnostic::errors::{INVALID_RETURN, INVALID_SAGA};
 use crate::discover::model::{Parameter, Phase, Role, Step};
-use crate::discover::shape::{Count, Leaf, Wrapper};
+use crate::discover::shape::{Count, Leaf, OUTGOING, Wrapper};
 use crate::index::ty::{OPTION, Ty};
 
 pub(super) const COMPLETED: &str = "wolverine::Completed";
@@ -23,14 +24,23 @@ impl Binder<'_, '_, '_> {
             let all = chain.handlers.iter().map(|(step, cfg)| (&model.steps[*step], cfg));
             let own: Handlers<'_> =
                 all.filter(|(it, _)| model.owners[it.owner].saga == Some(saga)).collect();
-            let Some(&(first, _)) = own.first() else { continue };
+            if own.is_empty() {
+                continue;
+            }
             let cfg = Cfg::either(own.iter().map(|(_, cfg)| (*cfg).clone()));
-            let named = own.iter().find_map(|(step, _)| step.id.as_ref());
-            let id = self.check_handlers(&entity.ty, &own, &cfg).and_then(|()| {
-                self.find_id(entity, named, first.subject().map_or(&first.span, |it| &it.span))
-            });
-            let id =
-                id.map_err(|error| self.app.report(error)).unwrap_or(Source::Field(String::new()));
+            let steps: Vec<_> = own.iter().map(|(step, _)| *step).collect();
+            let checked = self.check_handlers(&entity.ty, &own, &cfg);
+            let id = match checked.and_then(|()| self.saga_id(entity, &steps)) {
+                Ok(id) => {
+                    let source = id.source.clone();
+                    self.id_uses.push(IdUse { entity, is_saga: true, id, cfg: cfg.clone() });
+                    source
+                }
+                Err(error) => {
+                    self.app.report(error);
+                    Source::Field(String::new())
+                }
+            };
             let has = |role: Role| own.iter().any(|(step, _)| step.role == role);
             self.frames.sagas.push(Saga {
                 saga,
@@ -41,6 +51,9 @@ impl Binder<'_, '_, '_> {
                 has_handle: has(Role::Handler) || has(Role::Fallback),
                 has_not_found: has(Role::NotFound),
                 is_alone: own.len() == chain.handlers.len(),
+                has_rivals: model
+                    .handlers_of(chain)
+                    .any(|step| model.owners[step.owner].saga.is_some_and(|other| other != saga)),
             });
         }
     }
@@ -98,6 +111,14 @@ impl Binder<'_, '_, '_> {
     pub(super) fn saga_of(&self, step: &Step) -> Option<usize> {
         let own = self.model.owners[step.owner].saga?;
         self.frames.sagas.iter().position(|it| it.saga == own)
+    }
+
+    /// The saga that owns `step`, by its index in the model, if the step can delay a message.
+    pub(super) fn timeout_owner(&self, step: &Step, call: &Call) -> Option<usize> {
+        let can_delay = call.arguments.contains(&Argument::Outgoing)
+            || step.output.stops().iter().any(|stop| stop.is(OUTGOING))
+            || call.sent(step).any(|leaf| leaf.wrapper != Wrapper::None);
+        if can_delay { self.saga_of(step).map(|index| self.frames.sagas[index].saga) } else { None }
     }
 
     pub(super) fn condition(&self, step: &Step) -> Option<(usize, When)> {

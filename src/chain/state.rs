@@ -3,13 +3,8 @@
 use super::Binder;
 use super::frames::{Argument, Call, Sink, Spelled, ValueId};
 use crate::cfg::Cfg;
-use crate::diagnostic::errors::MISSING_ID;
-use crate::diagnostic::{Diagnostic, list};
-use crate::discover::entities::Entity;
-use crate::discover::fields::{has_field, id_names};
-use crate::discover::model::{Step, StepId};
+use crate::discover::model::StepId;
 use crate::index::ty::Ty;
-use crate::source::{Name, Span};
 
 pub(crate) struct Stream {
     /// An index into the model's aggregates.
@@ -43,6 +38,8 @@ pub(crate) struct Saga {
     pub(crate) has_not_found: bool,
     /// Whether all the chain's handlers are this saga's.
     pub(crate) is_alone: bool,
+    /// Whether the chain has other sagas.
+    pub(crate) has_rivals: bool,
 }
 
 impl Saga {
@@ -51,9 +48,14 @@ impl Saga {
         self.has_start != self.has_handle && !self.has_not_found
     }
 
-    /// Whether the message can be a timeout. One that only starts the saga is not.
-    pub(crate) fn can_drop(&self) -> bool {
+    /// Whether the message can be its timeout. One that only starts the saga is not.
+    pub(crate) fn can_time_out(&self) -> bool {
         self.has_handle || !self.has_start
+    }
+
+    /// Whether it can pass the message over, as an earlier instance's timeout or another saga's.
+    pub(crate) fn can_drop(&self) -> bool {
+        self.can_time_out() || self.has_rivals
     }
 }
 
@@ -96,57 +98,6 @@ pub(crate) struct Write {
 }
 
 impl Binder<'_, '_, '_> {
-    /// Where the id of `entity` comes from, which something at `span` needs.
-    pub(super) fn find_id(
-        &self,
-        entity: &Entity,
-        named: Option<&Name>,
-        span: &Span,
-    ) -> Result<Source, Diagnostic> {
-        let names = id_names(entity, named);
-        for (position, name) in names.iter().enumerate() {
-            if let Some(source) = self.find_parameter(name) {
-                return Ok(source);
-            }
-            let Some(source) = self.find_field(name)? else { continue };
-            // The app may have checked the route's id, and the client picks the body's.
-            let Some(other) = names[position..].iter().find(|it| self.find_parameter(it).is_some())
-            else {
-                return Ok(source);
-            };
-            let error =
-                MISSING_ID.at(span, format!("two things could be the id of `{:#}`", entity.ty));
-            let error =
-                error.label(format!("the route has `{{{other}}}`, and the request has `{name}`"));
-            return Err(error.help("name one with `id = \"..\"` in the endpoint's attribute"));
-        }
-        let (title, names) = (self.model.title_of(self.chain), list(&names, "or"));
-        let error = MISSING_ID.at(
-            named.map_or(span, |it| &it.span),
-            format!("nothing says which `{:#}` {title} is for", entity.ty),
-        );
-        Err(match self.chain.endpoint() {
-            Some(endpoint) => {
-                error.label(format!("neither the route nor the body has {names}")).help(format!(
-                    "add it, or name another: `#[wolverine::{}(\"..\", id = \"..\")]`",
-                    endpoint.method
-                ))
-            }
-            None => error
-                .label(format!("the message has no field {names}"))
-                .help("add the field, or name another: `#[wolverine::handler(id = \"..\")]`"),
-        })
-    }
-
-    /// A field of the message, or of what an endpoint extracts.
-    pub(super) fn find_field(&self, name: &str) -> Result<Option<Source>, Diagnostic> {
-        let Some(message) = self.model.message_of(self.chain) else {
-            return self.find_extracted(name);
-        };
-        Ok(has_field(self.app.speller.resolver, &message.ty, name)?
-            .then(|| Source::Field(name.into())))
-    }
-
     pub(super) fn writes(&self, calls: &[Call]) -> Vec<Write> {
         let (model, mut writes) = (self.model, Vec::new());
         let field =
@@ -172,24 +123,14 @@ impl Binder<'_, '_, '_> {
             }
             for ty in &step.writes {
                 let entity = model.aggregates.iter().chain(&model.sagas).find(|it| it.ty == *ty);
-                let source =
-                    entity.map(|it| self.find_id(it, self.named_id(step), &step.span).ok());
+                let source = entity.map(|it| self.id_for(step, it, &step.span).ok());
                 writes.push(Write {
                     entity: ty.clone(),
                     step: id,
-                    id: source.map(|it| field(&it?)),
+                    id: source.map(|it| field(&it?.source)),
                 });
             }
         }
         writes
-    }
-
-    /// The id that a step names, or that a handler of its owner in this chain does.
-    pub(super) fn named_id<'s>(&'s self, step: &'s Step) -> Option<&'s Name> {
-        let handlers = || self.model.handlers_of(self.chain);
-        let is_middleware = handlers().all(|it| it.owner != step.owner);
-        let mut others = handlers()
-            .filter(|it| step.subject().is_none() && (is_middleware || it.owner == step.owner));
-        step.id.as_ref().or_else(|| others.find_map(|it| it.id.as_ref()))
     }
 }

@@ -1,12 +1,15 @@
 //! Binds aggregates, and says which returned value holds their events.
 
+use std::collections::BTreeMap;
+
 use super::Binder;
 use super::frames::{Argument, Call, Sink};
+use super::ids::IdUse;
 use super::passing::core;
 use super::state::Stream;
 use crate::cfg::Cfg;
 use crate::diagnostic::Diagnostic;
-use crate::diagnostic::errors::{AMBIGUOUS_EVENTS, INVALID_RETURN};
+use crate::diagnostic::errors::{AMBIGUOUS_EVENTS, AMBIGUOUS_ID, INVALID_RETURN};
 use crate::discover::model::{Parameter, Phase, Step};
 use crate::discover::shape::{Count, Leaf, Wrapper};
 use crate::index::ty::{BOX, OPTION, Ty};
@@ -38,7 +41,9 @@ impl Binder<'_, '_, '_> {
             let error = self.unbound(parameter).label("a batch has no one id to load it by");
             return Err(error.help("to append to its streams, take `&mut wolverine::Streams`"));
         }
-        let id = self.find_id(entity, self.named_id(step), &parameter.span)?;
+        let found = self.id_for(step, entity, &parameter.span)?;
+        let id = found.source.clone();
+        self.id_uses.push(IdUse { entity, is_saga: false, id: found, cfg: cfg.clone() });
         let known =
             self.frames.streams.iter().position(|it| it.aggregate == aggregate && it.id == id);
         if known.is_none() {
@@ -66,6 +71,24 @@ impl Binder<'_, '_, '_> {
             return Err(error.help(format!("take `Option<&{:#}>`", entity.ty)));
         }
         Ok(Some(Argument::Aggregate(index, optional.is_some())))
+    }
+
+    /// A step that takes one aggregate twice, as a transfer might, would get the same stream in both.
+    pub(super) fn check_streams_differ(&mut self, step: &Step, arguments: &[Argument]) {
+        let mut seen = BTreeMap::new();
+        for (argument, parameter) in arguments.iter().zip(&step.parameters) {
+            if let Argument::Aggregate(stream, _) = argument
+                && let Some(first) = seen.insert(stream, parameter)
+            {
+                let message = format!("both of these would be the same `{:#}`", core(&first.ty));
+                let error = AMBIGUOUS_ID
+                    .at(&parameter.span, message)
+                    .related(&first.span, "this has its id");
+                self.app.report(error.help(
+                    "take one in a step of its own, such as a `#[wolverine::before(id = \"..\")]` hook",
+                ));
+            }
+        }
     }
 
     /// A stream is loaded ahead of its first use, and no later than the handlers, so that every step

@@ -9,11 +9,11 @@ use super::console::{BAD, Console, Format, GOOD, Status, counted};
 use crate::config::Config;
 use crate::describe::query;
 use crate::diagnostic::Diagnostic;
-use crate::diagnostic::errors::STALE_GLUE;
 use crate::emit::{self, File};
+use crate::index::GlueSource;
 use crate::lint::App;
 use crate::output::{self, Change};
-use crate::source::{Source, relative};
+use crate::source::relative;
 use crate::{Error, pipeline};
 
 /// Past this many changed files, they are counted and not named.
@@ -47,6 +47,12 @@ pub(super) fn run(
         let is_denied = options.deny_warnings && !diagnostics.is_empty();
         let done = match &options.preview {
             Some(name) => preview(app, &files, name.as_deref(), console).map(|()| Vec::new()),
+            None if app.index.glue.1 == Some(GlueSource::BuildScript) => {
+                let chains = counted(app.model.chains.len(), "chain");
+                console
+                    .status("Checked", &format!("{chains}; the build script generates the glue"));
+                Ok(Vec::new())
+            }
             None if options.check => check(app, &files, console),
             None if is_denied => Ok(Vec::new()),
             None => write(app, &files, console).map(|()| Vec::new()),
@@ -113,7 +119,7 @@ fn check(app: App<'_>, files: &[File], console: &mut Console) -> Result<Vec<Diag
         summarize(app, 0, console);
     }
     let errors = changes.iter().map(|change| {
-        let (error, diff) = (stale(app.config, change), diff(app.config, change));
+        let (error, diff) = (change.as_error(app.config), diff(app.config, change));
         if console.format != Format::Human {
             return error.note(diff);
         }
@@ -140,24 +146,6 @@ fn summarize(app: App<'_>, changed: usize, console: &Console) {
             &format!("{chains} in {folder}; {} changed", counted(changed, "file")),
         ),
     }
-}
-
-fn stale(config: &Config, Change { path, old, new }: &Change<'_>) -> Diagnostic {
-    let name = relative(&config.folder, path);
-    let error = match (old, new) {
-        (None, _) => STALE_GLUE.at(&config.source.first_line(), format!("`{name}` is missing")),
-        (Some(old), _) => {
-            let source = Source::new(&config.folder, path, old.clone());
-            let same = old
-                .lines()
-                .zip(new.unwrap_or_default().lines())
-                .take_while(|(a, b)| a == b)
-                .count();
-            let state = if new.is_some() { "out of date" } else { "left over" };
-            STALE_GLUE.at(&source.span_at(same + 1, 1), format!("`{name}` is {state}"))
-        }
-    };
-    error.help("run `wolverine codegen`")
 }
 
 fn diff(config: &Config, Change { path, old, new }: &Change<'_>) -> String {

@@ -1,7 +1,7 @@
 //! All that the CLI prints goes through here, so colour and a closed pipe are dealt with once.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use annotate_snippets::Renderer;
@@ -66,14 +66,11 @@ impl Console {
 
     /// Prints diagnostics, and says whether they refuse the app.
     pub(super) fn report(&mut self, diagnostics: &[Diagnostic]) -> Status {
-        // Annotations name files from the top of the checkout.
-        let root = std::env::var_os("GITHUB_WORKSPACE").map_or_else(|| ".".into(), PathBuf::from);
-        let root = crate::workspace::real(&root).unwrap_or(root);
         for diagnostic in diagnostics {
             match self.format {
                 Format::Human => say(&(diagnostic.render(&Renderer::styled()) + "\n\n")),
                 Format::Json => self.print(&(diagnostic.to_json() + "\n")),
-                Format::Github => self.print(&(diagnostic.to_github(&root) + "\n")),
+                Format::Github => self.print(&(diagnostic.to_github(checkout_of) + "\n")),
             }
         }
         let errors = diagnostics.iter().filter(|it| it.is_error()).count();
@@ -116,6 +113,20 @@ impl Console {
             self.failure = Some(error);
         }
     }
+}
+
+/// The top of the repository that holds `file`, from which GitHub looks for an annotation's file.
+fn checkout_of(file: &Path) -> PathBuf {
+    let workspace = std::env::var_os("GITHUB_WORKSPACE").map(PathBuf::from);
+    let is_bounded = workspace.is_some();
+    let outer = workspace.unwrap_or_else(|| ".".into());
+    let outer = crate::workspace::real(&outer).unwrap_or(outer);
+    let folders =
+        || file.ancestors().take_while(|folder| !is_bounded || folder.starts_with(&outer));
+    // In a submodule `.git` is a file, and so it is in a linked work tree.
+    let top = folders().find(|folder| folder.join(".git").is_dir());
+    let top = top.or_else(|| folders().filter(|folder| folder.join(".git").exists()).last());
+    top.unwrap_or(&outer).to_owned()
 }
 
 /// "1 file" or "2 files".

@@ -5,14 +5,16 @@ mod console;
 mod describe;
 mod explain;
 mod init;
-mod runtime;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::console::{Console, Status};
+use crate::diagnostic::list;
+use crate::source::relative;
+use crate::workspace::{Cargo, MANIFEST};
 use crate::{Error, config};
 
 /// Generates readable glue for message handlers: transaction, handler, outbox, commit, and only
@@ -56,7 +58,7 @@ enum Command {
 /// Runs the process's arguments.
 pub fn run() -> ExitCode {
     let Arguments { config, command } = Arguments::parse();
-    let config = || config.map_or_else(|| config::find(&current_folder()?), Ok);
+    let config = || config.map_or_else(|| find_config(&current_folder()?), Ok);
     let mut console = Console::default();
     let status = match command {
         Command::Codegen(options) => {
@@ -75,6 +77,31 @@ pub fn run() -> ExitCode {
         }
     };
     console.finish(status)
+}
+
+/// The nearest config. Where there is none, the error names those of the workspace's members.
+fn find_config(folder: &Path) -> Result<PathBuf, Error> {
+    config::find(folder).map_err(|none_above| {
+        let manifest = folder.ancestors().map(|it| it.join(MANIFEST)).find(|it| it.is_file());
+        let workspace = manifest.and_then(|it| Cargo { base: folder }.members(&it).ok());
+        let configs = workspace.iter().flat_map(|it| &it.packages);
+        let configs =
+            configs.map(|package| package.manifest_path.with_file_name(config::FILE_NAME));
+        let mut flags: Vec<_> = configs
+            .filter(|config| config.is_file())
+            .map(|config| format!("--config {}", relative(folder, config.as_std_path())))
+            .collect();
+        flags.sort();
+        if flags.is_empty() {
+            return none_above;
+        }
+        Error::usage(format!(
+            "there is no `{}` here or above, but a member of this workspace has one; \
+             run this in its folder, or add {}",
+            config::FILE_NAME,
+            list(flags, "or")
+        ))
+    })
 }
 
 fn current_folder() -> Result<PathBuf, Error> {

@@ -28,7 +28,11 @@ pub(crate) struct Config {
     /// An index into `providers`.
     pub(crate) store: Option<usize>,
     pub(crate) providers: Vec<Provider>,
+    /// The git and registry dependencies to scan.
+    pub(crate) include: Vec<Name>,
     pub(crate) exclude: Vec<Name>,
+    /// Whether only attributes make handlers and hooks.
+    pub(crate) marked_only: bool,
     pub(crate) base: Layer,
     pub(crate) profiles: Vec<(Name, Layer)>,
     pub(crate) routes: Vec<Route>,

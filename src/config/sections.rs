@@ -30,7 +30,14 @@ pub(super) fn config(
             multi_node = app.get("multi_node").and_then(Value::flag);
         });
     }
-    let exclude = root.get("discovery").and_then(|it| it.table(|it| it.get("exclude")?.names())?);
+    let (mut include, mut exclude, mut marked_only) = (None, None, None);
+    if let Some(discovery) = root.get("discovery") {
+        discovery.table(|discovery| {
+            include = discovery.get("include").and_then(Value::names);
+            exclude = discovery.get("exclude").and_then(Value::names);
+            marked_only = discovery.get("marked_only").and_then(Value::flag);
+        });
+    }
     let base = Layer { multi_node, ..layer(root, has_store) };
     let profiles = root.each("profile", |name, table| {
         Some((profile_name(name, table), profile(table, has_store)))
@@ -52,7 +59,9 @@ pub(super) fn config(
         output,
         store,
         providers,
+        include: include.unwrap_or_default(),
         exclude: exclude.unwrap_or_default(),
+        marked_only: marked_only.unwrap_or_default(),
         base,
         profiles,
         routes,

@@ -223,7 +223,7 @@ fn frame(
         frames::Frame::LoadSaga(index) => {
             Frame { phase: "load", ..of_provider(keeper, &saga(index)) }
         }
-        frames::Frame::ExpectSaga(_) => return None,
+        frames::Frame::ClaimTimeout(_) | frames::Frame::ExpectSaga(_) => return None,
         frames::Frame::AppendEvents => of_provider(keeper, "events, and inline projections"),
         frames::Frame::SaveSaga(index) => of_provider(keeper, &saga(index)),
         frames::Frame::Split(_) => {

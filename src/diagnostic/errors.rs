@@ -39,6 +39,16 @@ A `mod` declaration or an `include!` has no file, has two, or leads back to itse
 The module could hide a handler, so it is an error even behind a feature that is off. If its file is
 made by another tool, run that tool first, or list the module under `[discovery] exclude`."
 
+UNLISTED_DEPENDENCY "unlisted-dependency" "\
+A dependency from git or a registry has handlers or wolverine's attributes, and is not scanned.
+
+Its handlers would never run, and a fallback would take their place. Nothing from outside is wired in
+unasked, so the config has to say which it is to be.
+
+    [discovery]
+    include = [\"billing\"]   # scanned like a path crate
+    exclude = [\"legacy\"]    # left out on purpose"
+
 UNRESOLVED_TYPE "unresolved-type" "\
 A type that the glue needs is unknown or ambiguous.
 
@@ -90,7 +100,8 @@ A return type has no meaning where it stands.
 A chain has one reply: one step returns it, every `Break` that replies has the same type, and a
 batch has none. A `Break` carries `()`, a `Reply` or `OutgoingMessages`.
 
-An endpoint has one status and one body. `EventsToAppend` needs an aggregate among the step's
+An endpoint has one status and one body, and only it or its `after` hook can return a `Commit`.
+`EventsToAppend` needs an aggregate among the step's
 parameters, and `Completed` a saga. Neither can come from a hook behind the phase `persist`."
 
 MISSING_BOUND "missing-bound" "\
@@ -143,6 +154,21 @@ endpoint it is the route's parameter or the body's field of that name. `id = \".
 or the saga's attribute names another. A projection across streams needs an `identify` function for
 each event that it applies."
 
+AMBIGUOUS_ID "ambiguous-id" "\
+The id of an aggregate or a saga could only be guessed.
+
+One field is the id of two aggregates only if an attribute says so for each. The handlers of one
+saga and one message name one id, since a chain loads one saga of a type. If a saga's attribute names
+its id, a message's own `id` does not stand in for it.
+
+    // Bad
+    #[wolverine::handler]
+    pub fn ship(ship: &Ship, order: &Order, customer: &Customer) { .. }
+
+    // Good
+    #[wolverine::handler(id(Order = \"id\", Customer = \"buyer\"))]
+    pub fn ship(ship: &Ship, order: &Order, customer: &Customer) { .. }"
+
 INVALID_SAGA "invalid-saga" "\
 A saga's functions do not fit together.
 
@@ -181,7 +207,7 @@ Only files that start with wolverine's `@generated` line are ever overwritten or
 file, or set `[app] output` to another folder."
 
 STALE_GLUE "stale-glue" "\
-`codegen --check` found a file of the glue that is out of date, missing or left over.
+`codegen --check` or a build script found a file of the glue that is out of date, missing or left over.
 
 Run `wolverine codegen`, and commit what it writes."
 }

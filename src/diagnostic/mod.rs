@@ -102,6 +102,19 @@ impl Diagnostic {
         self.0.primary.span.column()
     }
 
+    /// The places that it points at, the primary one first.
+    pub(crate) fn spans(&self) -> impl Iterator<Item = &Span> {
+        std::iter::once(&self.0.primary).chain(&self.0.related).map(|label| &label.span)
+    }
+
+    pub(crate) fn suggestions(&self) -> &[String] {
+        &self.0.help
+    }
+
+    pub(crate) fn suggests(&self, text: &str) -> bool {
+        self.0.help.iter().any(|help| help.contains(text))
+    }
+
     pub(crate) fn label(mut self, text: impl Into<String>) -> Self {
         self.0.primary.text = text.into();
         self

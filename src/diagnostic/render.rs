@@ -78,8 +78,11 @@ impl Diagnostic {
         serde_json::to_string(&json).unwrap_or_default()
     }
 
-    /// A workflow command. GitHub looks for the file from `root`, the top of the checkout.
-    pub(crate) fn to_github(&self, root: &std::path::Path) -> String {
+    /// A workflow command. `checkout_of` gives the folder that a file is named from.
+    pub(crate) fn to_github(
+        &self,
+        checkout_of: fn(&std::path::Path) -> std::path::PathBuf,
+    ) -> String {
         // Unescaped, a line end in a user's text would start a command of the user's choosing.
         let data = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
         let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
@@ -88,7 +91,8 @@ impl Diagnostic {
         let help = self.0.help.iter().map(|help| format!("\nhelp: {help}"));
         let body: String =
             std::iter::once(self.0.message.clone()).chain(notes).chain(help).collect();
-        let file = crate::source::relative(root, &self.0.primary.span.source.path);
+        let path = &self.0.primary.span.source.path;
+        let file = crate::source::relative(&checkout_of(path), path);
         let (level, line, column) = (self.0.level.name(), self.line(), self.column());
         let (file, title, body) = (property(&file), property(self.code()), data(&body));
         format!("::{level} file={file},line={line},col={column},title={title}::{body}")

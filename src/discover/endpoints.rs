@@ -42,12 +42,15 @@ impl Discovery<'_, '_> {
             all.push((endpoint, cfg));
         }
 
-        let mut sound: Vec<(&Endpoint, &Cfg)> = Vec::new();
+        let mut sound: Vec<(&Endpoint, &Cfg, Vec<String>)> = Vec::new();
         for (endpoint, cfg) in all {
-            let mut rivals = sound.iter().filter(|(_, other)| other.overlaps(cfg));
-            match endpoint.flaw().or_else(|| rivals.find_map(|(other, _)| endpoint.clash(other))) {
+            let own = spellings(&endpoint.route);
+            let mut rivals = sound.iter().filter(|(_, other, _)| other.overlaps(cfg));
+            let clash =
+                || rivals.find_map(|(other, _, theirs)| endpoint.clash(&own, other, theirs));
+            match endpoint.flaw().or_else(clash) {
                 Some(error) => self.errors.push(error),
-                None => sound.push((endpoint, cfg)),
+                None => sound.push((endpoint, cfg, own)),
             }
         }
     }
@@ -93,21 +96,53 @@ impl Endpoint {
         Some(INVALID_ROUTE.at(&self.span, "this is not a route").label(why))
     }
 
-    fn clash(&self, other: &Self) -> Option<Diagnostic> {
-        // Routes that part ahead of their first parameters cannot meet, and most do.
-        let [own, theirs] = [self, other].map(|it| it.route.split('{').next().unwrap_or_default());
-        let help = if self.route == other.route {
-            (self.method == other.method).then_some("remove one, or give it another route")?
-        } else if own.starts_with(theirs) || theirs.starts_with(own) {
+    fn clash(&self, own: &[String], other: &Self, theirs: &[String]) -> Option<Diagnostic> {
+        let mut pairs = own.iter().flat_map(|own| theirs.iter().map(move |theirs| (own, theirs)));
+        let help = pairs.find_map(|(own, theirs)| {
+            if own == theirs {
+                return (self.method == other.method)
+                    .then_some("remove one, or give it another route");
+            }
+            // Routes that part ahead of their first parameters cannot meet, and most do.
+            let [a, b] = [own, theirs].map(|route| route.split('{').next().unwrap_or_default());
+            if !a.starts_with(b) && !b.starts_with(a) {
+                return None;
+            }
             let mut router = matchit::Router::new();
-            router.insert(&other.route, ()).and_then(|()| router.insert(&self.route, ())).err()?;
-            "give their parameters the same names if their methods differ, or else change one route"
-        } else {
-            return None;
-        };
+            router.insert(theirs, ()).and_then(|()| router.insert(own, ())).err()?;
+            Some("give their parameters the same names if their methods differ, or else change one route")
+        })?;
         let error = DUPLICATE_NAME.at(&self.span, format!("`{self}` clashes with `{other}`"));
         Some(error.related(&other.span, "a request could be for this one too").help(help))
     }
+}
+
+/// The route as written, and as clients percent-encode it: most in upper case, and curl in lower.
+/// axum compares a request's path without decoding it.
+pub(crate) fn spellings(route: &str) -> Vec<String> {
+    let encoded = |escape: fn(u8) -> String| {
+        let mut text = String::new();
+        let mut characters = route.chars().peekable();
+        while let Some(character) = characters.next() {
+            let is_literal_brace =
+                "{}".contains(character) && characters.next_if_eq(&character).is_some();
+            if character == '{' && !is_literal_brace {
+                text.push('{');
+                text.extend(std::iter::from_fn(|| characters.next_if(|next| *next != '}')));
+                text.extend(characters.next());
+            } else if is_literal_brace || !character.is_ascii() || "\"<>^`".contains(character) {
+                text.extend(character.to_string().bytes().map(escape));
+            } else {
+                text.push(character);
+            }
+        }
+        text
+    };
+    let upper = encoded(|byte| format!("%{byte:02X}"));
+    let lower = encoded(|byte| format!("%{byte:02x}"));
+    let mut all = vec![route.to_owned(), upper, lower];
+    all.dedup();
+    all
 }
 
 impl fmt::Display for Endpoint {

@@ -1,26 +1,11 @@
 //! Finds the fields that the glue reads from a message: the id of an aggregate or a saga, and the
 //! version that it expects.
 
-use super::entities::Entity;
-use super::naming::full_name;
 use crate::diagnostic::Diagnostic;
 use crate::diagnostic::errors::UNREACHABLE_ITEM;
 use crate::index::Resolver;
 use crate::index::syntax::Field;
 use crate::index::ty::Ty;
-use crate::source::Name;
-
-/// The names that the id of `entity` may have, best first. One that the step names is the only one.
-pub(crate) fn id_names(entity: &Entity, named: Option<&Name>) -> Vec<String> {
-    match named {
-        Some(name) => vec![name.text.clone()],
-        None => {
-            let own = entity.id.iter().map(|name| name.text.clone());
-            own.chain([format!("{}_id", full_name(&entity.ty).trim_end_matches('_')), "id".into()])
-                .collect()
-        }
-    }
-}
 
 /// The fields of a scanned struct, in all its forms.
 pub(crate) fn fields_of<'a>(resolver: &Resolver<'a>, ty: &Ty) -> Vec<&'a Field> {

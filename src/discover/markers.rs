@@ -2,6 +2,7 @@
 
 use super::model::Allowed;
 use crate::cfg::Cfg;
+use crate::index::convention::{HANDLER_MARKERS, ROUTE_MARKERS};
 use crate::index::syntax::{Attribute, Attributes};
 use crate::index::{Entry, ModuleId, Resolver};
 
@@ -54,6 +55,11 @@ impl<'a> Markers<'a> {
     /// When a marker of this name applies, which `cfg_attr` can make depend on the build.
     pub(super) fn when(&self, name: &str) -> Cfg {
         Cfg::any(self.named(name).map(|marker| marker.attribute.cfg.clone()))
+    }
+
+    /// Whether one of these makes a function a handler or an endpoint, in some build.
+    pub(super) fn makes_handler(&self) -> bool {
+        HANDLER_MARKERS.iter().chain(&ROUTE_MARKERS).any(|name| !self.when(name).is_never())
     }
 
     pub(super) fn allowed(&self) -> Allowed {

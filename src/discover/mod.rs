@@ -9,6 +9,7 @@ pub(crate) mod endpoints;
 pub(crate) mod entities;
 pub(crate) mod fields;
 mod keys;
+mod left_out;
 mod lookup;
 mod markers;
 mod messages;
@@ -23,6 +24,8 @@ mod roles;
 mod routes;
 pub(crate) mod shape;
 mod steps;
+mod suggest_skip;
+mod unlisted;
 mod unseen;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -30,6 +33,9 @@ use std::collections::{BTreeMap, BTreeSet};
 pub(crate) use self::messages::missing_bounds;
 use self::model::{MessageId, Model, OwnerId, ProviderTypes};
 pub(crate) use self::queues::DEFAULT;
+pub(crate) use self::{
+    left_out::left_out, suggest_skip::suggest_skip, unlisted::unlisted_dependencies,
+};
 use crate::config::Config;
 use crate::diagnostic::Diagnostic;
 use crate::index::Resolver;

@@ -8,7 +8,7 @@ pub(crate) use super::phase::Phase;
 use super::shape::Shape;
 use crate::cfg::Cfg;
 use crate::diagnostic::Diagnostic;
-use crate::index::ty::{Path, Ty};
+use crate::index::ty::{Path, Ty, Written};
 use crate::source::{Name, Span};
 
 pub(crate) type OwnerId = usize;
@@ -120,8 +120,7 @@ pub(crate) struct Step {
     pub(crate) span: Span,
     pub(crate) phase: Phase,
     pub(crate) role: Role,
-    /// The field or the route's parameter that its attribute names as the id.
-    pub(crate) id: Option<Name>,
+    pub(crate) ids: NamedIds,
     /// Whether an attribute gives it its role, and not its name.
     pub(crate) is_marked: bool,
     pub(crate) cfg: Cfg,
@@ -130,6 +129,9 @@ pub(crate) struct Step {
     pub(crate) is_async: bool,
     pub(crate) is_deprecated: bool,
     pub(crate) parameters: Vec<Parameter>,
+    /// What a call yields, once it is awaited.
+    pub(crate) returns: Ty,
+    /// The same, opened.
     pub(crate) output: Shape,
     pub(crate) output_span: Span,
     /// Why the glue cannot call it. That is an error only if it joins a chain.
@@ -163,6 +165,15 @@ impl Step {
     pub(crate) fn title(&self) -> String {
         self.path.tail()
     }
+}
+
+/// The fields or route parameters that a step's attribute names as ids.
+#[derive(Clone, Default)]
+pub(crate) struct NamedIds {
+    /// From `id = ".."`.
+    pub(crate) any: Option<Name>,
+    /// From `id(Type = "..")`.
+    pub(crate) by_type: Vec<(Written, Name)>,
 }
 
 pub(crate) struct Parameter {

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::Discovery;
 use super::markers::Markers;
 use super::model::{Owner, OwnerId, Phase};
+use super::roles::parts;
 use crate::index::convention::{
     HANDLER_MARKERS, HOOKS, ROUTE_MARKERS, is_owner_module, is_owner_type, stem,
 };
@@ -61,7 +62,10 @@ impl<'a> Discovery<'_, 'a> {
     }
 
     pub(super) fn is_excluded(&self, module: ModuleId) -> bool {
-        matches!(self.resolver.index.modules[module].standing, Standing::Excluded)
+        matches!(
+            self.resolver.index.modules[module].standing,
+            Standing::Excluded | Standing::Unlisted
+        )
     }
 
     fn named_owners(&mut self, entry: &Entry<'a>) -> Vec<Path> {
@@ -81,7 +85,10 @@ impl<'a> Discovery<'_, 'a> {
                     .types_of(entry, block)
                     .into_iter()
                     .partition(|it| is_owner_type(it.name()));
-                if owners.is_empty() && self.marked_owners(entry).is_empty() {
+                if owners.is_empty()
+                    && self.marked_owners(entry).is_empty()
+                    && !self.config.marked_only
+                {
                     self.skip_block(entry, block, aliased.first());
                 }
                 owners
@@ -94,8 +101,7 @@ impl<'a> Discovery<'_, 'a> {
         let resolver = self.resolver;
         let is_marked = |entry: &Entry<'a>| {
             let markers = Markers::on(resolver, entry);
-            HANDLER_MARKERS.iter().chain(&ROUTE_MARKERS).any(|name| !markers.when(name).is_never())
-                && !markers.when("skip").is_always()
+            markers.makes_handler() && !markers.when("skip").is_always()
         };
         match &entry.item.kind {
             ItemKind::Function(_) if is_marked(entry) => {
@@ -127,8 +133,22 @@ impl<'a> Discovery<'_, 'a> {
         let is_module = !self.resolver.index.modules_at(&path).is_empty();
         let members = if is_module { self.module_members(&path) } else { self.type_members(&path) };
         self.push_owner(path, is_module);
+        // A saga and a piece of middleware have been named as such, so their names keep counting.
+        let needs_marks =
+            self.config.marked_only && has_handlers && self.model.owners[id].saga.is_none();
+        let has_marked = members.iter().any(|member| member.own.makes_handler());
         for member in &members {
-            self.add_member(id, member, has_handlers);
+            let mut roles = parts(member, has_handlers, self.model.owners[id].saga.is_some());
+            if needs_marks {
+                let unmarked = roles.extract_if(.., |role| !role.is_marked).count() > 0;
+                if roles.is_empty() {
+                    if unmarked {
+                        self.refuse_unmarked(id, member, has_marked);
+                    }
+                    continue;
+                }
+            }
+            self.add_member(id, member, roles);
         }
 
         let steps = &self.model.steps;
@@ -221,7 +241,7 @@ impl<'a> Discovery<'_, 'a> {
                 );
                 None
             }
-            ItemKind::Use(imports) if is_owner_module(owner.name()) => {
+            ItemKind::Use(imports) if is_owner_module(owner.name()) && !self.config.marked_only => {
                 self.skip_imports(
                     &entry,
                     imports,

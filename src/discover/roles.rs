@@ -1,9 +1,10 @@
 //! Says what a function of an owner is for. A marker decides, and only without one does its name.
 
-use super::model::{Endpoint, Phase, Role};
+use super::model::{Endpoint, NamedIds, Phase, Role};
 use super::owners::Member;
 use crate::cfg::Cfg;
 use crate::index::convention::{ROUTE_MARKERS, is_of_family, stem};
+use crate::index::syntax::Attribute;
 use crate::source::Name;
 
 /// The markers of handlers and hooks.
@@ -25,13 +26,13 @@ pub(super) struct Part {
     pub(super) phase: Phase,
     pub(super) role: Role,
     pub(super) is_marked: bool,
-    pub(super) id: Option<Name>,
+    pub(super) ids: NamedIds,
     pub(super) cfg: Cfg,
 }
 
 impl Part {
     pub(super) fn by_name(phase: Phase, role: Role, cfg: Cfg) -> Self {
-        Self { phase, role, is_marked: false, id: None, cfg }
+        Self { phase, role, is_marked: false, ids: NamedIds::default(), cfg }
     }
 }
 
@@ -49,23 +50,20 @@ pub(super) fn parts(member: &Member<'_>, has_handlers: bool, is_saga: bool) -> V
             "handler" => handler.clone().unwrap_or(Role::Handler),
             _ => Role::Hook,
         };
-        let id = member.own.named(marker).flat_map(|it| it.attribute.strings("id")).next().cloned();
-        parts.push(Part { phase, role, is_marked: true, id, cfg });
+        let ids =
+            member.own.named(marker).next().map(|it| ids_in(it.attribute)).unwrap_or_default();
+        parts.push(Part { phase, role, is_marked: true, ids, cfg });
     }
     for method in ROUTE_MARKERS {
         for attribute in member.own.named(method).map(|marker| marker.attribute) {
             let missing = Name { text: String::new(), span: attribute.path.span.clone() };
             let Name { text: route, span } =
                 attribute.strings("").next().cloned().unwrap_or(missing);
-            let (role, id) = (
-                Role::Endpoint(Endpoint { method, route, span }),
-                attribute.strings("id").next().cloned(),
-            );
             parts.push(Part {
                 phase: Phase::Handle,
-                role,
+                role: Role::Endpoint(Endpoint { method, route, span }),
                 is_marked: true,
-                id,
+                ids: ids_in(attribute),
                 cfg: attribute.cfg.clone(),
             });
         }
@@ -77,4 +75,8 @@ pub(super) fn parts(member: &Member<'_>, has_handlers: bool, is_saga: bool) -> V
     parts.extend(by_name.map(|(phase, role)| Part::by_name(phase, role, unmarked)));
     parts.retain(|part| part.cfg.can_hold());
     parts
+}
+
+fn ids_in(attribute: &Attribute) -> NamedIds {
+    NamedIds { any: attribute.strings("id").next().cloned(), by_type: attribute.pairs.clone() }
 }

@@ -2,6 +2,7 @@
 
 use crate::index::ty::{BOX, OPTION, Ty, VEC};
 
+pub(crate) const COMMIT: &str = "wolverine::Commit";
 pub(crate) const OUTGOING: &str = "wolverine::OutgoingMessages";
 pub(crate) const MEMBERSHIP: &str = "wolverine::signalr::Membership";
 const PUSH: &str = "wolverine::signalr::Push";
@@ -21,6 +22,13 @@ pub(crate) enum Shape {
     Flow {
         stop: Ty,
         go: Box<Shape>,
+    },
+    /// `Commit<T>`.
+    Commit(Box<Shape>),
+    /// A result whose error is a response that commits. `ok` is always an `Option`.
+    CommitError {
+        ok: Box<Shape>,
+        error: Ty,
     },
     Leaf(Wrapper, Ty),
 }
@@ -83,9 +91,15 @@ impl Shape {
         match (ty, first) {
             _ if ty.is_unit() => Self::Unit,
             (Ty::Tuple(parts), _) => Self::Tuple(parts.iter().map(|it| *open(it)).collect()),
-            (Ty::Named(path, _), _) if path.krate.is_none() && path.name().ends_with("Result") => {
-                Self::Result { ok: first.map(success), error: second.cloned() }
+            _ if is_result(ty) => {
+                let result = Self::Result { ok: first.map(success), error: second.cloned() };
+                if second.is_some_and(|error| error.is(COMMIT)) {
+                    result.committing()
+                } else {
+                    result
+                }
             }
+            (_, Some(inner)) if ty.is(COMMIT) => Self::Commit(open(inner).committing().into()),
             // An `Option<()>` says something that nobody would hear, so it is not opened.
             (_, Some(inner)) if ty.is(OPTION) && !inner.is_unit() => Self::Option(item(inner)),
             (_, Some(inner)) if ty.is(VEC) && !inner.is_unit() && !inner.is("u8") => {
@@ -107,6 +121,34 @@ impl Shape {
             _ if ty.is(OUTGOING) => Self::Leaf(Wrapper::Outgoing, ty.clone()),
             _ => Self::Leaf(Wrapper::None, ty.clone()),
         }
+    }
+
+    /// The same shape, in which no error rolls back.
+    fn committing(self) -> Self {
+        let inside = |inner: Box<Self>| Box::new(inner.committing());
+        match self {
+            Self::Result { ok: Some(ok), error: Some(error) } => {
+                Self::CommitError { ok: Self::Option(ok).into(), error }
+            }
+            Self::Option(inner) => Self::Option(inside(inner)),
+            Self::Tuple(parts) => Self::Tuple(parts.into_iter().map(Self::committing).collect()),
+            other => other,
+        }
+    }
+
+    /// Whether it has a `Commit`.
+    pub(crate) fn commits(&self) -> bool {
+        self.walk().iter().any(|(it, _)| matches!(it, Self::Commit(_) | Self::CommitError { .. }))
+    }
+
+    /// The errors that stand in or under a `Commit`. One is `None` if an alias hides it.
+    pub(crate) fn committing_errors(&self) -> Vec<Option<&Ty>> {
+        let errors = self.walk().into_iter().filter_map(|(shape, _)| match shape {
+            Self::CommitError { error, .. } => Some(Some(error.inside(COMMIT).unwrap_or(error))),
+            Self::Commit(inner) if matches!(**inner, Self::Result { .. }) => Some(None),
+            _ => None,
+        });
+        errors.collect()
     }
 
     /// Whether it is only containers of values, with nothing in it that has a meaning of its own.
@@ -156,9 +198,10 @@ impl Shape {
         while let Some((shape, count)) = stack.pop() {
             found.push((shape, count));
             match shape {
-                Self::Result { ok: Some(inner), .. } | Self::Flow { go: inner, .. } => {
-                    stack.push((inner, count))
-                }
+                Self::Result { ok: Some(inner), .. }
+                | Self::Flow { go: inner, .. }
+                | Self::Commit(inner)
+                | Self::CommitError { ok: inner, .. } => stack.push((inner, count)),
                 Self::Option(inner) => stack.push((inner, count.max(Count::Optional))),
                 Self::Vec(inner) => stack.push((inner, Count::Many)),
                 Self::Tuple(parts) => stack.extend(parts.iter().rev().map(|part| (part, count))),
@@ -167,6 +210,11 @@ impl Shape {
         }
         found
     }
+}
+
+/// An alias from an unscanned crate counts by its name.
+pub(crate) fn is_result(ty: &Ty) -> bool {
+    ty.path().is_some_and(|path| path.krate.is_none() && path.name().ends_with("Result"))
 }
 
 /// The `T` of `impl Future<Output = T>`, or of a boxed future.

@@ -3,12 +3,12 @@
 use super::Discovery;
 use super::model::{Helper, OwnerId, Parameter, Phase, Role, Skip, Skipped, Step, Wrapping};
 use super::owners::Member;
-use super::roles::{FAMILIES, Part, parts};
+use super::roles::{FAMILIES, Part};
 use super::shape::{self, Shape};
 use crate::cfg::Cfg;
 use crate::diagnostic::Diagnostic;
 use crate::diagnostic::errors::{INPUT_TOO_LARGE, UNDECIDABLE_CFG, UNREACHABLE_ITEM};
-use crate::index::convention::is_handler;
+use crate::index::convention::{is_handler, stem};
 use crate::index::syntax::Visibility;
 use crate::index::ty::{Cause, Path, Ty};
 use crate::index::{Context, Fork};
@@ -22,8 +22,7 @@ const IN_TRAIT: &str = "it belongs to a trait";
 const MARK_OR_SKIP: &str = "if it is no handler, put `#[wolverine::skip]` on it";
 
 impl<'a> Discovery<'_, 'a> {
-    pub(super) fn add_member(&mut self, owner: OwnerId, member: &Member<'a>, has_handlers: bool) {
-        let roles = parts(member, has_handlers, self.model.owners[owner].saga.is_some());
+    pub(super) fn add_member(&mut self, owner: OwnerId, member: &Member<'a>, roles: Vec<Part>) {
         let in_trait = member.block.as_ref().is_some_and(|(block, _)| block.of_trait.is_some());
         if roles.is_empty() && !in_trait && member.markers.when("skip").is_never() {
             let (name, allowed) = (member.function.name.clone(), member.markers.allowed());
@@ -51,6 +50,25 @@ impl<'a> Discovery<'_, 'a> {
                 None => self.add_steps(owner, member, &Part { cfg, ..role }),
             }
         }
+    }
+
+    /// Notes a function that only `marked_only` keeps from being a step. Beside a marked handler,
+    /// one that can hardly be anything but a hook draws a warning.
+    pub(super) fn refuse_unmarked(
+        &mut self,
+        owner: OwnerId,
+        member: &Member<'a>,
+        beside_handler: bool,
+    ) {
+        let name = stem(&member.function.name.text);
+        let is_plainly_a_hook =
+            name == "after_commit" || member.function.output_span.text().contains("ControlFlow");
+        let is_surprising =
+            beside_handler && is_plainly_a_hook && member.markers.when("skip").is_never();
+        let help = Phase::of_hook(name).filter(|_| is_surprising).map(|phase| {
+            format!("mark it `#[wolverine::{}]`, or `#[wolverine::skip]`", phase.name())
+        });
+        self.refuse(owner, member, ("`marked_only` is on, and it has no attribute".into(), help));
     }
 
     fn add_steps(&mut self, owner: OwnerId, member: &Member<'a>, role: &Part) {
@@ -109,11 +127,12 @@ impl<'a> Discovery<'_, 'a> {
                 span: function.name.span.clone(),
                 phase: role.phase,
                 role: role.role.clone(),
-                id: role.id.clone(),
+                ids: role.ids.clone(),
                 is_marked: role.is_marked,
                 self_ty: self_ty.cloned(),
                 is_async: function.is_async || awaited.is_some(),
                 is_deprecated: member.entry.item.attributes.named("deprecated").next().is_some(),
+                returns: awaited.unwrap_or(&output).clone(),
                 output: Shape::of(awaited.unwrap_or(&output), role.phase == Phase::Before),
                 output_span: function.output_span.clone(),
                 flaws: self.flaws(member, &cfg, &parameters, &output),
@@ -172,7 +191,7 @@ impl<'a> Discovery<'_, 'a> {
     fn refusal_of_crate(&self, member: &Member<'a>) -> Option<Refusal> {
         let krate = self.resolver.index.crate_of(member.entry.module);
         let (why, help) = match krate.reach {
-            Reach::Linked => return None,
+            Reach::Linked | Reach::Unlisted => return None,
             Reach::Orphan => (
                 format!("nothing depends on its crate, `{}`", krate.package),
                 "add the crate to the app's dependencies, or to `[discovery] exclude`",

@@ -32,10 +32,10 @@ impl<'a> Discovery<'_, 'a> {
                 self.skip_macro(entry, call, None, &markers);
             }
         }
-        for (module, span) in index.buried_handlers() {
+        for (module, span, is_marked) in index.buried_handlers() {
             let path = index.modules[module].path.child(span.text());
             let why = "it is declared inside a function, where no path leads";
-            if !self.is_excluded(module) {
+            if !self.is_excluded(module) && (is_marked || !self.config.marked_only) {
                 self.skip(
                     path,
                     &span,
@@ -63,9 +63,10 @@ impl<'a> Discovery<'_, 'a> {
         let has_owner = owner.is_some()
             || call.clues.has_owner_name
             || clues.iter().any(|it| it.has_owner_name);
+        let names_count = has_owner && !self.config.marked_only;
         if clues
             .iter()
-            .any(|it| it.has_marker || ((it.has_handler_name || it.has_hook) && has_owner))
+            .any(|it| it.has_marker || ((it.has_handler_name || it.has_hook) && names_count))
         {
             let path = owner.unwrap_or(&module.path).child(&format!("{}!", call.name));
             let why = "the generator does not expand macros, and this one seems to make a step or a `Batcher`";

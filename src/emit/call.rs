@@ -30,6 +30,12 @@ impl Body<'_> {
         let mut statements =
             Opener::new(self, call).open_call(quote!(#callee(#(#arguments),*) #wait));
 
+        if let Some(saga) = call.sets_timeouts_of {
+            let name = &self.emitter.app.model.sagas[saga].name.text;
+            statements.insert(0, quote!(run.enter_saga(#name);));
+            statements.push(quote!(run.leave_saga();));
+        }
+
         if phase.is_past_commit() {
             let name = step.title();
             statements = vec![

@@ -165,7 +165,7 @@ impl<'e> Body<'e> {
         let finally = self.unless_dropped(finally);
 
         let (answer, streams) = (self.answer(), self.new_streams());
-        let mut result = if answer.is_some() { quote!(response.finish()) } else { quote!(()) };
+        let mut result = if answer.is_some() { quote!(response) } else { quote!(()) };
         let mut joins = Vec::new();
         for (id, _) in &frames.replies {
             let (value, Held { name, slot }) = (&frames.values[*id], &self.values[id]);
@@ -261,7 +261,7 @@ impl<'e> Body<'e> {
                 Frame::Commit(_) if self.shares_commit() => "outbox, commit",
                 Frame::Begin(_) => "begin",
                 Frame::Split(_) => "batch",
-                Frame::LoadStream(_) | Frame::LoadSaga(_) => "load",
+                Frame::LoadStream(_) | Frame::ClaimTimeout(_) | Frame::LoadSaga(_) => "load",
                 _ => phase.name(),
             };
             if std::mem::replace(&mut heading, own_heading) != own_heading {
@@ -273,6 +273,7 @@ impl<'e> Body<'e> {
                 }
                 Frame::Split(batcher) => (TokenStream::new(), vec![self.split(batcher)]),
                 Frame::LoadStream(stream) => self.load_stream(*stream),
+                Frame::ClaimTimeout(saga) => self.claim_timeout(*saga),
                 Frame::LoadSaga(saga) => self.load_saga(*saga),
                 Frame::ExpectSaga(saga) => self.expect_saga(*saga),
                 Frame::AppendEvents => self.append_events(),
@@ -287,6 +288,7 @@ impl<'e> Body<'e> {
             };
             statements.extend(own.iter().map(|statement| quote!(#cfg #statement)));
         }
+        statements.extend(self.finish_answer(phase));
         statements
     }
 

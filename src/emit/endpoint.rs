@@ -6,9 +6,12 @@ use proc_macro2::TokenStream;
 use quote::quote;
 
 use super::chain::Body;
+use super::print::comment;
 use super::{Emitter, tokens};
 use crate::cfg::Cfg;
 use crate::chain::frames::{Call, Sink};
+use crate::discover::endpoints::spellings;
+use crate::discover::model::Phase;
 use crate::ident::ident;
 
 impl Body<'_> {
@@ -28,12 +31,19 @@ impl Body<'_> {
     /// The statement that starts the response, if the chain is an endpoint's.
     pub(super) fn answer(&self) -> Option<TokenStream> {
         self.chain.endpoint()?;
-        let sinks = || self.frames.calls().flat_map(Call::sinks);
-        let has_body = sinks().any(|it| matches!(it, Sink::Body(_)));
-        let change = (has_body || sinks().any(|it| matches!(it, Sink::Status | Sink::Headers)))
-            .then(|| quote!(mut));
+        let mut sinks = self.frames.calls().flat_map(Call::sinks);
+        let has_body = sinks.any(|it| matches!(it, Sink::Body(_)));
+        let change = self.frames.responds_in.map(|_| quote!(mut));
         let new = if has_body { quote!(with_body) } else { quote!(without_body) };
         Some(quote!(let #change response = glue::http::Answer::#new();))
+    }
+
+    /// The statement that completes the response, if `phase` is the last that can add to it.
+    pub(super) fn finish_answer(&self, phase: Phase) -> Option<TokenStream> {
+        self.chain.endpoint()?;
+        let last = self.frames.responds_in.map_or(Phase::Handle, |last| last.max(Phase::Handle));
+        let heading = comment("respond: a 4xx or a 5xx rolls back");
+        (phase == last).then(|| quote!(#heading let response = response.finish()?;))
     }
 
     pub(super) fn endpoint(&self) -> TokenStream {
@@ -77,10 +87,12 @@ impl Emitter<'_> {
         let hubs = has_hub.then(|| quote!(let router = glue::hub::mount(router, app);));
         let cfgs = endpoints.iter().map(|(chain, ..)| chain.cfg.clone());
         let any = if has_hub { Cfg::ALWAYS } else { Cfg::either(cfgs) };
-        let routes = endpoints.iter().map(|(chain, endpoint, module)| {
-            let (cfg, route) = (tokens::cfg(&chain.cfg, &any), &endpoint.route);
+        let routes = endpoints.iter().flat_map(|(chain, endpoint, module)| {
+            let cfg = tokens::cfg(&chain.cfg, &any);
             let (method, module) = (ident(endpoint.method), ident(module));
-            quote!(#cfg let router = router.route(#route, glue::http::#method(glue::http::serve(app, #module::endpoint)));)
+            let serve = quote!(glue::http::#method(glue::http::serve(app, #module::endpoint)));
+            let routes = spellings(&endpoint.route).into_iter();
+            routes.map(move |route| quote!(#cfg let router = router.route(#route, #serve);))
         });
         let allow =
             self.allow(&BTreeSet::from(["clippy::let_and_return", "dead_code", "unreachable_pub"]));

@@ -18,7 +18,8 @@ use crate::discover::shape::Shape;
 use crate::index::ty::Ty;
 
 /// What the functions here call things.
-const OWN: [&str; 7] = ["app", "completed", "document", "documents", "event", "ids", "slice"];
+const OWN: [&str; 8] =
+    ["app", "completed", "document", "documents", "event", "found", "ids", "slice"];
 
 struct Folder<'e> {
     emitter: &'e Emitter<'e>,
@@ -217,10 +218,13 @@ impl Folder<'_> {
             (self.imports.callee(&call.callee, step.path.name()), success(&step.output));
         let (wait, check) = (step.is_async.then(|| quote!(.await)), can_fail.then(|| quote!(?)));
         let called = quote!(#callee(#(#arguments),*) #wait #check);
+        let pinned = self.imports.local_ty(&call.pinned);
         let statements = match (call.fold, output) {
-            (Fold::Identify, Shape::Option(_) | Shape::Vec(_)) => quote!(ids.add(#called)?;),
-            (Fold::Identify, _) => quote!(ids.add([#called])?;),
-            (_, Shape::Unit) => quote!(#called;),
+            (Fold::Identify, Shape::Option(_) | Shape::Vec(_)) => {
+                quote!(let found: #pinned = #called; ids.add(found)?;)
+            }
+            (Fold::Identify, _) => quote!(let found: #pinned = #called; ids.add([found])?;),
+            (_, Shape::Unit) => quote!(let () = #called;),
             _ => quote!(let completed = #called; document.complete(completed);),
         };
         let cfg = self.cfg_of(call);

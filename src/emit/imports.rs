@@ -38,11 +38,15 @@ impl Imports {
         for (_, frame) in frames.iter() {
             match frame {
                 Frame::Split(batcher) => types.push(batcher),
-                Frame::Call(call) if chain.cfg.implies(&call.cfg) => match &call.callee {
-                    Callee::Method(owner) => types.push(owner),
-                    Callee::Function(path) => modules
-                        .extend(path.0.split_last().map(|(_, module)| Spelling(module.to_vec()))),
-                },
+                Frame::Call(call) if chain.cfg.implies(&call.cfg) => {
+                    types.push(&call.pinned);
+                    match &call.callee {
+                        Callee::Method(owner) => types.push(owner),
+                        Callee::Function(path) => modules.extend(
+                            path.0.split_last().map(|(_, module)| Spelling(module.to_vec())),
+                        ),
+                    }
+                }
                 _ => {}
             }
         }
@@ -56,7 +60,9 @@ impl Imports {
             .into_iter()
             .flat_map(Ty::walk)
             .filter_map(Ty::path)
-            .filter(|it| name(it).starts_with(char::is_uppercase));
+            .filter(|it| name(it).starts_with(char::is_uppercase))
+            // The runtime's types keep their crate's name, as in the patterns that open them.
+            .filter(|it| it.0.first().map(String::as_str) != app.index.workspace.runtime());
         let mut by_name: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
         for path in types.chain(modules.iter().filter(|it| is_owner_module(name(it)))) {
             by_name.entry(name(path)).or_default().insert(path);
@@ -96,10 +102,18 @@ impl Imports {
     }
 
     pub(super) fn ty(&self, ty: &Spelled) -> TokenStream {
+        tokens::ty(&self.shortened(ty))
+    }
+
+    pub(super) fn local_ty(&self, ty: &Spelled) -> TokenStream {
+        tokens::local_ty(&self.shortened(ty))
+    }
+
+    fn shortened(&self, ty: &Spelled) -> Spelled {
         let Ok(short) = ty.rebuild(&mut |path, arguments| {
             Ok::<_, Infallible>(Ty::Named(self.shorten(&path.0), arguments))
         });
-        tokens::ty(&short)
+        short
     }
 
     pub(super) fn callee(&self, callee: &Callee, function: &str) -> TokenStream {

@@ -13,7 +13,7 @@ use crate::index::ty::{ARC, BOX, OPTION, Ty};
 /// What the glue itself calls things, and what clippy lets nothing be called.
 const RESERVED: &[&str] = &[
     "attempt", "batch", "batches", "baz", "chain", "done", "foo", "hook", "index", "outgoing",
-    "quux", "request", "response", "run", "services", "state", "streams", "tx",
+    "quux", "request", "response", "returned", "run", "services", "state", "streams", "tx",
 ];
 
 /// The names that are in use.

@@ -19,41 +19,104 @@ pub(super) struct Opener<'b, 'e> {
     locals: Locals,
     /// Whether what is being opened stands in an `Option` or a `Vec`.
     is_nested: bool,
+    /// Whether messages are gathered in the list `returned`, and not sent at once.
+    gathers_sends: bool,
 }
 
 impl<'b, 'e> Opener<'b, 'e> {
     pub(super) fn new(body: &'b mut Body<'e>, call: &'b Call) -> Self {
         let output = &body.emitter.app.model.steps[call.step].output;
-        Self { locals: body.locals.clone(), body, call, output, is_nested: false }
+        Self {
+            locals: body.locals.clone(),
+            body,
+            call,
+            output,
+            is_nested: false,
+            gathers_sends: false,
+        }
     }
 
     pub(super) fn open_call(mut self, mut call: TokenStream) -> Statements {
         let mut shape = self.output;
-        if !self.call.arguments.contains(&Argument::Outgoing) {
-            return self.open(call, shape);
-        }
-        // What the step pushed was sent before what it returns.
         while let Shape::Result { ok: Some(inner), .. } = shape {
-            (call, shape) = (self.tried(&call), inner);
+            call = self.tried(&call);
+            shape = inner;
         }
+        if !self.call.arguments.contains(&Argument::Outgoing) {
+            return self.open_pinned(call, shape);
+        }
+
+        // What the step pushed is sent ahead of what it returns.
         let runtime = &self.body.emitter.runtime;
         let mut statements = vec![quote!(let mut outgoing = #runtime::OutgoingMessages::new();)];
-        let mut called = match shape {
-            Shape::Unit | Shape::Result { .. } => self.open(call, shape),
-            _ => self.bind(call, shape),
-        };
-        // An `impl IntoResponse` may borrow the list until it is a response.
-        let is_body = |it: &TokenStream| it.to_string().contains("response . body");
-        called[1..].sort_by_key(|it| !is_body(it));
-        let position = 1 + called[1..].iter().filter(|it| is_body(it)).count();
-        called.insert(position, quote!(run.cascade_all(outgoing)?;));
-        statements.extend(called);
+        let send_pushed = quote!(run.cascade_all(outgoing)?;);
+        let responds = self.call.sinks().any(|sink| matches!(sink, Sink::Body(_)));
+        let returns_messages = self.call.results.iter().any(Fate::is_sent);
+        if returns_messages && !responds {
+            let mut opened = self.bind_pinned(call, shape);
+            opened.insert(1, send_pushed);
+            statements.extend(opened);
+        } else if returns_messages {
+            // An `impl IntoResponse` may borrow the list until it has become a response.
+            self.gathers_sends = true;
+            statements.push(quote!(let mut returned = #runtime::OutgoingMessages::new();));
+            statements.extend(self.open_pinned(call, shape));
+            statements.extend([send_pushed, quote!(run.cascade_all(returned)?;)]);
+        } else {
+            statements.extend(self.open_pinned(call, shape));
+            statements.push(send_pushed);
+        }
         statements
+    }
+
+    /// Opens the whole value, under the type that the step has today.
+    fn open_pinned(&mut self, value: TokenStream, shape: &Shape) -> Statements {
+        match shape {
+            Shape::Unit | Shape::Result { .. } => self.open(value, shape),
+            Shape::Flow { stop, go } if stop.is_unit() && matches!(**go, Shape::Unit) => {
+                self.bind_pinned(value, shape)
+            }
+            _ if self.needs_variable(shape) => self.bind_pinned(value, shape),
+            // A variable would keep what the value borrows, and what is not `Send`, to the end.
+            _ => {
+                let pinned = self.pinned(shape);
+                self.open(quote!(glue::typed::<#pinned>(#value)), shape)
+            }
+        }
+    }
+
+    fn bind_pinned(&mut self, value: TokenStream, shape: &Shape) -> Statements {
+        let pinned = (self.call.pinned != Ty::Infer).then(|| self.pinned(shape)).into_iter();
+        let (pattern, mut statements) = self.pattern(shape);
+        statements.insert(0, quote!(let #pattern #(: #pinned)* = #value;));
+        statements
+    }
+
+    fn pinned(&mut self, shape: &Shape) -> TokenStream {
+        const SIMPLE: usize = 5;
+        if matches!(shape, Shape::Flow { .. }) {
+            self.control_flow();
+        }
+        if self.call.pinned.walk().count() > SIMPLE {
+            self.body.allowed.insert("clippy::type_complexity");
+        }
+        self.body.imports.local_ty(&self.call.pinned)
+    }
+
+    /// Whether the shape is opened by the pattern of a `let`.
+    fn needs_variable(&self, shape: &Shape) -> bool {
+        match shape {
+            Shape::Option(_) | Shape::Vec(_) => {
+                self.is_inert(shape) || self.kept_whole(shape).is_some()
+            }
+            Shape::Tuple(_) | Shape::Leaf(..) => true,
+            _ => false,
+        }
     }
 
     fn open(&mut self, value: TokenStream, shape: &Shape) -> Statements {
         match shape {
-            Shape::Unit => vec![quote!(#value;)],
+            Shape::Unit => vec![quote!(let () = #value;)],
             // If the alias holds something after all, this does not compile, and so nothing is lost.
             Shape::Result { ok: None, .. } => {
                 let tried = self.tried(&value);
@@ -61,9 +124,13 @@ impl<'b, 'e> Opener<'b, 'e> {
             }
             Shape::Result { ok: Some(inner), .. } => self.open(self.tried(&value), inner),
             Shape::Flow { stop, go } => self.flow(&value, stop, go),
-            Shape::Option(inner) | Shape::Vec(inner)
-                if !self.is_inert(shape) && self.kept_whole(shape).is_none() =>
-            {
+            // One expression cannot borrow the response twice.
+            Shape::Commit(inner) if inner.commits() => {
+                self.bind(quote!(response.commit(#value)), inner)
+            }
+            Shape::Commit(inner) => self.open(quote!(response.commit(#value)), inner),
+            Shape::CommitError { ok, .. } => self.open(quote!(response.commit_error(#value)), ok),
+            Shape::Option(inner) | Shape::Vec(inner) if !self.needs_variable(shape) => {
                 self.each(&value, shape, inner)
             }
             _ => self.bind(value, shape),
@@ -82,9 +149,10 @@ impl<'b, 'e> Opener<'b, 'e> {
     fn sink(&self, sink: Sink, wrapper: Wrapper, name: &Ident, is_kept: bool) -> TokenStream {
         let body = &*self.body;
         match sink {
-            Sink::Outbox if is_kept => quote!(run.cascade(Clone::clone(&#name))?;),
-            Sink::Outbox if wrapper == Wrapper::Outgoing => quote!(run.cascade_all(#name)?;),
-            Sink::Outbox => quote!(run.cascade(#name)?;),
+            Sink::Outbox if is_kept => self.send(&quote!(Clone::clone(&#name))),
+            Sink::Outbox if wrapper != Wrapper::Outgoing => self.send(&quote!(#name)),
+            Sink::Outbox if self.gathers_sends => quote!(glue::append(&mut returned, #name);),
+            Sink::Outbox => quote!(run.cascade_all(#name)?;),
             Sink::Stream(stream) => {
                 let stream = &body.streams[stream];
                 quote!(#stream.append(&mut streams, #name)?;)
@@ -103,6 +171,14 @@ impl<'b, 'e> Opener<'b, 'e> {
                 quote!(response.body(glue::http::wrapped_json(#name)?);)
             }
             Sink::Body(Encoding::Json) => quote!(response.body(glue::http::json(&#name)?);),
+        }
+    }
+
+    fn send(&self, message: &TokenStream) -> TokenStream {
+        if self.gathers_sends {
+            quote!(returned.push(#message);)
+        } else {
+            quote!(run.cascade(#message)?;)
         }
     }
 
@@ -218,11 +294,7 @@ impl<'b, 'e> Opener<'b, 'e> {
         if matches!(go, Shape::Unit) && stop.is_unit() {
             return vec![quote!(if #value.is_break() { #stopping })];
         }
-        let mut flow = quote!(std::ops::ControlFlow);
-        if self.body.chain.cfg.implies(&self.call.cfg) {
-            self.body.imports.add(Spelling(["std", "ops", "ControlFlow"].map(String::from).into()));
-            flow = quote!(ControlFlow);
-        }
+        let flow = self.control_flow();
         if matches!(go, Shape::Unit) {
             return vec![quote!(if let #flow::Break(#stopped) = #value { #stopping })];
         }
@@ -240,13 +312,22 @@ impl<'b, 'e> Opener<'b, 'e> {
         statements
     }
 
+    /// The path of `ControlFlow`, which is imported if every build of the chain names it.
+    fn control_flow(&mut self) -> TokenStream {
+        if !self.body.chain.cfg.implies(&self.call.cfg) {
+            return quote!(std::ops::ControlFlow);
+        }
+        self.body.imports.add(Spelling(["std", "ops", "ControlFlow"].map(String::from).into()));
+        quote!(ControlFlow)
+    }
+
     /// A pattern for what a `Break` carries, and the statements that end the chain with it.
     fn stop(&mut self, stop: &Ty) -> (TokenStream, TokenStream) {
         let (frames, runtime) = (self.body.frames, &self.body.emitter.runtime);
         if self.body.chain.endpoint().is_some() && !stop.is_unit() && !stop.is(OUTGOING) {
             let response = match stop.inside(REPLY) {
                 Some(inner) if axum_name(inner).is_none() => quote!(glue::http::json(&refusal)?),
-                _ => quote!(glue::http::IntoResponse::into_response(refusal)),
+                _ => quote!(glue::http::refusal(refusal)?),
             };
             let pattern =
                 if stop.is(REPLY) { quote!(#runtime::Reply(refusal)) } else { quote!(refusal) };
@@ -285,14 +366,11 @@ impl<'b, 'e> Opener<'b, 'e> {
         let leaf = self.leaves_of(self.output).into_iter().find(|(_, fate)| fate.value == Some(id));
         let send = leaf.and_then(|(leaf, fate)| Some((leaf, fate.sink?))).map(|(leaf, sink)| {
             let item = self.locals.fresh(&format!("{}_item", name_of(leaf.ty, value.origin)));
-            match (leaf.count, item) {
-                (Count::One, _) => self.sink(sink, leaf.wrapper, name, true),
-                (Count::Optional, item) => {
-                    quote!(if let Some(#item) = &#name { run.cascade(Clone::clone(#item))?; })
-                }
-                (Count::Many, item) => {
-                    quote!(for #item in &#name { run.cascade(Clone::clone(#item))?; })
-                }
+            let send = self.send(&quote!(Clone::clone(#item)));
+            match leaf.count {
+                Count::One => self.sink(sink, leaf.wrapper, name, true),
+                Count::Optional => quote!(if let Some(#item) = &#name { #send }),
+                Count::Many => quote!(for #item in &#name { #send }),
             }
         });
         send.into_iter().chain(self.store(id)).collect()
@@ -339,9 +417,11 @@ impl<'b, 'e> Opener<'b, 'e> {
     }
 }
 
+/// Whether opening the shape can end the chain, or decide on its commit.
 fn can_end(shape: &Shape) -> bool {
     match shape {
         Shape::Result { .. } | Shape::Flow { .. } => true,
+        Shape::Commit(_) | Shape::CommitError { .. } => true,
         Shape::Option(inner) | Shape::Vec(inner) => can_end(inner),
         Shape::Tuple(parts) => parts.iter().any(can_end),
         Shape::Unit | Shape::Leaf(..) => false,
@@ -353,7 +433,8 @@ fn name_for(shape: &Shape) -> String {
         Shape::Leaf(_, ty) => name_of(ty, Origin::Local),
         Shape::Option(inner) => format!("optional_{}", name_for(inner)),
         Shape::Vec(inner) => format!("{}_list", name_for(inner)),
-        Shape::Result { .. } => "result".into(),
+        Shape::Result { .. } | Shape::CommitError { .. } => "result".into(),
+        Shape::Commit(_) => "commit".into(),
         Shape::Flow { .. } => "flow".into(),
         Shape::Unit | Shape::Tuple(_) => "values".into(),
     }

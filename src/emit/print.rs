@@ -38,6 +38,11 @@ impl Printer {
         for (position, item) in items.into_iter().enumerate() {
             let text = pretty(item);
             let line = text.lines().map(str::trim).collect::<Vec<_>>().join(" ");
+            let line = if line.ends_with(", };") {
+                line.replace("{ ", "{").replace(", };", "};")
+            } else {
+                line
+            };
             self.0.push_str(&format!("{}{SKIP} {line}\n", if position == 0 { "\n" } else { "" }));
         }
     }

@@ -18,7 +18,7 @@ impl Emitter<'_> {
         let mut file = Printer::new();
         file.lines([
             quote!(use #runtime::__glue as glue;),
-            quote!(self::glue::require_version!(1);),
+            quote!(self::glue::require_version!(2);),
         ]);
         let chains = model.chains.iter().map(|chain| &chain.cfg).zip(&self.modules);
         file.lines(chains.chain(self.folds().map(|(it, name)| (&it.cfg, name))).map(

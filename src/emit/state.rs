@@ -52,6 +52,12 @@ impl Body<'_> {
         )
     }
 
+    pub(super) fn claim_timeout(&self, index: usize) -> Printed {
+        let (saga, name) = (&self.frames.sagas[index], &self.sagas[index]);
+        let id = self.source(&saga.id);
+        (self.under(&saga.cfg), vec![quote!(#name.claim_timeout(run, &#id);)])
+    }
+
     pub(super) fn load_saga(&self, index: usize) -> Printed {
         let (saga, name, session) = (&self.frames.sagas[index], &self.sagas[index], self.keeper());
         let id = self.source(&saga.id);

@@ -25,6 +25,11 @@ pub(super) fn ty(ty: &Spelled) -> TokenStream {
     with_lifetime(ty, &quote!('static))
 }
 
+/// The type of a local value, which may borrow.
+pub(super) fn local_ty(ty: &Spelled) -> TokenStream {
+    with_lifetime(ty, &quote!('_))
+}
+
 /// The type as it must be written behind a `&`.
 fn pointee(inner: &Spelled, lifetime: &TokenStream) -> TokenStream {
     let tokens = with_lifetime(inner, lifetime);
@@ -65,7 +70,7 @@ fn with_lifetime(ty: &Spelled, lifetime: &TokenStream) -> TokenStream {
             let output = types.next_back().filter(|it| it.to_string() != "()").into_iter();
             quote!((#(#types),*) #(-> #output)*)
         }
-        Ty::Unknown(_) => quote!(_),
+        Ty::Infer | Ty::Unknown(_) => quote!(_),
     }
 }
 

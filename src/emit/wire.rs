@@ -8,6 +8,7 @@ use quote::quote;
 
 use super::{Emitter, tokens};
 use crate::cfg::Cfg;
+use crate::discover::endpoints::spellings;
 use crate::discover::model::{ChainId, Message, Order, Placement, Profile, Queue, Route};
 use crate::ident::{ident, snake, upper_camel};
 
@@ -41,7 +42,7 @@ impl Emitter<'_> {
             );
             let key = key.as_ref().map(|key| {
                 let (name, field) = (&key.field, tokens::field(&key.field));
-                quote!(.partition_by(#name, |message| self::glue::key!(message.#field)))
+                quote!(.partition_by(#name, self::glue::key!(#ty, #field)))
             });
             let register = match settings.map(batch) {
                 Some(batch) => quote!(let batch = #batch; app.batch(intake, batch, chain);),
@@ -104,12 +105,13 @@ impl Emitter<'_> {
         let (name, field) = (format!("route:{}", route.name), ident(&snake(&route.name.text)));
         let mut statements = queue(&name, &route.queue);
         if let Some(hub) = &route.hub {
-            let (path, batch) = (&hub.path.text, hub.coalesce.map(batch));
+            let paths = spellings(&hub.path.text);
+            let batch = hub.coalesce.map(batch);
             let coalesce = batch.map_or(quote!(None), |batch| quote!(Some(#batch)));
             statements.extend(quote! {
                 let coalesce = #coalesce;
                 #[allow(unused_mut)]
-                let mut hub = app.hub(#path, #name, &self.#field, coalesce);
+                let mut hub = app.hub(&[#(#paths),*], #name, &self.#field, coalesce);
             });
             for &id in &hub.incoming {
                 let (message, ty) = (&model.messages[id], tokens::ty(&plan.messages[id]));

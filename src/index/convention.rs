@@ -49,6 +49,7 @@ pub(super) const RUNTIME_EXPORTS: &[&str] = &[
     "AppBuilder",
     "Batcher",
     "BoxError",
+    "Commit",
     "Completed",
     "DeadLetter",
     "DeadLetterId",
@@ -143,7 +144,8 @@ mod tests {
         for item in runtime.items {
             if let syn::Item::Use(syn::ItemUse { tree: syn::UseTree::Path(path), .. }) = item {
                 let names = path.tree.to_token_stream().to_string();
-                let names = names.split(['{', '}', ',', ' ']).filter(|name| !name.is_empty());
+                let names = names.rsplit("::").next().unwrap().split(['{', '}', ',', ' ']);
+                let names = names.filter(|name| !name.is_empty());
                 exports.extend(names.map(str::to_owned));
             }
         }

@@ -36,8 +36,10 @@ type FileId = usize;
 pub(crate) struct Index<'a> {
     pub(crate) workspace: &'a Workspace,
     pub(crate) modules: Vec<Module>,
-    /// The module of the glue, and whether the app declares it.
-    pub(crate) glue: (Path, bool),
+    /// The module of the glue, and where the app takes it from, if it declares it.
+    pub(crate) glue: (Path, Option<GlueSource>),
+    /// The modules of unlisted crates that could not be read.
+    pub(crate) unread: Vec<ModuleId>,
     files: Vec<File>,
     /// The modules that each file is a part of.
     mounts: Vec<Vec<ModuleId>>,
@@ -50,6 +52,14 @@ pub(crate) struct Index<'a> {
     renames: HashMap<String, BTreeSet<String>>,
     marker_names: BTreeSet<String>,
     errors: Vec<Diagnostic>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum GlueSource {
+    /// `include_generated!()`.
+    BuildScript,
+    /// `mod generated;`, in some build at least.
+    Committed,
 }
 
 pub(crate) struct Module {
@@ -76,6 +86,8 @@ pub(crate) enum Standing {
     InMacro(Span),
     /// By the config. Its types still resolve, but nothing in it is discovered or reported.
     Excluded,
+    /// In a crate of [`Reach::Unlisted`].
+    Unlisted,
 }
 
 struct Part {
@@ -183,8 +195,9 @@ impl<'a> Index<'a> {
     pub(crate) fn macros_named(&self, krate: CrateId, name: &str) -> Vec<&MacroRules> {
         let all = self.macros.get(name).map_or(&[][..], Vec::as_slice);
         let has_own = all.iter().any(|(owner, _)| *owner == krate);
+        let is_shared = |owner: CrateId| self.workspace.crates[owner].reach != Reach::Unlisted;
         all.iter()
-            .filter(|(owner, _)| !has_own || *owner == krate)
+            .filter(|(owner, _)| *owner == krate || (!has_own && is_shared(*owner)))
             .map(|(_, rules)| &**rules)
             .collect()
     }
@@ -205,11 +218,14 @@ impl<'a> Index<'a> {
         conditions.all(|other| other == Some(first)).then(|| first.clone())
     }
 
-    /// The handlers that are declared inside the bodies of functions and constants.
-    pub(crate) fn buried_handlers(&self) -> impl Iterator<Item = (ModuleId, Span)> {
+    /// The handlers that are declared inside the bodies of functions and constants, each with
+    /// whether an attribute marks it.
+    pub(crate) fn buried_handlers(&self) -> impl Iterator<Item = (ModuleId, Span, bool)> {
         self.files.iter().zip(&self.mounts).flat_map(|(file, mounts)| {
             let names = file.skim.iter().flat_map(|skim| &skim.buried_handlers);
-            names.filter_map(|name| Some((*mounts.first()?, file.source.span(name.clone()))))
+            names.filter_map(|(name, is_marked)| {
+                Some((*mounts.first()?, file.source.span(name.clone()), *is_marked))
+            })
         })
     }
 

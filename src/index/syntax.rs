@@ -89,6 +89,8 @@ pub(crate) struct Attribute {
     pub(crate) values: Vec<(String, Name)>,
     /// The arguments of the form `key = Path`.
     pub(crate) types: Vec<(String, Written)>,
+    /// The entries of an argument of the form `key(Path = "..", ..)`.
+    pub(crate) pairs: Vec<(Written, Name)>,
 }
 
 impl Attribute {

@@ -132,6 +132,8 @@ pub(crate) enum Ty<P = Path> {
     Assoc(String, Box<Ty<P>>),
     /// The `(A, B) -> C` of a function trait, with the output last.
     Call(Vec<Ty<P>>),
+    /// `_`, which only the glue writes.
+    Infer,
     /// It causes an error only if the glue needs it.
     Unknown(Arc<Problem>),
 }
@@ -159,7 +161,7 @@ impl<P> Ty<P> {
                 std::slice::from_ref(one)
             }
             Self::Array(both) => &**both,
-            Self::Lifetime | Self::Const(_) | Self::Unknown(_) => &[],
+            Self::Lifetime | Self::Const(_) | Self::Infer | Self::Unknown(_) => &[],
         }
     }
 
@@ -199,6 +201,7 @@ impl<P> Ty<P> {
                 Ty::Array([both[0].rebuild(named)?, both[1].rebuild(named)?].into())
             }
             Self::Lifetime => Ty::Lifetime,
+            Self::Infer => Ty::Infer,
             Self::Const(text) => Ty::Const(text.clone()),
             Self::Unknown(problem) => Ty::Unknown(problem.clone()),
         })
@@ -276,6 +279,7 @@ impl fmt::Display for Ty {
             Self::Dyn(bounds) => format!("dyn {}", many(bounds, " + ")),
             Self::Impl(bounds) => format!("impl {}", many(bounds, " + ")),
             Self::Lifetime => "'_".into(),
+            Self::Infer => "_".into(),
             Self::Const(text) => text.clone(),
             Self::Assoc(name, ty) => format!("{name} = {}", one(ty)),
             Self::Call(parts) => match parts.split_last() {

@@ -15,14 +15,16 @@ Add `mod generated;` to the crate's root, or `wolverine::include_generated!();` 
 generates the glue.";
 
 fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
-    let (workspace, (_, is_declared)) = (app.index.workspace, &app.index.glue);
-    let Some(root) = app.index.start_of(APP).filter(|_| !is_declared) else { return Vec::new() };
+    let (workspace, (_, source)) = (app.index.workspace, &app.index.glue);
+    let Some(root) = app.index.start_of(APP).filter(|_| source.is_none()) else {
+        return Vec::new();
+    };
     let folder = relative(
         workspace.crates[APP].root.parent().unwrap_or(&workspace.output),
         &workspace.output,
     );
     let line = match folder.as_str() {
-        _ if workspace.is_building => "wolverine::include_generated!();".to_owned(),
+        _ if app.is_generating_in_script => "wolverine::include_generated!();".to_owned(),
         name if crate::ident::is_valid(name) => format!("mod {};", crate::ident::ident(name)),
         path => format!("#[path = \"{path}/mod.rs\"] mod generated;"),
     };

@@ -14,6 +14,7 @@ mod skipped_handler;
 mod sometimes_unrouted;
 mod split_transaction;
 mod trait_method;
+mod unchecked_dependency;
 mod unsequenced_batch;
 mod unused_hook;
 mod unused_marker;
@@ -46,6 +47,7 @@ pub(crate) static ALL: &[&Lint] = &[
     &sometimes_unrouted::LINT,
     &split_transaction::LINT,
     &trait_method::LINT,
+    &unchecked_dependency::LINT,
     &unsequenced_batch::LINT,
     &unused_hook::LINT,
     &unused_marker::LINT,
@@ -61,6 +63,8 @@ pub(crate) struct App<'a> {
     pub(crate) plan: &'a Plan,
     /// Whether the model lacks something because of an error.
     pub(crate) has_errors: bool,
+    /// Whether the glue is for a build script's `OUT_DIR`.
+    pub(crate) is_generating_in_script: bool,
 }
 
 impl<'a> App<'a> {

@@ -8,9 +8,10 @@ pub(super) static LINT: Lint = Lint { code: Code::warning("skipped-handler", EXP
 const EXPLANATION: &str = "\
 A function looks like a handler or a hook, and the glue will not call it.
 
-It may be generic, stand inside a macro, take a message of a crate that is not scanned, or be in a
-library that uses `wolverine` and that nothing depends on. A fallback would take its place, and the
-other checks would pass without it.
+It may be generic, stand inside a macro, take a message of a crate that is not scanned, be in a
+library that uses `wolverine` and that nothing depends on, or need a feature that only another
+workspace member or a dev-dependency turns on. A fallback would take its place, and the other checks
+would pass without it.
 
     // Bad
     pub fn handle<M: Mailer>(order: &PlaceOrder, mailer: &M) { .. }

@@ -6,7 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use cargo_metadata::cargo_platform::{self, CfgExpr, Platform};
 use cargo_metadata::{Dependency, Package};
 
-use super::packages::{Packages, normal_dependencies};
+use super::foreign::Foreign;
+use super::packages::{Packages, key, normal_dependencies};
 use crate::cfg::Cfg;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -55,13 +56,16 @@ pub(super) struct Features {
 }
 
 impl Features {
-    /// `linked` starts with the app.
-    pub(super) fn resolve(packages: &Packages<'_>, linked: &[usize]) -> Self {
+    /// `linked` starts with the app. The features in `forced` are on in every build.
+    pub(super) fn resolve(packages: &Packages<'_>, linked: &[usize], forced: &[Foreign]) -> Self {
         let mut features = Self { switches: BTreeMap::new() };
         let app = linked[0];
         features.turn_on(Switch::Package(app), Ways::when(Cfg::ALWAYS));
         for name in packages.all[app].features.keys() {
             features.turn_on(Switch::Feature(app, name.clone()), Ways::when(Cfg::feature(name)));
+        }
+        for Foreign { package, feature, .. } in forced {
+            features.turn_on(Switch::Feature(*package, feature.clone()), Ways::when(Cfg::ALWAYS));
         }
         let mut grew = true;
         while std::mem::take(&mut grew) {
@@ -108,7 +112,7 @@ impl Features {
         let local = normal_dependencies(package).filter_map(|dependency| {
             Some((
                 dependency,
-                packages.locate(dependency)?,
+                packages.locate(index, dependency)?,
                 present.and(&self.edge_ways(index, dependency)),
             ))
         });
@@ -156,10 +160,6 @@ impl Features {
     fn ways(&self, switch: &Switch) -> Ways {
         self.switches.get(switch).cloned().unwrap_or_default()
     }
-}
-
-fn key(dependency: &Dependency) -> &str {
-    dependency.rename.as_ref().unwrap_or(&dependency.name)
 }
 
 fn platform(platform: &Platform) -> Cfg {

@@ -1,7 +1,12 @@
 //! Asks cargo which crates make up the app, how they name each other, and which features they have.
 
+mod cargo;
 mod disk;
+mod external;
 mod features;
+mod foreign;
+mod lock;
+mod manifest;
 mod packages;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,10 +15,13 @@ use std::path::{Path, PathBuf};
 use cargo_metadata::{Edition, Package, Target, TargetKind};
 
 pub(crate) use self::disk::{Disk, Files, read_up_to, real};
+use self::external::Unchecked;
 use self::features::Features;
-#[cfg(feature = "cli")]
-pub(crate) use self::packages::is_stray;
+use self::foreign::foreign_features;
+use self::manifest::manifest_start;
 use self::packages::{Packages, library};
+#[cfg(feature = "cli")]
+pub(crate) use self::{cargo::Cargo, manifest::MANIFEST};
 use crate::Error;
 use crate::cfg::Cfg;
 use crate::config::{self, Config};
@@ -28,20 +36,39 @@ pub(crate) type CrateId = usize;
 /// The crate that holds the glue.
 pub(crate) const APP: CrateId = 0;
 
+#[derive(Clone)]
 pub(crate) struct Workspace {
     pub(crate) crates: Vec<Crate>,
     /// The folder of the glue.
     pub(crate) output: PathBuf,
-    /// Every manifest that had a say.
-    pub(crate) manifests: Vec<PathBuf>,
+    /// Every file of cargo's that had a say.
+    pub(crate) inputs: Vec<PathBuf>,
     /// The start of the app's manifest.
     pub(crate) manifest: Span,
     /// The features of the runtime that some build of the app turns on.
     pub(crate) runtime_features: BTreeSet<String>,
-    /// Whether a build script is generating the glue.
-    pub(crate) is_building: bool,
+    /// The crates of [`Reach::Unlisted`], each with its place in a manifest.
+    pub(crate) unlisted: Vec<(CrateId, Span)>,
+    pub(crate) unchecked: Option<Unchecked>,
+    pub(crate) widened: Option<Box<Widened>>,
 }
 
+/// The same crates, with the features that other workspace members and dev-dependencies turn on.
+#[derive(Clone)]
+pub(crate) struct Widened {
+    pub(crate) workspace: Workspace,
+    pub(crate) features: Vec<ForeignFeature>,
+}
+
+#[derive(Clone)]
+pub(crate) struct ForeignFeature {
+    pub(crate) krate: CrateId,
+    pub(crate) name: String,
+    /// Finishes the sentence "it is turned on by ..".
+    pub(crate) by: String,
+}
+
+#[derive(Clone)]
 pub(crate) struct Crate {
     /// The name that its paths start with.
     pub(crate) name: String,
@@ -67,8 +94,12 @@ pub(crate) enum Reach {
     Orphan,
     /// A binary of the app's package, while the glue is in the library.
     Binary,
+    /// A dependency from git or a registry that uses the runtime, and that the config does not list.
+    /// It is only searched for what would be ignored, and its dependents do not see into it.
+    Unlisted,
 }
 
+#[derive(Clone)]
 pub(crate) struct Dependency {
     /// The name that the dependent's source uses.
     pub(crate) name: String,
@@ -125,9 +156,11 @@ pub(crate) fn load(config: &Config, building: Option<&Path>) -> Result<Workspace
     let mut packages = Packages::load(config, building.unwrap_or(&config.folder))?;
     let app = choose_package(config, &packages, building)?;
     let linked = packages.closure(app)?;
-    let features = Features::resolve(&packages, &linked);
+    packages.check_includes(&linked)?;
+    let orphans = packages.orphans(&linked);
+    let unlisted = packages.unlisted(&linked);
     let package = &packages.all[app];
-    let manifest = packages.manifest_span(package.manifest_path.as_std_path());
+    let manifest = manifest_start(&config.folder, package.manifest_path.as_std_path());
 
     let target = choose_target(config, package, &manifest)?;
     let mut targets = vec![(app, target, Reach::Linked)];
@@ -138,48 +171,86 @@ pub(crate) fn load(config: &Config, building: Option<&Path>) -> Result<Workspace
     if !target.is_bin() {
         targets.extend(binaries(package).map(|binary| (app, binary, Reach::Binary)));
     }
-    for index in packages.orphans(&linked) {
-        targets.extend(library(&packages.all[index]).map(|lib| (index, lib, Reach::Orphan)));
+    let suspects = unlisted.suspects.iter().map(|(index, _)| (*index, Reach::Unlisted));
+    for (index, reach) in orphans.into_iter().map(|it| (it, Reach::Orphan)).chain(suspects) {
+        targets.extend(library(&packages.all[index]).map(|lib| (index, lib, reach)));
     }
+    let id_of = |package: usize| targets.iter().position(|(index, ..)| *index == package);
 
+    let features = Features::resolve(&packages, &linked, &[]);
+    let output = config.output.as_ref().map_or("src/generated", |output| &output.text);
+    let mut workspace = Workspace {
+        crates: crates(&packages, &features, &targets),
+        output: normalize(&packages::folder(package).join(output)),
+        inputs: packages.inputs(),
+        manifest,
+        runtime_features: linked
+            .iter()
+            .flat_map(|&it| runtime_features(&packages.all[it]))
+            .collect(),
+        unlisted: unlisted
+            .suspects
+            .into_iter()
+            .filter_map(|(index, span)| Some((id_of(index)?, span)))
+            .collect(),
+        unchecked: unlisted.unchecked,
+        widened: None,
+    };
+
+    let foreign = foreign_features(&packages, &linked, &features);
+    if !foreign.is_empty() {
+        let features = Features::resolve(&packages, &linked, &foreign);
+        let wide =
+            Workspace { crates: crates(&packages, &features, &targets), ..workspace.clone() };
+        let features = foreign.into_iter().filter_map(|it| {
+            Some(ForeignFeature { krate: id_of(it.package)?, name: it.feature, by: it.by })
+        });
+        workspace.widened = Some(Widened { workspace: wide, features: features.collect() }.into());
+    }
+    Ok(workspace)
+}
+
+/// One crate for each of `targets`, which come with the index of their package, the app's first.
+fn crates(
+    packages: &Packages<'_>,
+    features: &Features,
+    targets: &[(usize, &Target, Reach)],
+) -> Vec<Crate> {
+    let (app, ..) = targets[APP];
     let libraries = targets.iter().enumerate().filter(|(_, (_, target, _))| !target.is_bin());
     let libraries: BTreeMap<usize, CrateId> =
         libraries.map(|(id, (index, ..))| (*index, id)).collect();
     let crates = targets.iter().map(|&(index, target, reach)| {
         let package = &packages.all[index];
-        let mut dependencies = dependencies(&packages, &features, index, &libraries);
+        let mut dependencies = dependencies(packages, features, index, &libraries);
         if let (true, Some(lib)) = (target.is_bin(), library(package)) {
             let (name, package) = (underscored(&lib.name), underscored(&package.name));
             let scanned = libraries.get(&index).copied();
             dependencies.push(Dependency { name, package, scanned, cfg: Cfg::ALWAYS });
         }
-        let own_terms = index == app || reach == Reach::Orphan;
+        let (present, own_features) = match reach {
+            Reach::Unlisted => {
+                dependencies.iter_mut().for_each(|dependency| dependency.cfg = Cfg::ALWAYS);
+                let on = packages.resolved_features(index).map(|name| (name.into(), Cfg::ALWAYS));
+                (Cfg::ALWAYS, Some(on.collect()))
+            }
+            _ if index == app || reach == Reach::Orphan => (Cfg::ALWAYS, None),
+            _ => (features.present(index), Some(features.of(index, package))),
+        };
         Crate {
             name: underscored(&target.name),
             package: package.name.to_string(),
             folder: packages::folder(package).to_owned(),
             root: normalize(target.src_path.as_std_path()),
             reach,
-            present: if own_terms { Cfg::ALWAYS } else { features.present(index) },
-            features: (!own_terms).then(|| features.of(index, package)),
+            present,
+            features: own_features,
             dependencies,
             has_build_script: index != app && package.targets.iter().any(Target::is_custom_build),
             is_2015: target.edition == Edition::E2015,
         }
     });
-
-    let output = config.output.as_ref().map_or("src/generated", |output| &output.text);
-    Ok(Workspace {
-        crates: crates.collect(),
-        output: normalize(&packages::folder(package).join(output)),
-        manifests: packages.manifests(),
-        manifest,
-        runtime_features: linked
-            .iter()
-            .flat_map(|&it| runtime_features(&packages.all[it]))
-            .collect(),
-        is_building: building.is_some(),
-    })
+    crates.collect()
 }
 
 fn runtime_features(package: &Package) -> impl Iterator<Item = String> {
@@ -199,7 +270,7 @@ fn dependencies(
 ) -> Vec<Dependency> {
     let mut found: Vec<Dependency> = Vec::new();
     for dependency in packages::normal_dependencies(&packages.all[index]) {
-        let local = packages.locate(dependency);
+        let local = packages.locate(index, dependency);
         let lib_name = local.and_then(|local| library(&packages.all[local])).map(|lib| &lib.name);
         let name = underscored(dependency.rename.as_ref().or(lib_name).unwrap_or(&dependency.name));
         let cfg = features.edge(index, dependency);

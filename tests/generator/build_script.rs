@@ -81,3 +81,36 @@ fn outside_a_build_script_it_says_so() {
     let error = wolverine_codegen::build().unwrap_err().to_string();
     assert!(error.contains("`build` is for build scripts"), "{error}");
 }
+
+#[test]
+fn an_app_that_a_build_script_generates_for_gets_no_copy_of_its_glue() {
+    let project = Project::new(PROJECT);
+    let before = project.files("");
+    for command in ["codegen", "codegen --check --deny-warnings"] {
+        project.wolverine(command).succeeds().says("the build script generates the glue");
+    }
+    assert_eq!(project.files(""), before);
+    project.write("shop/src/refund_handler.rs", "pub fn handle(_: &crate::Refund, _: u8) {}");
+    project.wolverine("codegen --check").exits(1).says("unbound-parameter");
+}
+
+#[test]
+fn a_build_script_can_deny_warnings_and_never_lets_other_glue_pass_than_it_made() {
+    let project = Project::to_compile().with(PROJECT);
+    project.write("wolverine.toml", "[queue.idle]\nsequential = true");
+    project.cargo("build").succeeds();
+    project.replace("build.rs", "build()", "BuildScript::new().deny_warnings(true).build()");
+    project.cargo("build").exits(101).says("[unused-queue]");
+    project.write("wolverine.toml", "");
+    project.cargo("build").succeeds();
+
+    project.replace("build.rs", ".build()", ".check()");
+    project.cargo("build").exits(101).says("must call `build`");
+
+    project.replace("build.rs", ".check()", ".build()");
+    project.replace("src/main.rs", "wolverine::include_generated!();", "mod generated;");
+    project.wolverine("codegen").succeeds();
+    project.cargo("build").succeeds();
+    project.replace("shop/src/refund_handler.rs", "helper", "handle");
+    project.cargo("build").exits(101).says("run `wolverine codegen`");
+}

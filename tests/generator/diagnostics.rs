@@ -60,6 +60,20 @@ fn an_annotation_names_its_file_from_the_top_of_the_checkout_and_stays_one_line(
 }
 
 #[test]
+fn an_annotation_names_its_file_from_a_checkout_in_a_subfolder_of_the_workspace() {
+    let project = Project::empty();
+    for (name, text) in
+        [(".git/HEAD", ""), ("shop/.git", "a submodule's"), ("shop/wolverine.toml", "a = 1")]
+    {
+        project.write(&format!("checkout/{name}"), text);
+    }
+    let mut command =
+        project.command("codegen --format github --config checkout/shop/wolverine.toml");
+    let ran = Ran::of(command.env("GITHUB_WORKSPACE", project.path("")));
+    ran.exits(1).says("::error file=shop/wolverine.toml,line=1,");
+}
+
+#[test]
 fn a_lint_has_a_level_in_the_config_and_can_be_allowed_on_an_item() {
     let project = Project::new(&fixture("diagnostics/effect-before-commit.txt"));
     for (level, expected, status) in

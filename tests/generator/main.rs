@@ -5,8 +5,10 @@
 mod bad_input;
 mod build_script;
 mod codegen;
+mod dependencies;
 mod describe;
 mod diagnostics;
+mod discovery;
 mod docs;
 mod init;
 mod order;
@@ -15,3 +17,4 @@ mod providers;
 mod published;
 mod rust;
 mod sequencing;
+mod stale;

@@ -96,8 +96,19 @@ impl Project {
                 .replace("{dependencies}", DEPENDENCIES)
                 .replace("{runtime}", "{repository}/crates/wolverine");
             self.write(&name, text.replace("{repository}", REPOSITORY));
+            if let Some(folder) =
+                name.strip_suffix("Cargo.toml").filter(|_| text.contains("[workspace]"))
+            {
+                self.lock(folder);
+            }
         }
         self
+    }
+
+    /// Gives a folder the repository's versions, so that what has been fetched and built can serve.
+    pub(crate) fn lock(&self, folder: &str) {
+        let lock = fs::read(Path::new(REPOSITORY).join("Cargo.lock")).unwrap();
+        self.write(Path::new(folder).join("Cargo.lock").to_str().unwrap(), lock);
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
@@ -120,19 +131,21 @@ impl Project {
         self.write(name, text.replace(old, new));
     }
 
-    /// The files under a folder, by their paths from it.
+    /// The files under a folder, by their paths from it, but for the lock files, which are cargo's.
     pub(crate) fn files(&self, folder: &str) -> BTreeMap<String, Vec<u8>> {
         let entries = walkdir::WalkDir::new(self.path(folder)).into_iter().filter_map(Result::ok);
-        let files = entries.filter(|it| it.file_type().is_file()).map(|it| {
-            let name = it
-                .path()
-                .strip_prefix(self.path(folder))
-                .unwrap()
-                .to_str()
-                .unwrap()
-                .replace('\\', "/");
-            (name, fs::read(it.path()).unwrap())
-        });
+        let files = entries
+            .filter(|it| it.file_type().is_file() && it.file_name() != "Cargo.lock")
+            .map(|it| {
+                let name = it
+                    .path()
+                    .strip_prefix(self.path(folder))
+                    .unwrap()
+                    .to_str()
+                    .unwrap()
+                    .replace('\\', "/");
+                (name, fs::read(it.path()).unwrap())
+            });
         files.collect()
     }
 
@@ -152,6 +165,7 @@ impl Project {
         for variable in ["NO_COLOR", "CLICOLOR_FORCE", "GITHUB_WORKSPACE"] {
             command.env_remove(variable);
         }
+        command.env("CARGO_NET_OFFLINE", "true");
         command
     }
 
@@ -171,11 +185,7 @@ impl Project {
     pub(crate) fn cargo_in(&self, folder: &str, arguments: &str) -> Ran {
         assert!(self.turn.is_some(), "use `Project::to_compile`");
         if !self.path(folder).join("Cargo.lock").exists() {
-            fs::copy(
-                Path::new(REPOSITORY).join("Cargo.lock"),
-                self.path(folder).join("Cargo.lock"),
-            )
-            .unwrap();
+            self.lock(folder);
         }
         let mut command = Command::new(env!("CARGO"));
         command.args(arguments.split_whitespace()).current_dir(self.path(folder));
@@ -239,4 +249,10 @@ impl Ran {
 /// An input from `fixtures/`.
 pub(crate) fn fixture(name: &str) -> String {
     fs::read_to_string(Path::new(REPOSITORY).join("fixtures").join(name)).unwrap()
+}
+
+/// The database `postgres` on the server of `scripts/with-servers`.
+pub(crate) fn postgres_url() -> String {
+    let port = std::env::var("WOLVERINE_POSTGRES_PORT").unwrap();
+    format!("postgres://postgres@127.0.0.1:{port}/postgres?sslmode=disable")
 }

@@ -29,7 +29,27 @@ pub(crate) fn route(input: ParseStream) -> syn::Result<()> {
     if !input.is_empty() {
         input.parse::<Token![,]>()?;
     }
-    settings(input, &["id"]).map(drop)
+    ids(input)
+}
+
+/// Nothing, `id = ".."`, or `id(Type = "..", ..)`.
+pub(crate) fn ids(input: ParseStream) -> syn::Result<()> {
+    if !input.peek2(syn::token::Paren) {
+        return settings(input, &["id"]).map(drop);
+    }
+    let key: Ident = input.parse()?;
+    if key != "id" {
+        return Err(Error::new(key.span(), "expected `id`"));
+    }
+    let list;
+    syn::parenthesized!(list in input);
+    let pair = |input: ParseStream| {
+        Path::parse_mod_style(input)?;
+        input.parse::<Token![=]>()?;
+        name(input)
+    };
+    one_or_more(&list, pair, r#"expected a type and its field, as in `Order = "id"`"#)?;
+    input.parse::<Option<Token![,]>>().map(drop)
 }
 
 /// `key`, `key = Path`, `key = ".."` or `key = [".."]`.

@@ -11,45 +11,46 @@ use quote::quote;
 use syn::parse::{ParseStream, Parser};
 use syn::{Error, Item};
 
-use self::grammar::{lint_names, nothing, paths, route, settings};
+use self::grammar::{ids, lint_names, nothing, paths, route, settings};
 
 /// Makes a function a handler, whatever its name. Its type or module becomes an owner.
 ///
 /// `#[wolverine::handler(id = "alert")]` names the message's field that holds the id of its
-/// aggregate or its saga.
+/// aggregate or its saga, and `id(Order = "id", Customer = "buyer")` a field for each of several.
+/// The attributes of fallbacks, hooks and endpoints take these too.
 #[proc_macro_attribute]
 pub fn handler(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    mark(Place::Function, |input| settings(input, &["id"]), arguments, item)
+    mark(Place::Function, ids, arguments, item)
 }
 
 /// Makes a function a handler that is installed only if nothing else handles its message.
 #[proc_macro_attribute]
 pub fn fallback(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    mark(Place::Function, nothing, arguments, item)
+    mark(Place::Function, ids, arguments, item)
 }
 
 /// Makes a function a hook that runs before the handlers.
 #[proc_macro_attribute]
 pub fn before(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    mark(Place::Function, nothing, arguments, item)
+    mark(Place::Function, ids, arguments, item)
 }
 
 /// Makes a function a hook that runs after the handlers and **before** the commit.
 #[proc_macro_attribute]
 pub fn after(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    mark(Place::Function, nothing, arguments, item)
+    mark(Place::Function, ids, arguments, item)
 }
 
 /// Makes a function a hook that runs at most once, and only after every commit succeeded.
 #[proc_macro_attribute]
 pub fn after_commit(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    mark(Place::Function, nothing, arguments, item)
+    mark(Place::Function, ids, arguments, item)
 }
 
 /// Makes a function a hook that runs last on every path, after any rollback.
 #[proc_macro_attribute]
 pub fn finally(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    mark(Place::Function, nothing, arguments, item)
+    mark(Place::Function, ids, arguments, item)
 }
 
 /// Hides a function, an impl block, a type or an inline module from discovery.

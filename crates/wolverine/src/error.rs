@@ -19,8 +19,8 @@ pub enum Outcome {
     Succeeded,
     /// A `before` hook returned `Break`. The transaction was rolled back.
     Stopped,
-    /// A step failed, panicked or timed out, or the commit was refused. The transaction was rolled
-    /// back.
+    /// A step failed, panicked or timed out, an endpoint answered 4xx or 5xx, or the commit was
+    /// refused. The transaction was rolled back.
     Failed,
     /// The commit failed in a way that does not prove that nothing landed.
     CommitUnknown,
@@ -171,6 +171,10 @@ pub(crate) enum Kind {
          {known}; upgrade wolverine"
     )]
     NewerFormat { found: i64, known: i64 },
+    #[error(
+        "the store is a SQLite database that would vanish when the pool replaces its connection; {0}"
+    )]
+    VanishingStore(&'static str),
     #[error("`{0}` is not the id of a dead letter")]
     InvalidId(String),
     #[error("a fallback cannot be installed for `{0}`, which has a handler")]

@@ -27,6 +27,7 @@ mod envelope;
 mod error;
 mod glue;
 mod handlers;
+mod json;
 mod metadata;
 #[cfg(feature = "__store")]
 mod providers;
@@ -34,6 +35,7 @@ pub mod schema;
 mod sender;
 #[cfg(feature = "signalr")]
 pub mod signalr;
+mod stable_hash;
 mod state;
 mod store;
 mod values;
@@ -44,6 +46,8 @@ pub use dead_letters::{DeadLetter, DeadLetterId, DeadLetters, UnknownMessages};
 pub use engine::ProjectionStatus;
 pub use envelope::Envelope;
 pub use error::{BoxError, Error, Outcome};
+#[cfg(feature = "http")]
+pub use glue::http::Commit;
 pub use handlers::Handlers;
 pub use metadata::MessageMetadata;
 pub use sender::{RoutedMessage, Sender, Sending};

@@ -6,6 +6,7 @@ use syn::punctuated::Punctuated;
 use super::{Lowering, text};
 use crate::cfg::Cfg;
 use crate::index::syntax::{Attribute, Attributes};
+use crate::index::ty::Written;
 use crate::source::Name;
 
 /// Attributes that can be neither a marker nor a macro that adds to the item.
@@ -66,8 +67,14 @@ impl Lowering<'_> {
 
     fn attribute(&self, meta: &syn::Meta, condition: &Cfg) -> Attribute {
         let (path, cfg) = (self.written(meta.path()), condition.clone());
-        let mut attribute =
-            Attribute { path, cfg, paths: Vec::new(), values: Vec::new(), types: Vec::new() };
+        let mut attribute = Attribute {
+            path,
+            cfg,
+            paths: Vec::new(),
+            values: Vec::new(),
+            types: Vec::new(),
+            pairs: Vec::new(),
+        };
         let parser = Punctuated::<syn::Expr, syn::Token![,]>::parse_terminated;
         for argument in
             meta.require_list().and_then(|it| it.parse_args_with(parser)).unwrap_or_default()
@@ -84,12 +91,21 @@ impl Lowering<'_> {
                     attribute.paths.push(self.written(&it.path))
                 }
                 syn::Expr::Path(it) => attribute.types.push((key, self.written(&it.path))),
+                syn::Expr::Call(call) => {
+                    attribute.pairs.extend(call.args.iter().filter_map(|it| self.pair(it)))
+                }
                 _ => attribute
                     .values
                     .extend(self.strings(value).into_iter().map(|it| (key.clone(), it))),
             }
         }
         attribute
+    }
+
+    fn pair(&self, argument: &syn::Expr) -> Option<(Written, Name)> {
+        let syn::Expr::Assign(pair) = argument else { return None };
+        let syn::Expr::Path(key) = &*pair.left else { return None };
+        Some((self.written(&key.path), self.strings(&pair.right).pop()?))
     }
 
     fn strings(&self, value: &syn::Expr) -> Vec<Name> {

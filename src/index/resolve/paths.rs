@@ -8,7 +8,7 @@ use crate::index::ModuleId;
 use crate::index::convention::{PRELUDE, PRIMITIVES, RUNTIME_EXPORTS};
 use crate::index::syntax::{Attribute, Import, ItemKind};
 use crate::index::ty::{Cause, Path, Written};
-use crate::workspace::{APP, CrateId, RUNTIME};
+use crate::workspace::{APP, CrateId, RUNTIME, Reach};
 
 /// How many imports may lead through each other.
 const CHAIN_LIMIT: usize = 1024;
@@ -58,8 +58,14 @@ impl Resolver<'_> {
         let direct = self.dependency(APP, if first == "crate" { "self" } else { first });
         let start = if direct.is_empty() {
             let prelude = self.prelude(first).filter(|_| rest.is_empty());
-            let scanned =
-                || Path::root(first, crates.iter().position(|krate| krate.name == *first));
+            let scanned = || {
+                Path::root(
+                    first,
+                    crates
+                        .iter()
+                        .position(|krate| krate.name == *first && krate.reach != Reach::Unlisted),
+                )
+            };
             vec![certain(prelude.unwrap_or_else(scanned))]
         } else {
             direct

@@ -6,6 +6,7 @@ use crate::index::syntax::{ItemKind, TypeDef, TypeKind};
 use crate::index::ty::{Cause, Path, SIZE_LIMIT, Ty, Written};
 use crate::index::{ModuleId, Place};
 use crate::source::Span;
+use crate::workspace::Reach;
 
 /// How many sets of conditions one signature may be resolved under.
 const FORK_LIMIT: usize = 64;
@@ -145,6 +146,9 @@ impl<'a> Resolver<'a> {
             .filter(|path| path.ends_with(suffix));
         types
             .chain(modules.cloned())
+            .filter(|path| {
+                path.krate.is_none_or(|id| self.index.workspace.crates[id].reach != Reach::Unlisted)
+            })
             .collect::<std::collections::BTreeSet<_>>()
             .into_iter()
             .collect()

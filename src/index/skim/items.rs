@@ -350,11 +350,12 @@ impl<'a> Skimmer<'a> {
                 }
                 ([.., "Batcher"], "for") => marked = true,
                 ([.., "fn"], name) if token.is_name() => {
-                    if std::mem::take(&mut marked)
+                    let is_marked = std::mem::take(&mut marked);
+                    if is_marked
                         || ((is_handler(name) || is_hook(name))
                             && owner_depth == Some(lexer.depth()))
                     {
-                        self.skim.buried_handlers.push(name_range(token));
+                        self.skim.buried_handlers.push((name_range(token), is_marked));
                     }
                 }
                 _ => owner_depth = owner_depth.filter(|&depth| depth <= lexer.depth()),

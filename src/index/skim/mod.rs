@@ -54,8 +54,9 @@ pub(super) struct Skim {
     pub(super) mentions: Vec<Mention>,
     /// Pairs of a name and another that may stand for it, from `as` and from aliases.
     pub(super) renames: Vec<(Range<usize>, Range<usize>)>,
-    /// The names of handlers that are declared inside a body, where no path can reach them.
-    pub(super) buried_handlers: Vec<Range<usize>>,
+    /// The names of handlers that are declared inside a body, where no path can reach them, each
+    /// with whether an attribute marks it.
+    pub(super) buried_handlers: Vec<(Range<usize>, bool)>,
 }
 
 /// Why a skim ended early, and at which byte.

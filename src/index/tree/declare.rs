@@ -6,7 +6,7 @@ use super::{Builder, COULD_HIDE, Site};
 use crate::cfg::Cfg;
 use crate::diagnostic::errors::UNRESOLVED_MODULE;
 use crate::index::syntax::{Attributes, Item, Visibility};
-use crate::index::{FileId, Module, ModuleId};
+use crate::index::{FileId, GlueSource, Module, ModuleId};
 use crate::source::{Name, normalize, relative};
 use crate::workspace::APP;
 
@@ -51,6 +51,9 @@ impl Builder<'_, '_> {
                     );
                     self.mount_module(self.inside(&site, module), path, name);
                 }
+                // With a path for each platform, there is no default file and no other platform.
+                (None, None)
+                    if !item.attributes.paths.is_empty() && !self.has_file(&site, name) => {}
                 (None, None) => self.declare_file(&site, name, &item.visibility, &item.attributes),
             }
         }
@@ -65,8 +68,7 @@ impl Builder<'_, '_> {
     ) {
         let module = self.add_child(outer, name, visibility.clone(), attributes.clone());
         let site = self.inside(outer, module);
-        let flat = outer.child_folder().join(format!("{name}.rs"));
-        let nested = outer.child_folder().join(&name.text).join("mod.rs");
+        let [flat, nested] = outer.files_of(name);
         let error = |message: &str, conjunction: &str| {
             let [flat, nested] = [&flat, &nested].map(|path| relative(&self.config.folder, path));
             let label = format!("`{flat}` {conjunction} `{nested}`");
@@ -88,9 +90,13 @@ impl Builder<'_, '_> {
         }
     }
 
+    fn has_file(&self, site: &Site, name: &Name) -> bool {
+        site.files_of(name).iter().any(|path| self.files.exists(path) || self.is_glue(path))
+    }
+
     fn mount_module(&mut self, site: Site, path: PathBuf, name: &Name) {
         if self.is_glue(&path) {
-            self.found_glue(site.module)
+            self.found_glue(site.module, GlueSource::Committed)
         } else {
             self.mount(site, path, Some(&name.span))
         }
@@ -101,11 +107,11 @@ impl Builder<'_, '_> {
     }
 
     /// The glue is never scanned, so what is on disk has no say in what is generated.
-    pub(super) fn found_glue(&mut self, module: ModuleId) {
+    pub(super) fn found_glue(&mut self, module: ModuleId, source: GlueSource) {
         let module = &mut self.index.modules[module];
         module.opaque = true;
         if module.krate == APP {
-            self.index.glue = (module.path.clone(), true);
+            self.index.glue = (module.path.clone(), self.index.glue.1.max(Some(source)));
         }
     }
 
@@ -142,6 +148,12 @@ impl Builder<'_, '_> {
 }
 
 impl Site {
+    /// The two files that `mod name;` can mean.
+    fn files_of(&self, name: &Name) -> [PathBuf; 2] {
+        let folder = self.child_folder();
+        [folder.join(format!("{name}.rs")), folder.join(&name.text).join("mod.rs")]
+    }
+
     fn child_folder(&self) -> PathBuf {
         self.stem.as_ref().map_or_else(|| self.folder.clone(), |stem| self.folder.join(stem))
     }

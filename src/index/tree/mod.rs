@@ -11,13 +11,13 @@ use rayon::prelude::*;
 use super::file::{File, Unreadable};
 use super::syntax::{Attributes, BodyId, Item, ItemKind, MacroCall, Parsed, Visibility};
 use super::ty::Path;
-use super::{FileId, Index, Module, ModuleId, Part, Standing};
+use super::{FileId, GlueSource, Index, Module, ModuleId, Part, Standing};
 use crate::cfg::Cfg;
 use crate::config::Config;
 use crate::diagnostic::Diagnostic;
 use crate::diagnostic::errors::{INPUT_TOO_LARGE, INVALID_CONFIG, UNRESOLVED_MODULE};
 use crate::source::{Name, Span, normalize, relative};
-use crate::workspace::{APP, CrateId, Files, Workspace};
+use crate::workspace::{APP, CrateId, Files, Reach, Workspace};
 
 const DEPTH_LIMIT: usize = 256;
 const MODULE_LIMIT: usize = 50_000;
@@ -69,7 +69,8 @@ pub(super) fn build<'a>(config: &Config, workspace: &'a Workspace, files: &dyn F
     let index = Index {
         workspace,
         modules: Vec::new(),
-        glue: (app.child("generated"), false),
+        glue: (app.child("generated"), None),
+        unread: Vec::new(),
         files: Vec::new(),
         mounts: Vec::new(),
         by_path: HashMap::new(),
@@ -109,7 +110,11 @@ impl Builder<'_, '_> {
             path: Path::root(&krate.name, Some(id)),
             krate: id,
             cfg: krate.present.clone(),
-            standing: Standing::Scanned,
+            standing: if krate.reach == Reach::Unlisted {
+                Standing::Unlisted
+            } else {
+                Standing::Scanned
+            },
             span: None,
             parent: None,
             attributes: Attributes::default(),
@@ -263,7 +268,7 @@ impl Builder<'_, '_> {
                     let name = Name { text: "generated".into(), span: call.name.span.clone() };
                     let module =
                         self.add_child(&site, &name, Visibility::Public, Attributes::default());
-                    self.found_glue(module);
+                    self.found_glue(module, GlueSource::BuildScript);
                 }
                 ItemKind::MacroCall(_) => self.calls.push((site, inner)),
                 ItemKind::MacroRules(rules) => {
@@ -313,16 +318,27 @@ impl Builder<'_, '_> {
         self.index.modules[site.module].opaque = true;
         if self.index.is_required(site.module) && matches!(site.standing, Standing::Scanned) {
             self.index.errors.push(error);
+        } else if matches!(site.standing, Standing::Unlisted) {
+            self.index.unread.push(site.module);
         }
     }
 
     fn check_excludes(&mut self) {
+        let dependencies = self.index.workspace.crates.iter().flat_map(|krate| &krate.dependencies);
+        let unscanned: BTreeSet<_> = dependencies
+            .filter(|dependency| dependency.scanned.is_none())
+            .flat_map(|dependency| [&dependency.name, &dependency.package])
+            .collect();
         for (position, name) in self.config.exclude.iter().enumerate() {
-            if !self.used_excludes.contains(&position) {
+            if !self.used_excludes.contains(&position)
+                && !unscanned.contains(&name.text.replace('-', "_"))
+            {
                 let known: Vec<_> =
                     self.index.modules.iter().map(|it| it.path.to_string()).collect();
-                let unknown = INVALID_CONFIG
-                    .at(&name.span, format!("`{name}` is no scanned crate or module"));
+                let unknown = INVALID_CONFIG.at(
+                    &name.span,
+                    format!("`{name}` is no dependency, and no scanned crate or module"),
+                );
                 self.index.errors.push(unknown.suggest(&name.text, &known));
             }
         }

@@ -104,9 +104,14 @@ impl Drop for Watching<'_> {
 impl Engine {
     pub(crate) async fn start(mut registry: Registry) -> Result<Arc<Self>, Error> {
         registry.check()?;
+        let runtime = Handle::try_current().map_err(|error| Kind::NoRuntime(error.into()))?;
+        let store = match registry.store.take() {
+            Some(store) => Some(Gate::open(store).await?),
+            None => None,
+        };
         let (feed, turns) = Feed::new();
         let engine = Arc::new(Self {
-            store: registry.store.take().map(Gate::new),
+            store,
             queues: registry.queues.iter().map(Queue::new).collect(),
             memory: Memory::default(),
             composites: Composite::all(&registry.catalog),
@@ -117,7 +122,7 @@ impl Engine {
             shared_commit: Mutex::default(),
             node: fresh_id(),
             standing: Mutex::default(),
-            runtime: Handle::try_current().map_err(|error| Kind::NoRuntime(error.into()))?,
+            runtime,
             life: watch::Sender::new(Life::Running),
             is_closing: AtomicBool::new(false),
             watchers: AtomicUsize::new(0),
@@ -129,6 +134,7 @@ impl Engine {
         if engine.store.is_some() {
             engine.join().await?;
             engine.sweep().await?;
+            engine.wake_overdue().await?;
         }
         engine.prepare_projections().await?;
         engine.start_projections();

@@ -12,6 +12,7 @@ use super::message_type::{Direct, Fallible, Form, MessageType, forms};
 use crate::Error;
 use crate::error::{Kind, shielded};
 use crate::glue::Run;
+use crate::stable_hash::StableHasher;
 use crate::state::Catalog;
 use crate::store::{Filing, Store};
 use crate::values::Payload;
@@ -31,11 +32,7 @@ fn storable(key: String) -> String {
     if key.len() <= 200 && !key.ends_with(' ') && !key.contains(char::is_control) {
         return key;
     }
-    // FNV-1a, since lanes are stored, and std's hash may change.
-    let hash = key.bytes().fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
-        (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
-    });
-    format!("#{hash:016x}")
+    format!("#{:016x}", StableHasher::hash_of_bytes(key.as_bytes()))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,7 +43,8 @@ pub(crate) enum Role {
 }
 
 pub(crate) struct Key {
-    pub(crate) field: &'static str,
+    /// The field, as stored rows name it.
+    pub(crate) keyed_by: String,
     pub(crate) of: Box<KeyFn>,
 }
 
@@ -108,7 +106,7 @@ impl Registry {
         };
         let keyed_by = match &key {
             _ if self.queues[queue_index].sequential => "*",
-            Some(key) => key.field,
+            Some(key) => &key.keyed_by,
             None => "",
         };
         let (kind, chain) = match role {

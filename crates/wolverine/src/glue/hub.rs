@@ -20,17 +20,17 @@ pub struct HubWiring<'w, 'a, S> {
 }
 
 impl<'a, S: Send + Sync + 'static> Wiring<'a, S> {
-    /// Adds a hub that is served at `path`, and fed from `queue`.
+    /// Adds a hub that is served at each of `paths`, and fed from `queue`.
     pub fn hub(
         &mut self,
-        path: &'static str,
+        paths: &'static [&'static str],
         queue: &'static str,
         settings: &Hub,
         coalesce: Option<Batch>,
     ) -> HubWiring<'_, 'a, S> {
         let coalescing = coalesce
             .map(|it| Coalescing { size: it.size, interval: Duration::from_millis(it.wait_ms) });
-        let hub = Served::new(path, settings.clone(), coalescing);
+        let hub = Served::new(paths, settings.clone(), coalescing);
         self.registry.queues.iter_mut().for_each(|it| it.is_hub |= it.name == queue);
         let memberships: Arc<dyn Sender> = Arc::new(Memberships(hub.outlet.clone()));
         self.route(Intake::<Change>::new(MEMBERSHIP, queue), &memberships);

@@ -12,7 +12,7 @@ mod slot;
 mod stream;
 mod wiring;
 
-pub use key::{ByDisplay, ByHash, BySerde, KeyOf};
+pub use key::{ByDisplay, ByHash, BySerde, KeyField, PartitionKey};
 pub use projection::{Document, Ids, ProjectFn, Projection};
 pub use run::{Halt, Run};
 pub use saga::{Saga, Takes};
@@ -21,7 +21,7 @@ pub use stream::Stream;
 pub use wiring::{Batch, Intake, Queue, Wiring};
 
 pub use crate::store::InMemory;
-use crate::{AppBuilder, Delayed};
+use crate::{AppBuilder, Delayed, OutgoingMessages};
 
 /// Implemented by the generated `Services`.
 pub trait Glue: Send + Sync + Sized + 'static {
@@ -55,6 +55,17 @@ impl<S: Accepts<M>, M> Accepts<Delayed<M>> for S {}
 )]
 pub trait Answers<M, R> {}
 
+/// Passes on what a step returned. If the step's type has changed since the glue was generated,
+/// this does not compile: run `wolverine codegen`.
+pub fn typed<T>(value: T) -> T {
+    value
+}
+
+/// Adds `more` to the end of `messages`.
+pub fn append(messages: &mut OutgoingMessages, more: OutgoingMessages) {
+    messages.0.extend(more.0);
+}
+
 /// The body of the generated `app`.
 pub fn app<S: Glue>(services: S) -> AppBuilder<S> {
     AppBuilder::new(services)
@@ -64,7 +75,7 @@ pub fn app<S: Glue>(services: S) -> AppBuilder<S> {
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __require_version {
-    (1) => {};
+    (2) => {};
     ($other:tt) => {
         ::core::compile_error!(
             "this glue was generated for another version of the wolverine runtime; \

@@ -43,8 +43,12 @@ struct State {
     outbox: Outbox,
     permit: Option<Permit>,
     failed_hooks: usize,
-    /// The sagas that the chain runs, for which what it delays is a timeout.
+    /// The sagas that the chain runs.
     sagas: Vec<SagaMark>,
+    /// The saga whose step is running. What that step delays is the saga's timeout.
+    current_saga: Option<SagaMark>,
+    /// Whether the incoming message is a timeout of one of the chain's sagas.
+    is_timeout: bool,
     /// The streams that the chain has loaded, each with its version.
     streams: BTreeMap<Address, i64>,
     deadline: Instant,
@@ -98,6 +102,19 @@ impl Run {
     /// Stages messages, to be sent if the chain commits.
     pub fn cascade_all(&self, messages: OutgoingMessages) -> Result<(), Error> {
         messages.0.into_iter().try_for_each(|message| self.stage(message))
+    }
+
+    /// Until [`leave_saga`](Self::leave_saga), a delayed message is a timeout of the saga that is
+    /// stored under `name`.
+    pub fn enter_saga(&self, name: &str) {
+        let kind = Address::saga_kind(name);
+        let mut state = self.state.lock();
+        state.current_saga = state.sagas.iter().find(|mark| mark.0 == kind).cloned();
+    }
+
+    /// Ends a saga's step.
+    pub fn leave_saga(&self) {
+        self.state.lock().current_saga = None;
     }
 
     /// Stops the chain. What it has staged is dropped with its transaction.
@@ -231,6 +248,8 @@ impl Run {
             let mut state = self.state.lock();
             // Hooks come after the commit or the rollback, and may use the store themselves.
             state.permit = None;
+            // A saga's step that failed has not left its saga.
+            state.current_saga = None;
             std::mem::take(&mut state.outbox)
         };
         let called = caught(call).await;
@@ -261,6 +280,8 @@ impl Run {
             permit: None,
             failed_hooks: 0,
             sagas: Vec::new(),
+            current_saga: None,
+            is_timeout: false,
             streams: BTreeMap::new(),
             deadline: after(start, timeout),
             paused: None,
@@ -324,6 +345,14 @@ impl Run {
         self.state.lock().sagas.push(mark);
     }
 
+    pub(super) fn mark_as_timeout(&self) {
+        self.state.lock().is_timeout = true;
+    }
+
+    pub(super) fn is_timeout(&self) -> bool {
+        self.state.lock().is_timeout
+    }
+
     pub(crate) fn belongs_to(&self, engine: &Engine) -> bool {
         std::ptr::eq(&*self.engine, engine)
     }
@@ -351,7 +380,8 @@ impl Run {
     fn stage(&self, message: AnyMessage) -> Result<(), Error> {
         let registry = &self.engine.registry;
         let is_delayed = registry.is_delayed(&message.value);
-        let timeout_of = if is_delayed { self.state.lock().sagas.clone() } else { Vec::new() };
+        let timeout_of = if is_delayed { self.state.lock().current_saga.clone() } else { None };
+        let timeout_of = Vec::from_iter(timeout_of);
         // Addressing runs the message's own `Serialize`, so it happens outside the lock.
         let addressed = registry.address(message, self.envelope.cascade(timeout_of))?;
         self.state.lock().outbox.append(addressed);

@@ -36,6 +36,15 @@ impl<S: Serialize + DeserializeOwned> Saga<S> {
         Self { name, takes, held: None, state: None, is_dropped: false, is_completed: false }
     }
 
+    /// Tells the chain's other sagas if the message is this saga's timeout. Where a chain has
+    /// several sagas, each does this before any is loaded.
+    pub fn claim_timeout(&self, run: &Run, id: &(impl Serialize + ?Sized)) {
+        // An id that cannot be used has set no timeout, and `load` reports it.
+        if self.address(run, id).is_ok_and(|address| self.setter(run, &address).is_some()) {
+            run.mark_as_timeout();
+        }
+    }
+
     /// Reads the state inside the chain's transaction.
     pub async fn load(
         &mut self,
@@ -43,20 +52,19 @@ impl<S: Serialize + DeserializeOwned> Saga<S> {
         session: &mut impl Records,
         id: &(impl Serialize + ?Sized),
     ) -> Result<(), Error> {
-        let address = Address::of_saga(self.name, run.envelope().tenant(), id_text(id)?)?;
+        let address = self.address(run, id)?;
+        let setter = self.setter(run, &address);
         let held = self.held.insert(Held::load(session, address, false).await?);
         let Address { kind, id, .. } = &held.address;
 
-        // A saga that has been completed and started again is another instance.
-        let mut marks = run.envelope().timeout_of().iter();
-        self.is_dropped = self.takes != Takes::Start
-            && marks.any(|mark| (&mark.0, &mark.1) == (kind, id) && mark.2 != held.instance);
+        self.is_dropped = match setter {
+            // A saga that has been completed and started again is another instance.
+            Some(instance) => instance != held.instance,
+            None => run.is_timeout(),
+        };
         if self.is_dropped {
-            tracing::debug!(
-                saga = self.name,
-                id,
-                "a timeout is dropped, since its saga has completed"
-            );
+            let why = if setter.is_some() { "its saga has completed" } else { "it is another's" };
+            tracing::debug!(saga = self.name, id, "the saga drops a timeout, since {why}");
             return Ok(());
         }
         self.state = held.decode()?;
@@ -66,7 +74,7 @@ impl<S: Serialize + DeserializeOwned> Saga<S> {
         Ok(())
     }
 
-    /// Whether the message is a timeout of a saga that has completed.
+    /// Whether the message is a timeout of another saga, or of an instance that has completed.
     pub fn is_dropped(&self) -> bool {
         self.is_dropped
     }
@@ -129,6 +137,20 @@ impl<S: Serialize + DeserializeOwned> Saga<S> {
             }
             saved => saved,
         }
+    }
+
+    fn address(&self, run: &Run, id: &(impl Serialize + ?Sized)) -> Result<Address, Error> {
+        Address::of_saga(self.name, run.envelope().tenant(), id_text(id)?)
+    }
+
+    /// The instance of this saga that set the message as its timeout, if one did.
+    fn setter<'r>(&self, run: &'r Run, address: &Address) -> Option<&'r str> {
+        if self.takes == Takes::Start {
+            return None;
+        }
+        let mut marks = run.envelope().timeout_of().iter();
+        let own = marks.find(|(kind, id, _)| *kind == address.kind && *id == address.id);
+        own.map(|(_, _, instance)| instance.as_str())
     }
 
     fn title(&self) -> Result<(String, String), Error> {

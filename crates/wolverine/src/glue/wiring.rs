@@ -8,11 +8,11 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{ProjectFn, Projection, Run};
+use super::{PartitionKey, ProjectFn, Projection, Run};
 use crate::engine::{Body, Key, MessageType, QueueSettings, Registry, Role, Running};
 use crate::store::Store;
 use crate::values::Payload;
-use crate::{BoxError, Event, RecordedEvent, RoutedMessage, Sender};
+use crate::{BoxError, Event, RecordedEvent, RoutedMessage, Sender, json};
 
 /// One queue's settings in one profile.
 #[derive(Clone, Copy, Debug)]
@@ -68,7 +68,7 @@ impl<M: Any + Send + Sync> Intake<M> {
     where
         M: Serialize + DeserializeOwned,
     {
-        self.message.encode = Some(encode::<M>);
+        self.message.encode = Some(|message| json::encode_readable(typed::<M>(message)?));
         self.message.decode = Some(|json| Ok(Box::new(serde_json::from_str::<M>(json)?)));
         self
     }
@@ -83,12 +83,9 @@ impl<M: Any + Send + Sync> Intake<M> {
     }
 
     /// The queue is partitioned, by this field of the messages.
-    pub fn partition_by(
-        mut self,
-        field: &'static str,
-        key: fn(&M) -> Result<String, BoxError>,
-    ) -> Self {
-        self.key = Some(Key { field, of: Box::new(move |message| key(typed(message)?)) });
+    pub fn partition_by(mut self, field: &'static str, key: PartitionKey<M>) -> Self {
+        let keyed_by = key.keyed_by(field);
+        self.key = Some(Key { keyed_by, of: Box::new(move |message| key.of(typed(message)?)) });
         self
     }
 }
@@ -184,7 +181,7 @@ impl<'a, S: Send + Sync + 'static> Wiring<'a, S> {
     where
         M: Any + Send + Sync + Serialize,
     {
-        intake.message.encode = Some(encode::<M>);
+        intake.message.encode = Some(|message| json::encode(typed::<M>(message)?));
         let name = intake.message.name;
         self.add(intake, Role::Route, sender.clone(), move |sender, run, messages| {
             Box::pin(async move {
@@ -257,8 +254,4 @@ where
 
 fn typed<M: Any>(message: &Payload) -> Result<&M, BoxError> {
     message.downcast_ref().ok_or_else(|| "the message has another type than its chain".into())
-}
-
-fn encode<M: Any + Serialize>(message: &Payload) -> Result<String, BoxError> {
-    Ok(serde_json::to_string(typed::<M>(message)?)?)
 }

@@ -8,9 +8,10 @@ use sea_orm::{
 };
 
 use super::{RELEASE, uncancelled};
-use crate::store::sql::dialect::{POSTGRES, SQLITE};
+use crate::error::Kind;
+use crate::store::sql::dialect::{POSTGRES, SQLITE, SQLITE_FILE};
 use crate::store::sql::{Dialect, Driver, Statement, Value};
-use crate::store::{Capacity, Connection, Result, Session, Store};
+use crate::store::{Anchor, Capacity, Connection, Result, Session, Store};
 use crate::{BoxError, Error};
 
 /// Begins a transaction, and sets the savepoint that [`guard`] looks for.
@@ -62,6 +63,21 @@ impl Store for DatabaseConnection {
             _ => return Err(failed("the store `sea-orm` takes SQLite or PostgreSQL")),
         };
         Ok(Box::new(begin_at(self, level).await.map_err(failed)?))
+    }
+
+    /// SeaORM gives no connection outside its pool, so a database without a file cannot be kept.
+    async fn anchor(&self) -> Result<Option<Anchor>> {
+        if self.get_database_backend() != DbBackend::Sqlite {
+            return Ok(None);
+        }
+        let ask = sea_orm::Statement::from_string(DbBackend::Sqlite, SQLITE_FILE);
+        let row = self.query_one_raw(ask).await.map_err(failed)?;
+        let file = row.map(|row| row.try_get_by_index::<String>(0)).transpose().map_err(failed)?;
+        if file.is_none_or(|file| file.is_empty()) {
+            let fix = "with SeaORM, use a file, for example in a temporary folder";
+            return Err(Kind::VanishingStore(fix).into());
+        }
+        Ok(None)
     }
 }
 

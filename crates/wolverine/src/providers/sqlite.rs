@@ -2,11 +2,13 @@
 
 use async_trait::async_trait;
 pub use sqlx::SqlitePool;
+use sqlx::{ConnectOptions, Executor, SqliteConnection};
 
 use super::with_sqlx::{failed, sqlx_driver};
 pub use super::with_sqlx::{guard, roll_back};
-use crate::store::sql::dialect::SQLITE;
-use crate::store::{Capacity, Connection, Result, Store};
+use crate::error::Kind;
+use crate::store::sql::dialect::{SQLITE, SQLITE_FILE};
+use crate::store::{Anchor, Capacity, Connection, Result, Store};
 
 /// Whether a failed commit proves that nothing landed.
 pub fn refused(error: &sqlx::Error) -> bool {
@@ -33,4 +35,31 @@ impl Store for SqlitePool {
     async fn transaction(&self) -> Result<Box<dyn Connection>> {
         Ok(Box::new(self.begin_with("BEGIN IMMEDIATE").await.map_err(failed)?))
     }
+
+    /// A database without a file lives while it has a connection, so one is kept outside the pool.
+    async fn anchor(&self) -> Result<Option<Anchor>> {
+        let mut pooled = self.acquire().await.map_err(failed)?;
+        let file: String =
+            sqlx::query_scalar(SQLITE_FILE).fetch_one(&mut *pooled).await.map_err(failed)?;
+        if !file.is_empty() {
+            return Ok(None);
+        }
+        let mut anchor = self.connect_options().connect().await.map_err(failed)?;
+        if !share_a_database(&mut pooled, &mut anchor).await.map_err(failed)? {
+            let fix = "connect to `sqlite::memory:`, which all connections share, or to a file";
+            return Err(Kind::VanishingStore(fix).into());
+        }
+        Ok(Some(Box::new(anchor)))
+    }
+}
+
+async fn share_a_database(
+    first: &mut SqliteConnection,
+    second: &mut SqliteConnection,
+) -> sqlx::Result<bool> {
+    first.execute("CREATE TABLE IF NOT EXISTS wolverine_probe (id)").await?;
+    let seen = second.fetch_optional("SELECT 1 FROM sqlite_schema WHERE name = 'wolverine_probe'");
+    let is_shared = seen.await?.is_some();
+    first.execute("DROP TABLE IF EXISTS wolverine_probe").await?;
+    Ok(is_shared)
 }

@@ -83,7 +83,8 @@ impl Client {
     /// If the hub refuses the message, if its chain stops or fails, or if the connection ends.
     /// Only [`ClientError::Refused`] proves that it had no effect.
     pub async fn send(&mut self, name: &str, message: &impl Serialize) -> Result<(), ClientError> {
-        let data = serde_json::value::to_raw_value(message).map_err(failed)?;
+        let json = crate::json::encode(message).map_err(failed)?;
+        let data = serde_json::value::RawValue::from_string(json).map_err(failed)?;
         let document = serde_json::to_string(&Incoming { name: name.into(), data, traceid: None })
             .map_err(failed)?;
         self.calls += 1;

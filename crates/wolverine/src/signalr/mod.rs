@@ -62,6 +62,8 @@ type Decode = fn(&str) -> Result<AnyMessage, BoxError>;
 /// A hub of a running app.
 pub(crate) struct Served {
     path: &'static str,
+    /// The same path in each spelling that a request can have.
+    paths: &'static [&'static str],
     settings: Hub,
     tokens: Tokens,
     incoming: HashMap<&'static str, Decode>,
@@ -69,9 +71,14 @@ pub(crate) struct Served {
 }
 
 impl Served {
-    pub(crate) fn new(path: &'static str, settings: Hub, coalescing: Option<Coalescing>) -> Self {
+    pub(crate) fn new(
+        paths: &'static [&'static str],
+        settings: Hub,
+        coalescing: Option<Coalescing>,
+    ) -> Self {
+        let path = paths.first().copied().unwrap_or_default();
         let outlet = Arc::new(Outlet::new(path, coalescing));
-        Self { path, settings, tokens: Tokens::new(), incoming: HashMap::new(), outlet }
+        Self { path, paths, settings, tokens: Tokens::new(), incoming: HashMap::new(), outlet }
     }
 
     pub(crate) fn accept<M: Any + Send + Sync + DeserializeOwned>(&mut self, name: &'static str) {

@@ -28,7 +28,8 @@ struct Mounted {
 
 /// Adds the routes of all the app's hubs.
 pub fn mount<S>(mut router: Router, app: &App<S>) -> Router {
-    for (hub, Served { path, .. }) in app.engine.registry.hubs.iter().enumerate() {
+    let hubs = app.engine.registry.hubs.iter().enumerate();
+    for (hub, path) in hubs.flat_map(|(hub, served)| served.paths.iter().map(move |it| (hub, it))) {
         let mounted = Mounted { engine: app.engine.clone(), metadata: app.metadata.clone(), hub };
         let own = mounted.clone();
         let negotiate =

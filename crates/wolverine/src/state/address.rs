@@ -24,7 +24,11 @@ pub(crate) fn id_text(id: &(impl Serialize + ?Sized)) -> Result<String, Error> {
 
 impl Address {
     pub(crate) fn of_saga(name: &str, tenant: Option<&str>, id: String) -> Result<Self, Error> {
-        Self::new(&format!("saga:{name}"), tenant, id)
+        Self::new(&Self::saga_kind(name), tenant, id)
+    }
+
+    pub(crate) fn saga_kind(name: &str) -> String {
+        format!("saga:{name}")
     }
 
     pub(crate) fn new(kind: &str, tenant: Option<&str>, id: String) -> Result<Self, Error> {

@@ -2,6 +2,7 @@
 
 use std::any::{Any, TypeId, type_name};
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::fmt;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -25,11 +26,13 @@ struct Addition {
     events: EventsToAppend,
 }
 
-/// What an addition knows of its stream's version, ahead of all this attempt's events.
+/// What an addition knows of its stream's version.
 #[derive(Clone, Copy)]
 enum Base {
     Unknown,
+    /// With the events that this attempt has added so far.
     Expected(u64),
+    /// Without them.
     Loaded(i64),
 }
 
@@ -45,7 +48,8 @@ impl Streams {
         self.add::<A>(id_text(&id), Base::Unknown, events.into());
     }
 
-    /// The same, and the chain fails unless the stream was at `version`. A new one is at zero.
+    /// The same, and the chain fails unless the stream is at `version`. A new one is at zero, and
+    /// earlier appends of the same transaction count.
     pub fn append_expecting<A: Any>(
         &mut self,
         id: impl Serialize,
@@ -73,37 +77,34 @@ impl Streams {
         });
     }
 
-    /// Appends everything, and returns it as a projection would read it. `versions` has those of the
+    /// Appends everything, and returns it as a projection would read it. `loaded` has the versions of the
     /// streams that the chain has loaded, against which every append to them is checked.
     pub(crate) async fn save(
         self,
         records: &mut dyn Records,
         catalog: &Catalog,
         envelope: &Envelope,
-        mut versions: BTreeMap<Address, i64>,
+        loaded: BTreeMap<Address, i64>,
     ) -> Result<Vec<RecordedEvent>> {
-        let mut additions = Vec::new();
+        let recorded_at = SystemTime::UNIX_EPOCH.elapsed().map_or(0, millis);
+        // For each stream, the version that this attempt found, and the one that it has reached.
+        let mut versions: BTreeMap<_, _> =
+            loaded.into_iter().map(|(stream, version)| (stream, (version, version))).collect();
+        let mut rows = Vec::new();
         for Addition { aggregate, id, base, events } in self.0 {
             let stream = Address::new(catalog.aggregate_name(aggregate)?, envelope.tenant(), id?)?;
-            additions.push((stream, base, events));
-        }
-        for (stream, base, _) in &additions {
-            let found = match versions.get(stream) {
-                Some(&version) => version,
-                None => records.stream_version(stream).await?,
+            let (found, version) = match versions.entry(stream.clone()) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => {
+                    let found = records.stream_version(&stream).await?;
+                    new.insert((found, found))
+                }
             };
-            versions.insert(stream.clone(), found);
-            match *base {
-                Base::Expected(expected) => stream.expect(expected, found)?,
-                Base::Loaded(loaded) if loaded != found => return Err(stream.conflict()),
+            match base {
+                Base::Expected(expected) => stream.expect(expected, *version)?,
+                Base::Loaded(loaded) if loaded != *found => return Err(stream.conflict()),
                 Base::Loaded(_) | Base::Unknown => {}
             }
-        }
-
-        let recorded_at = SystemTime::UNIX_EPOCH.elapsed().map_or(0, millis);
-        let mut rows = Vec::new();
-        for (stream, _, events) in additions {
-            let version = versions.entry(stream.clone()).or_default();
             for event in events.0 {
                 catalog.check_new(&event)?;
                 *version += 1;

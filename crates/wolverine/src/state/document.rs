@@ -6,7 +6,7 @@ use std::fmt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::recorded::encode_for_good;
+use super::recorded::encode;
 use super::{Catalog, id_text};
 use crate::Error;
 use crate::envelope::fresh_id;
@@ -46,7 +46,7 @@ impl Held {
     pub(crate) fn encode<D: Serialize + DeserializeOwned>(
         document: Option<&D>,
     ) -> Result<Option<String>> {
-        document.map(|document| encode_for_good(type_name::<D>(), document)).transpose()
+        document.map(|document| encode(type_name::<D>(), document)).transpose()
     }
 
     /// Writes the document, or deletes it, unless it has changed since it was loaded.

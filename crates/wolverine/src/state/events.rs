@@ -6,7 +6,7 @@ use std::fmt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::recorded::encode_for_good;
+use super::recorded::encode;
 use crate::Error;
 
 /// Something that has happened to an aggregate. It is stored as JSON.
@@ -39,7 +39,7 @@ impl EventsToAppend {
             name: E::NAME,
             id: TypeId::of::<E>(),
             type_name: type_name::<E>(),
-            json: encode_for_good(E::NAME, &event),
+            json: encode(E::NAME, &event),
             value: Box::new(event),
         });
     }

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use super::Event;
 use crate::error::Kind;
 use crate::store::{Address, EventRow, millis, moment};
-use crate::{Error, MessageMetadata};
+use crate::{Error, MessageMetadata, json};
 
 /// An event with its metadata. An `apply` or `identify` function can take `&RecordedEvent` too.
 #[derive(Clone, Debug)]
@@ -196,23 +196,11 @@ impl RecordedEvent {
     }
 }
 
-pub(super) fn encode(name: &'static str, value: &impl Serialize) -> Result<String, Error> {
-    serde_json::to_string(value).map_err(|error| Kind::Encode { name, source: error.into() }.into())
-}
-
-/// What cannot be read back is never stored. JSON has `null` for a NaN, say, which is no `f64`.
-pub(super) fn encode_for_good<T: Serialize + DeserializeOwned>(
+pub(super) fn encode<T: Serialize + DeserializeOwned>(
     name: &'static str,
     value: &T,
 ) -> Result<String, Error> {
-    let json = encode(name, value)?;
-    match serde_json::from_str::<T>(&json) {
-        Ok(_) => Ok(json),
-        Err(error) => {
-            let source = format!("its JSON would not decode again: {error}").into();
-            Err(Kind::Encode { name, source }.into())
-        }
-    }
+    json::encode_readable(value).map_err(|source| Kind::Encode { name, source }.into())
 }
 
 /// The event's tenant and correlation id, and nothing else.

@@ -5,10 +5,11 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::recorded::{Source, encode};
+use super::recorded::Source;
 use super::{Event, Published, RecordedEvent, StandIn};
 use crate::envelope::fresh_id;
 use crate::error::Kind;
+use crate::json;
 use crate::store::Address;
 use crate::values::AnyMessage;
 use crate::{Envelope, Error, MessageMetadata};
@@ -46,8 +47,11 @@ impl Slice {
     /// If the document cannot be encoded, or if `enrich` has ended.
     pub fn reference<D: Serialize + Any>(&mut self, document: &D) -> Result<(), Error> {
         self.check_open()?;
-        let (kind, body) =
-            ((StandIn::Referenced, TypeId::of::<D>()), encode(type_name::<D>(), document)?);
+        let (kind, body) = (
+            (StandIn::Referenced, TypeId::of::<D>()),
+            json::encode(document)
+                .map_err(|source| Kind::Encode { name: type_name::<D>(), source })?,
+        );
         let position = self.events.iter().take_while(|event| is_reference(event)).count();
         self.events
             .insert(position, RecordedEvent::stand_in(kind, self.address.clone(), body, None));

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::{Connection, Store, Tables};
+use super::{Anchor, Connection, Store, Tables};
 use crate::Error;
 use crate::engine::current;
 use crate::error::Kind;
@@ -22,15 +22,16 @@ pub(crate) struct Gate {
     /// All but the heartbeat wait here first, so that it waits for one transaction at most.
     line: Arc<Semaphore>,
     turns: Arc<Semaphore>,
+    _anchor: Option<Anchor>,
 }
 
 impl Gate {
-    pub(crate) fn new(store: Arc<dyn Store>) -> Self {
+    pub(crate) async fn open(store: Arc<dyn Store>) -> Result<Self, Error> {
         // If there is a connection to spare, it is the heartbeat's.
         let turns = store.capacity().0.clamp(1, u16::MAX.into()) as usize;
         let [line, turns] =
             [(turns - 1).max(1), turns].map(|permits| Semaphore::new(permits).into());
-        Self { store, line, turns }
+        Ok(Self { _anchor: store.anchor().await?, store, line, turns })
     }
 
     pub(crate) fn store(&self) -> &dyn Store {

@@ -22,7 +22,7 @@ pub use self::memory::InMemory;
 pub(crate) use self::memory::Memory;
 pub(crate) use self::records::{Address, Checkpoint, EventRow, Mode, Records, Revision, Sequence};
 pub(crate) use self::rows::{
-    Claim, DeadRow, Filed, Filing, Holder, Lease, NewRow, Receipt, Retry, Row, Wanted,
+    Claim, DeadRow, Due, Filed, Filing, Holder, Lease, NewRow, Receipt, Retry, Row, Wanted,
 };
 use crate::Error;
 
@@ -40,6 +40,11 @@ pub trait Store: Send + Sync + 'static {
     async fn connect(&self) -> Result<Box<dyn Connection>>;
     /// A transaction that may write.
     async fn transaction(&self) -> Result<Box<dyn Connection>>;
+    /// What must be held so that the database does not vanish under the app. It fails if nothing
+    /// can be.
+    async fn anchor(&self) -> Result<Option<Anchor>> {
+        Ok(None)
+    }
     /// Whether a step failed only because it met a lock that a SQL database would have waited for.
     fn is_contention(&self, _failure: &str) -> bool {
         false
@@ -50,6 +55,9 @@ pub trait Store: Send + Sync + 'static {
         Ok(())
     }
 }
+
+/// Keeps a database in memory alive until it is dropped.
+pub(crate) type Anchor = Box<dyn Send + Sync>;
 
 /// A number of transactions.
 pub struct Capacity(pub(crate) u32);
@@ -98,8 +106,12 @@ pub trait Tables: Records {
     async fn insert(&mut self, rows: &[NewRow]) -> Result<()>;
     /// The time until the next waiting delivery is due.
     async fn next_due(&mut self) -> Result<Option<Duration>>;
-    /// Makes the waiting deliveries that are due ready.
-    async fn wake_due(&mut self) -> Result<()>;
+    /// The waiting deliveries that are due, the earliest first. It locks them.
+    async fn due(&mut self, limit: usize) -> Result<Vec<Due>>;
+    /// Makes waiting deliveries ready where they stand.
+    async fn wake_in_place(&mut self, ids: &[i64]) -> Result<()>;
+    /// Makes waiting deliveries ready under new ids, in the order of their due times.
+    async fn wake_at_end(&mut self, ids: &[i64]) -> Result<()>;
     /// Whether a delivery of one of `kinds` is due, claimed or between two attempts.
     async fn has_work(&mut self, queue: &str, kinds: &[String]) -> Result<bool>;
 

@@ -34,6 +34,13 @@ pub struct Filed {
     pub(crate) body: String,
 }
 
+/// A waiting delivery whose time has come.
+pub struct Due {
+    pub(crate) id: i64,
+    /// Whether it waits between two attempts, and is not just delayed.
+    pub(crate) is_retry: bool,
+}
+
 /// A delivery to append.
 #[derive(Clone)]
 pub struct NewRow {

@@ -3,6 +3,7 @@
 //! One task does all claiming. Nothing else adds to a durable queue's schedule, so a lane that the
 //! task sees empty stays empty until the task itself fills it.
 
+mod due;
 mod source;
 
 use std::sync::Arc;
@@ -186,7 +187,7 @@ impl Feeder {
                 self.sources.iter_mut().for_each(Source::start_over);
             }
             if due {
-                write.wake_due().await?;
+                due::wake_page(&mut *write).await?;
             }
             let token = self.doubtful.get_or_insert_with(|| fresh_id().into());
             for source in &mut self.sources {

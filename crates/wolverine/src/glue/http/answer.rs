@@ -6,7 +6,8 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, IntoResponseParts, Response};
 use serde::Serialize;
 
-use super::failure::problem;
+use super::commit::{Commit, asks_to_commit};
+use super::failure::{Responded, problem};
 use crate::BoxError;
 
 /// The response so far.
@@ -15,12 +16,17 @@ pub struct Answer {
     body: Option<Response>,
     status: Option<StatusCode>,
     parts: Response,
+    /// Whether a step returned a [`Commit`].
+    commits: bool,
+    /// An `Err` that commits. It stands in for the status and the body.
+    error: Option<Response>,
 }
 
 impl Answer {
     /// For an endpoint that has no body. It answers 204.
     pub fn without_body() -> Self {
-        Self { expects_body: false, body: None, status: None, parts: Response::default() }
+        let parts = Response::default();
+        Self { expects_body: false, body: None, status: None, parts, commits: false, error: None }
     }
 
     /// For an endpoint that has a body. If that turns out to be `None`, it answers 404.
@@ -45,9 +51,28 @@ impl Answer {
         is_valid.then_some(()).ok_or_else(|| "a header of the response is not valid".into())
     }
 
-    /// The response.
-    pub fn finish(self) -> Response {
-        let response = match (self.body, self.status) {
+    /// Opens a [`Commit`]. The chain then commits, whatever the status.
+    pub fn commit<T>(&mut self, Commit(value): Commit<T>) -> T {
+        self.commits = true;
+        value
+    }
+
+    /// Opens a result whose error is a response that commits.
+    pub fn commit_error<T>(&mut self, result: Result<T, impl IntoResponse>) -> Option<T> {
+        result.map_err(|error| self.error = Some(error.into_response())).ok()
+    }
+
+    /// The response. One with an error's status fails the chain, unless it is to commit.
+    pub fn finish(self) -> Result<Response, BoxError> {
+        if self.error.as_ref().is_some_and(|error| error.status().is_success()) {
+            return Err("the endpoint's error would be answered as a success".into());
+        }
+        let commits = self.commits || self.error.is_some();
+        let (body, status) = match self.error {
+            Some(error) => (Some(error), None),
+            None => (self.body, self.status),
+        };
+        let response = match (body, status) {
             (Some(body), None) => body,
             (Some(body), Some(status)) => (status, body).into_response(),
             (None, Some(status)) if !(self.expects_body && status.is_success()) => {
@@ -57,8 +82,19 @@ impl Answer {
             (None, _) => StatusCode::NO_CONTENT.into_response(),
         };
         let (parts, _) = self.parts.into_parts();
-        (parts.headers, parts.extensions, response).into_response()
+        let response = (parts.headers, parts.extensions, response).into_response();
+        let is_error = response.status().is_client_error() || response.status().is_server_error();
+        if is_error && !commits && !asks_to_commit(&response) {
+            return Err(Responded::boxed(None, response));
+        }
+        Ok(response)
     }
+}
+
+/// The response that a `before` hook stops the chain with.
+pub fn refusal(response: impl IntoResponse) -> Result<Response, BoxError> {
+    let response = response.into_response();
+    if asks_to_commit(&response) { Err(Responded::boxed(None, response)) } else { Ok(response) }
 }
 
 /// The body for a `Reply`. Unlike axum's `Json`, it fails the chain if the value cannot be encoded.

@@ -9,6 +9,7 @@ use axum::response::{ErrorResponse, IntoResponse, Response};
 use parking_lot::Mutex;
 use serde_json::json;
 
+use super::commit::asks_to_commit;
 use crate::error::report;
 use crate::{BoxError, Error, StateError};
 
@@ -112,13 +113,19 @@ impl<E: Into<BoxError>> ByError for Failure<E> {
 
 /// An error that has a response of its own.
 #[derive(Debug)]
-struct Responded {
+pub(super) struct Responded {
     text: String,
     response: Mutex<Response>,
 }
 
 impl Responded {
-    fn boxed(text: Option<String>, response: Response) -> BoxError {
+    pub(super) fn boxed(text: Option<String>, response: Response) -> BoxError {
+        // The write is lost by now, so the client must not get the answer that says it was kept.
+        if asks_to_commit(&response) {
+            return "a `Commit` is hidden in an `Err` or a `Break`, which roll back; \
+                    write `Result<T, Commit<E>>` in the endpoint's signature"
+                .into();
+        }
         let text = text.unwrap_or_else(|| response.status().to_string());
         Box::new(Self { text, response: Mutex::new(response) })
     }

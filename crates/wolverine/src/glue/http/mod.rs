@@ -1,14 +1,16 @@
 //! What the glue of an HTTP endpoint calls, on axum.
 
 mod answer;
+mod commit;
 mod failure;
 mod request;
 
 pub use axum::Router;
-pub use axum::response::{IntoResponse, Response};
+pub use axum::response::Response;
 pub use axum::routing::{delete, get, patch, post, put};
 
-pub use self::answer::{Answer, json, wrapped_json};
+pub use self::answer::{Answer, json, refusal, wrapped_json};
+pub use self::commit::Commit;
 #[cfg(feature = "signalr")]
 pub(crate) use self::failure::problem;
 pub use self::failure::{

@@ -16,7 +16,7 @@ use mongodb::{ClientSession, IndexModel};
 use self::access::{Order, find, integer, now, remove, take_ids, text, update};
 pub(crate) use self::access::{collection, failed};
 use super::{
-    Claim, DeadRow, FORMAT, Filed, Filing, Holder, Lease, NewRow, Result, Retry, Row, Tables,
+    Claim, DeadRow, Due, FORMAT, Filed, Filing, Holder, Lease, NewRow, Result, Retry, Row, Tables,
     Wanted, count, duration, millis, moment,
 };
 
@@ -141,11 +141,32 @@ impl Tables for ClientSession {
         Ok(Some(duration(integer(next, "due_at") - now(self).await?)))
     }
 
-    async fn wake_due(&mut self) -> Result<()> {
+    async fn due(&mut self, limit: usize) -> Result<Vec<Due>> {
         let due = doc! { "state": "waiting", "due_at": { "$lte": now(self).await? } };
-        update(self, DELIVERIES, due, doc! { "$set": { "state": "ready", "due_at": 0_i64 } })
-            .await
-            .map(drop)
+        // The index gives equal times in the order of their insertion.
+        let earliest = Order { by: ("due_at", 1), ..Order::oldest(limit) };
+        let found = find(self, DELIVERIES, due, earliest).await?;
+        let row = |it| Due { id: integer(it, "_id"), is_retry: integer(it, "attempts") > 0 };
+        Ok(found.iter().map(row).collect())
+    }
+
+    async fn wake_in_place(&mut self, ids: &[i64]) -> Result<()> {
+        let wake = doc! { "$set": { "state": "ready", "due_at": 0_i64 } };
+        update(self, DELIVERIES, doc! { "_id": { "$in": ids } }, wake).await.map(drop)
+    }
+
+    async fn wake_at_end(&mut self, ids: &[i64]) -> Result<()> {
+        let chosen = doc! { "_id": { "$in": ids } };
+        let order = Order { whole: true, ..Order::ALL };
+        let mut copies = find(self, DELIVERIES, chosen.clone(), order).await?;
+        copies.sort_by_key(|it| integer(it, "due_at"));
+        remove(self, DELIVERIES, chosen).await?;
+        let first = take_ids(self, DELIVERIES, copies.len()).await?;
+        for (copy, id) in copies.iter_mut().zip(first..) {
+            copy.extend(doc! { "_id": id, "state": "ready", "due_at": 0_i64 });
+        }
+        let deliveries = collection(self, DELIVERIES)?;
+        deliveries.insert_many(copies).session(self).await.map(drop).map_err(failed)
     }
 
     async fn has_work(&mut self, queue: &str, kinds: &[String]) -> Result<bool> {

@@ -57,6 +57,9 @@ pub(super) enum Joining {
     With,
 }
 
+/// Asks for the database's file. The answer is empty if it is in memory or temporary.
+pub(crate) const SQLITE_FILE: &str = "SELECT file FROM pragma_database_list WHERE name = 'main'";
+
 pub(crate) static SQLITE: Dialect = Dialect {
     numbers_parameters: false,
     now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",

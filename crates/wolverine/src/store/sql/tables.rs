@@ -11,7 +11,7 @@ use super::{
     Argument, Driver, I, LIST_LIMIT, Record, T, Value, change, exchange, first_integer, select,
 };
 use crate::store::{
-    Claim, DeadRow, Filed, Filing, Holder, Lease, NewRow, Result, Retry, Row, Tables, Wanted,
+    Claim, DeadRow, Due, Filed, Filing, Holder, Lease, NewRow, Result, Retry, Row, Tables, Wanted,
     count, duration, moment,
 };
 
@@ -128,9 +128,24 @@ impl<D: Driver> Tables for D {
         Ok(first_integer(select!(self, [I], next)).map(duration))
     }
 
-    async fn wake_due(&mut self) -> Result<()> {
-        let wake = "UPDATE wolverine_deliveries SET state = 'ready', due_at = 0 WHERE state = 'waiting' AND due_at <= {now}";
-        change!(self, wake).map(drop)
+    async fn due(&mut self, limit: usize) -> Result<Vec<Due>> {
+        let due = "SELECT id, attempts FROM wolverine_deliveries {wolverine_waiting}
+                   WHERE state = 'waiting' AND due_at <= {now} ORDER BY due_at, id LIMIT ? {for_update}";
+        let rows = select!(self, [I, I], due, limit);
+        Ok(rows.map(|mut it| Due { id: it.integer(), is_retry: it.integer() > 0 }).collect())
+    }
+
+    async fn wake_in_place(&mut self, ids: &[i64]) -> Result<()> {
+        let wake = "UPDATE wolverine_deliveries SET state = 'ready', due_at = 0 WHERE id IN (?)";
+        change!(self, wake, ids).map(drop)
+    }
+
+    async fn wake_at_end(&mut self, ids: &[i64]) -> Result<()> {
+        let copy = "INSERT INTO wolverine_deliveries (queue, keyed_by, chain, name, lane, body, envelope)
+                    SELECT queue, keyed_by, chain, name, lane, body, envelope FROM wolverine_deliveries
+                    WHERE id IN (?) ORDER BY due_at, id";
+        change!(self, copy, ids)?;
+        change!(self, "{delete_deliveries} WHERE id IN (?)", ids).map(drop)
     }
 
     async fn has_work(&mut self, queue: &str, kinds: &[String]) -> Result<bool> {
