@@ -24,14 +24,14 @@ pub struct OpenAccountHandler;
 impl OpenAccountHandler {
     /// Runs in a transaction. What it returns is sent only if that commits.
     pub async fn handle(
-        command: &OpenAccount,
+        open_account: &OpenAccount,
         db: &mut SqliteConnection,
     ) -> sqlx::Result<SendWelcome> {
         sqlx::query("insert into account (name) values (?)")
-            .bind(&command.name)
+            .bind(&open_account.name)
             .execute(db)
             .await?;
-        let name = command.name.clone();
+        let name = open_account.name.clone();
         Ok(SendWelcome { name })
     }
 

@@ -116,7 +116,11 @@ fn every_library_of_the_lock_files_scans_without_an_error() {
             "mod generated;\n//- Cargo.toml\n[package]\nname = 'app'\nedition = '2024'\n[dependencies]\n{links}[workspace]"
         ));
         project.write("Cargo.lock", fs::read(folder.join("Cargo.lock")).unwrap());
-        project.write("wolverine.toml", format!("discovery.include = {names:?}"));
+        // By the naming convention, wasip2's `outgoing_handler::handle` would be a handler.
+        project.write(
+            "wolverine.toml",
+            format!("[discovery]\nmarked_only = true\ninclude = {names:?}"),
+        );
         project.wolverine("codegen").succeeds();
         println!("{} packages in `{workspace}`", names.len());
     }

@@ -61,7 +61,9 @@ impl Lowering<'_> {
         let tokens = self.excerpt.text.parse::<TokenStream>().map_err(|error| {
             SYNTAX_ERROR.at(&self.span(error.span()), "this is not a token of Rust")
         })?;
-        let file: syn::File = self.parse(tokens, syn::parse::Parse::parse)?;
+        let parse = |tokens| self.parse::<syn::File>(tokens, syn::parse::Parse::parse);
+        let file =
+            parse(tokens.clone()).or_else(|error| parse(types::with_dyn(tokens)).or(Err(error)))?;
         let (attributes, items) = (self.attributes(&file.attrs), self.items(&file.items));
         self.bodies.insert(None, items);
         self.error

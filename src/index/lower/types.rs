@@ -1,5 +1,6 @@
 //! Lowers types, paths and generics.
 
+use proc_macro2::{Group, Ident, TokenStream, TokenTree};
 use quote::ToTokens;
 
 use super::{Lowering, text};
@@ -116,4 +117,37 @@ impl Lowering<'_> {
             ),
         }
     }
+}
+
+/// Puts `dyn` ahead of each bare `Fn(..)` type, which the editions before 2021 allow and syn does not.
+pub(super) fn with_dyn(tokens: TokenStream) -> TokenStream {
+    let tokens: Vec<_> = tokens.into_iter().collect();
+    let is_sign = |token: &TokenTree, signs: &str| matches!(token, TokenTree::Punct(sign) if signs.contains(sign.as_char()));
+    let mut mended = TokenStream::new();
+    for (position, token) in tokens.iter().enumerate() {
+        let is_in_type_position = || match &tokens[..position] {
+            [] => true,
+            [.., TokenTree::Ident(word)] if word == "mut" || word == "const" => true,
+            [.., quote, TokenTree::Ident(_)] => is_sign(quote, "'"),
+            [.., last] => is_sign(last, "=<&,"),
+        };
+        match token {
+            TokenTree::Group(group) => {
+                let mut inner = Group::new(group.delimiter(), with_dyn(group.stream()));
+                inner.set_span(group.span());
+                mended.extend([TokenTree::Group(inner)]);
+                continue;
+            }
+            TokenTree::Ident(word)
+                if ["Fn", "FnMut", "FnOnce"].iter().any(|name| word == name)
+                    && matches!(tokens.get(position + 1), Some(TokenTree::Group(_)))
+                    && is_in_type_position() =>
+            {
+                mended.extend([TokenTree::Ident(Ident::new("dyn", word.span()))]);
+            }
+            _ => {}
+        }
+        mended.extend([token.clone()]);
+    }
+    mended
 }
