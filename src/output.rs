@@ -11,7 +11,9 @@ use crate::config::Config;
 use crate::diagnostic::Diagnostic;
 use crate::diagnostic::errors::{FOREIGN_FILE, STALE_GLUE};
 use crate::emit::{File, MARK};
+use crate::index::Index;
 use crate::source::{Source, relative};
+use crate::workspace::APP;
 
 /// What the name of a file starts with while it is being written.
 const DRAFT: &str = ".wolverine-draft-";
@@ -45,6 +47,19 @@ impl Change<'_> {
         };
         error.help("run `wolverine codegen`")
     }
+}
+
+/// Glue that the app declares in place of the glue in the output folder, which it does not declare.
+pub(crate) fn misplaced(config: &Config, index: &Index<'_>) -> Option<Diagnostic> {
+    if index.glue.1.is_some() {
+        return None;
+    }
+    let own = (0..index.modules.len()).filter(|&module| index.modules[module].krate == APP);
+    let mut starts = own.filter_map(|module| index.start_of(module));
+    let start = starts.find(|line| line.text().starts_with(MARK))?;
+    let output = relative(&config.folder, &index.workspace.output);
+    let error = STALE_GLUE.at(&start, "the app compiles this glue, which is no longer updated");
+    Some(error.help(format!("declare the module in `{output}` instead, and delete this folder")))
 }
 
 enum Found {

@@ -10,7 +10,7 @@ use crate::emit::{self, File};
 use crate::index::{Index, Resolver};
 use crate::lint::{self, App};
 use crate::workspace::{self, Disk};
-use crate::{Error, chain, config, discover};
+use crate::{Error, chain, config, discover, output};
 
 /// Holds the deepest input that the limits let through, even unoptimised. Only the pages that are
 /// touched take memory.
@@ -115,6 +115,7 @@ pub(crate) fn analyze<T: Send>(
         // With a module or a crate missing, whatever else is said could mislead.
         let mut missing = discover::unlisted_dependencies(&config, &resolver);
         missing.extend(index.errors());
+        missing.extend(output::misplaced(&config, &index));
         if !missing.is_empty() {
             return Err(Error::of(missing));
         }

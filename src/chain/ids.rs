@@ -1,5 +1,7 @@
 //! Finds the id of each aggregate and saga that a chain loads, and refuses to guess one.
 
+use std::collections::BTreeMap;
+
 use super::Binder;
 use super::passing::core;
 use super::state::Source;
@@ -62,14 +64,19 @@ impl<'r> Binder<'_, 'r, '_> {
             handler.parameters.iter().any(|parameter| *core(&parameter.ty) == entity.ty)
                 || handler.ids.by_type.iter().any(|(ty, _)| means(ty, entity))
         };
-        if handlers.iter().any(uses_it) {
+        let is_handlers_own = handlers.iter().any(uses_it);
+        if is_handlers_own {
             handlers.retain(uses_it);
         } else {
             handlers.retain(|handler| handler.ids.any.is_some());
         }
         let ids =
             handlers.iter().map(|handler| self.find_id(entity, named_by(handler, entity), span));
-        let ids = ids.collect::<Result<Vec<_>, _>>()?;
+        let mut ids = ids.collect::<Result<Vec<_>, _>>()?;
+        if !is_handlers_own {
+            // The handler's `id` names no type, so it does not outrank a field that does.
+            ids.extend(self.find_id(entity, None, span).ok().filter(|id| id.reason == Reason::Own));
+        }
         let Some(first) = ids.first() else { return self.find_id(entity, None, span) };
         let Some(other) = ids.iter().find(|id| id.source != first.source) else {
             return Ok(first.clone());
@@ -77,7 +84,7 @@ impl<'r> Binder<'_, 'r, '_> {
         let message = format!("`{}` could be about either of two `{:#}`s", step.title(), entity.ty);
         Err(AMBIGUOUS_ID
             .at(span, message)
-            .label(format!("its handlers load by `{}` and by `{}`", first.field, other.field))
+            .label(format!("its id could be `{}` or `{}`", first.field, other.field))
             .help(format!(
                 "name one: `#[wolverine::{}(id = \"{}\")]`",
                 step.phase.name(),
@@ -132,6 +139,7 @@ impl<'r> Binder<'_, 'r, '_> {
             errors.extend(
                 step.ids.by_type.iter().filter_map(|(ty, _)| self.check_named_type(step, ty)),
             );
+            errors.extend(named_twice(step));
         }
         self.app.speller.errors.extend(errors);
     }
@@ -273,6 +281,15 @@ fn named_by<'s>(step: &'s Step, entity: &Entity) -> Option<Named<'s>> {
     let own = step.ids.by_type.iter().find(|(ty, _)| means(ty, entity));
     let any = || step.ids.any.as_ref().map(|name| (name, Reason::Attribute(name.span.clone())));
     own.map(|(_, name)| (name, Reason::Own)).or_else(any)
+}
+
+fn named_twice(step: &Step) -> Option<Diagnostic> {
+    let mut seen = BTreeMap::new();
+    step.ids.by_type.iter().find_map(|(ty, field)| {
+        let first = seen.insert(&ty.segments, field)?;
+        let error = AMBIGUOUS_ID.at(&field.span, format!("`{}` is given two ids", ty.last()));
+        Some(error.related(&first.span, "this is the first").help("remove one"))
+    })
 }
 
 fn means(ty: &Written, entity: &Entity) -> bool {

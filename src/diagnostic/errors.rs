@@ -209,5 +209,6 @@ file, or set `[app] output` to another folder."
 STALE_GLUE "stale-glue" "\
 `codegen --check` or a build script found a file of the glue that is out of date, missing or left over.
 
-Run `wolverine codegen`, and commit what it writes."
+Run `wolverine codegen`, and commit what it writes. After a change of `output`, declare the module of
+the new folder, and delete the old one."
 }

@@ -91,8 +91,13 @@ impl<'a> Search<'_, 'a> {
             ItemKind::MacroCall(call) => {
                 let krate = self.resolver.index.modules[entry.module].krate;
                 let definitions = self.resolver.index.macros_named(krate, &call.name.text);
-                let mut clues = definitions.iter().map(|rules| &rules.clues).chain([&call.clues]);
-                clues.any(|it| it.has_marker).then(|| (call.name.span.clone(), IGNORED))
+                let clues: Vec<_> =
+                    definitions.iter().map(|rules| &rules.clues).chain([&call.clues]).collect();
+                let names_count =
+                    self.by_name && (in_owner || clues.iter().any(|it| it.has_owner_name));
+                let makes_step =
+                    clues.iter().any(|it| it.has_marker || (names_count && it.has_handler_name));
+                makes_step.then(|| (call.name.span.clone(), IGNORED))
             }
             _ => None,
         }

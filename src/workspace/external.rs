@@ -5,7 +5,7 @@
 use cargo_metadata::{Dependency, Metadata, Package};
 
 use super::cargo::Refusal;
-use super::lock::{Lock, meets};
+use super::lock::{Lock, is_source_of, meets};
 use super::manifest::dependency_span;
 use super::packages::{Packages, key, library, normal_dependencies};
 use super::{RUNTIME, underscored};
@@ -42,25 +42,55 @@ impl Packages<'_> {
     /// Loads the dependencies of `dependents` that are included or patched.
     pub(super) fn link_external(&mut self, dependents: &[usize]) -> Result<(), Error> {
         let mut edges = self.external_edges(dependents);
-        edges.retain(|(_, it)| {
-            is_listed(&self.config.include, it) || self.patches.may_cover(&it.name)
-        });
+        edges.retain(|edge| self.is_included(edge) || self.patches.may_cover(&edge.1.name));
         if let Err(cargo_said) = self.resolve(&edges) {
+            edges = self.link_locked_patches(edges)?;
+            if edges.is_empty() {
+                return Ok(());
+            }
             let Name { text, span } = self.name_of(&edges[0]);
             let error = INVALID_CONFIG.at(&span, format!("cargo cannot tell where `{text}` is"));
             let error = error.label("it has to be scanned, since it is included or patched");
             return Err(cargo_said.into_iter().fold(error, Diagnostic::note).into());
         }
-        for (dependent, dependency) in edges {
-            let package = self.resolved(dependent, &dependency).filter(|package| {
-                package.source.is_none() || is_listed(&self.config.include, &dependency)
-            });
+        for edge in &edges {
+            let package = self.resolved(edge.0, &edge.1);
+            let package = package.filter(|it| it.source.is_none() || self.is_included(edge));
             if let Some(package) = package.cloned() {
                 let index = self.add_package(package);
-                self.linked_external.insert((dependent, key(&dependency).to_owned()), index);
+                self.linked_external.insert((edge.0, key(&edge.1).to_owned()), index);
             }
         }
         Ok(())
+    }
+
+    /// The crates beside an included one in its repository are its path crates, and come with it.
+    fn is_included(&self, (dependent, dependency): &Edge) -> bool {
+        let source = self.all[*dependent].source.as_ref().map(|source| source.repr.as_str());
+        let is_sibling = source.is_some_and(|it| it.starts_with("git+"))
+            && (dependency.source.is_none() || is_source_of(source, dependency));
+        is_listed(&self.config.include, dependency)
+            || (is_sibling && !is_listed(&self.config.exclude, dependency))
+    }
+
+    /// Follows the patches that the lock file decides, and returns the other edges. An offline
+    /// build can succeed while cargo cannot resolve, as when a dev-dependency was never fetched.
+    fn link_locked_patches(&mut self, edges: Vec<Edge>) -> Result<Vec<Edge>, Error> {
+        let lock = Lock::read(&self.lock_file());
+        let mut undecided = Vec::new();
+        for edge in edges {
+            let locked = lock.find(&self.all[edge.0], &edge.1);
+            match (locked, self.patches.only_folder(&edge.1.name).cloned()) {
+                (Some(locked), Some(folder)) if locked.is_in_a_folder() => {
+                    self.load_outsiders(&[folder.clone()].into())?;
+                    let link = (edge.0, key(&edge.1).to_owned());
+                    self.linked_external.extend(self.in_folder(&folder).map(|index| (link, index)));
+                }
+                (Some(_), Some(_)) if !self.is_included(&edge) => {}
+                _ => undecided.push(edge),
+            }
+        }
+        Ok(undecided)
     }
 
     /// Finds the other dependencies of `linked` that use the runtime. With a current lock file and
@@ -119,19 +149,33 @@ impl Packages<'_> {
         Unlisted { suspects, unchecked }
     }
 
-    /// Reports the names under `include` that are no dependency's.
+    /// Reports the names under `include` that are no dependency's, or that are excluded too.
     pub(super) fn check_includes(&self, linked: &[usize]) -> Result<(), Error> {
         let dependencies =
             || linked.iter().flat_map(|&index| normal_dependencies(&self.all[index]));
         let includes = self.config.include.iter();
         let unknown = includes.filter(|name| !dependencies().any(|it| is_called(it, &name.text)));
-        let errors: Vec<_> = unknown
+        let mut errors: Vec<_> = unknown
             .map(|name| {
                 let known: Vec<_> = dependencies().map(|it| it.name.as_str()).collect();
                 let message = format!("no scanned crate has a dependency `{name}`");
-                INVALID_CONFIG.at(&name.span, message).suggest(&name.text, &known)
+                let error = INVALID_CONFIG.at(&name.span, message).suggest(&name.text, &known);
+                error.note("for a dependency of a dependency, include the crate between them too")
             })
             .collect();
+        for name in &self.config.exclude {
+            let mut includes = self.config.include.iter();
+            if let Some(other) =
+                includes.find(|it| underscored(&it.text) == underscored(&name.text))
+            {
+                let message = format!("`{name}` is both included and excluded");
+                errors.push(
+                    INVALID_CONFIG
+                        .at(&name.span, message)
+                        .related(&other.span, "it is included here"),
+                );
+            }
+        }
         if errors.is_empty() { Ok(()) } else { Err(errors.into()) }
     }
 

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use cargo_metadata::{Dependency, DependencyKind};
 
 use super::features::Features;
+use super::lock::meets;
 use super::packages::{Packages, key, normal_dependencies};
 
 /// A feature that the app does not always turn on, and that something else does.
@@ -74,8 +75,19 @@ pub(super) fn foreign_features(
 }
 
 impl<'p> Search<'p> {
+    /// Also finds what is patched or included, which only the app's own crates have been linked to.
+    fn locate(&self, dependent: usize, dependency: &Dependency) -> Option<usize> {
+        self.packages.locate(dependent, dependency).or_else(|| {
+            let fitting = self.packages.linked_external.values().copied().filter(|&index| {
+                let package = &self.packages.all[index];
+                package.name.as_str() == dependency.name && meets(dependency, &package.version)
+            });
+            fitting.min()
+        })
+    }
+
     fn depend(&mut self, dependent: usize, dependency: &'p Dependency, by: &str) {
-        let Some(package) = self.packages.locate(dependent, dependency) else { return };
+        let Some(package) = self.locate(dependent, dependency) else { return };
         let default = dependency.uses_default_features.then_some("default");
         for feature in dependency.features.iter().map(String::as_str).chain(default) {
             self.turn_on(package, feature, by);
@@ -98,7 +110,7 @@ impl<'p> Search<'p> {
             } else if let Some((name, feature)) = entry.split_once('/') {
                 for dependency in named(name.trim_end_matches('?')) {
                     self.depend(index, dependency, by);
-                    if let Some(other) = self.packages.locate(index, dependency) {
+                    if let Some(other) = self.locate(index, dependency) {
                         self.turn_on(other, feature, by);
                     }
                 }

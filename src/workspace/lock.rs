@@ -48,10 +48,11 @@ impl Lock {
 
     /// What a dependency of `package` is locked to, if that still meets its requirement.
     pub(super) fn find(&self, package: &Package, dependency: &Dependency) -> Option<&Locked> {
-        let source = package.source.as_ref().map(|source| &source.repr);
+        let source = package.source.as_ref().map(|source| decoded(&source.repr));
         let mut namesakes = self.by_name.get(package.name.as_str())?.iter();
-        let own =
-            namesakes.find(|it| it.version == package.version && it.source.as_ref() == source)?;
+        let own = namesakes.find(|it| {
+            it.version == package.version && it.source.as_deref().map(decoded) == source
+        })?;
         let candidates = self.by_name.get(&dependency.name)?.iter();
         let fitting = candidates.filter(|locked| {
             own.dependencies.iter().any(|entry| locked.is_meant_by(entry))
@@ -67,10 +68,12 @@ impl Locked {
         names.any(|name| name == RUNTIME || name == "wolverine-macros")
     }
 
-    /// A git source in the lock file ends with its commit.
+    pub(super) fn is_in_a_folder(&self) -> bool {
+        self.source.is_none()
+    }
+
     pub(super) fn is_from_source_of(&self, dependency: &Dependency) -> bool {
-        let locked = self.source.as_deref().and_then(|source| source.split('#').next());
-        locked == dependency.source.as_ref().map(|source| source.repr.as_str())
+        is_source_of(self.source.as_deref(), dependency)
     }
 
     fn is_meant_by(&self, entry: &str) -> bool {
@@ -85,4 +88,16 @@ impl Locked {
 /// A git dependency without a version takes a pre-release too.
 pub(super) fn meets(dependency: &Dependency, version: &Version) -> bool {
     dependency.req == VersionReq::STAR || dependency.req.matches(version)
+}
+
+/// Whether a package from `source` is from where `dependency` asks for it.
+pub(super) fn is_source_of(source: Option<&str>, dependency: &Dependency) -> bool {
+    // A package's git source ends with its commit.
+    let source = source.and_then(|source| source.split('#').next());
+    source.map(decoded) == dependency.source.as_ref().map(|source| decoded(&source.repr))
+}
+
+/// Cargo escapes the `/` of a branch in some places and not in others.
+fn decoded(source: &str) -> Vec<u8> {
+    percent_encoding::percent_decode_str(source).collect()
 }

@@ -1,11 +1,11 @@
 //! Reads what `cargo metadata` does not tell of manifests: places in them, and their patches.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use toml::de::{DeTable, DeValue};
 
-use crate::source::{Source, Span};
+use crate::source::{Source, Span, normalize};
 
 pub(crate) const MANIFEST: &str = "Cargo.toml";
 
@@ -30,7 +30,7 @@ pub(super) fn dependency_span(base: &Path, path: &Path, key: &str) -> Span {
 /// Whether it does depends on sources and versions, so cargo is asked about these.
 #[derive(Default)]
 pub(super) struct Patches {
-    names: BTreeSet<String>,
+    folders: BTreeMap<String, BTreeSet<PathBuf>>,
     /// The packages that are patched in any way, also to git.
     all_names: BTreeSet<String>,
     /// Whether cargo's config has something that could replace any package.
@@ -52,14 +52,22 @@ impl Patches {
         for file in files.iter().map(PathBuf::as_path).chain([root_manifest]) {
             let text = read(file);
             if let Ok(table) = DeTable::parse(text.trim_start_matches('\u{feff}')) {
-                patches.add(table.get_ref());
+                // A config's paths start from the folder that holds `.cargo`.
+                let base = file.ancestors().nth(if file == root_manifest { 1 } else { 2 });
+                patches.add(table.get_ref(), base.unwrap_or(folder));
             }
         }
         Self { files, ..patches }
     }
 
     pub(super) fn may_cover(&self, package: &str) -> bool {
-        self.covers_all || self.names.contains(package)
+        self.covers_all || self.folders.contains_key(package)
+    }
+
+    /// The folder that the package is in if it is in any, unless only cargo can tell.
+    pub(super) fn only_folder(&self, package: &str) -> Option<&PathBuf> {
+        let folders = self.folders.get(package)?;
+        if folders.len() == 1 && !self.covers_all { folders.first() } else { None }
     }
 
     /// Whether the package may come from another source than its dependents name.
@@ -67,15 +75,18 @@ impl Patches {
         self.covers_all || self.all_names.contains(package)
     }
 
-    fn add(&mut self, file: &DeTable<'_>) {
+    fn add(&mut self, file: &DeTable<'_>, base: &Path) {
         self.covers_all |=
             ["paths", "include", "replace"].iter().any(|key| file.contains_key(*key));
         for (name, patch) in tables(file, "patch").flat_map(values).flatten() {
             let text = |key: &str| patch.get_ref().get(key)?.get_ref().as_str();
             let package = text("package").unwrap_or(name.get_ref());
             self.all_names.insert(package.to_owned());
-            if text("path").is_some() {
-                self.names.insert(package.to_owned());
+            if let Some(path) = text("path") {
+                self.folders
+                    .entry(package.to_owned())
+                    .or_default()
+                    .insert(normalize(&base.join(path)));
             }
         }
     }

@@ -145,7 +145,7 @@ impl<'a> Packages<'a> {
         })
     }
 
-    fn load_outsiders(&mut self, folders: &BTreeSet<PathBuf>) -> Result<(), Error> {
+    pub(super) fn load_outsiders(&mut self, folders: &BTreeSet<PathBuf>) -> Result<(), Error> {
         let cargo = self.cargo();
         let mut missing: Vec<_> =
             folders.iter().filter(|it| self.in_folder(it).is_none()).collect();

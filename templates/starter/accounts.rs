@@ -1,4 +1,4 @@
-//! Messages and their handlers. After you change a signature here, run `wolverine codegen`.
+//! Messages and their handlers. When you change more than a body, run `wolverine codegen`.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 

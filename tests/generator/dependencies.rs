@@ -41,11 +41,7 @@ impl FromGit {
         let relay = manifest("relay", "1.0.0", "[features]\nextra = []");
         let repository =
             Project::new(&format!("//- Cargo.toml\n{relay}\n//- src/lib.rs\n{source}"));
-        let commit = "-c user.name=test -c user.email= -c commit.gpgsign=false commit -qm test";
-        for step in ["init -q", "add .", commit] {
-            Ran::of(Command::new("git").args(step.split(' ')).current_dir(repository.path("")))
-                .succeeds();
-        }
+        commit(&repository, "init -q");
         let link = format!("relay = {{ git = '{}' }}\n[workspace]", url(&repository));
         let app =
             app.with(&format!("{FALLBACK}//- Cargo.toml\n{}", manifest("app", "0.1.0", &link)));
@@ -59,6 +55,15 @@ impl FromGit {
 
     fn codes(&self) -> Vec<Value> {
         codes(&self.online("codegen --format json"))
+    }
+}
+
+/// Runs `git first`, and commits all files.
+fn commit(repository: &Project, first: &str) {
+    let commit = "-c user.name=test -c user.email= -c commit.gpgsign=false commit -qm test";
+    for step in [first, "add .", commit] {
+        Ran::of(Command::new("git").args(step.split(' ')).current_dir(repository.path("")))
+            .succeeds();
     }
 }
 
@@ -89,6 +94,8 @@ fn a_handler_from_git_is_wired_in_or_left_out_only_on_request() {
     assert_eq!(git.app.run(""), "fallback\n");
     git.app.write("wolverine.toml", "discovery.include = ['relai']");
     git.app.wolverine("codegen").exits(1).says("did you mean `relay`?");
+    git.app.write("wolverine.toml", "discovery = { include = ['relay'], exclude = ['relay'] }");
+    git.app.wolverine("codegen").exits(1).says("both included and excluded");
 }
 
 #[test]
@@ -99,6 +106,7 @@ fn whatever_would_be_ignored_makes_a_dependency_unlisted() {
         "use wolverine::message as named; #[named(name = \"other\")] pub struct Other;",
         "#[derive(wolverine::Event)] pub struct Happened;",
         "pub struct Bulk; impl wolverine::Batcher for Bulk {}",
+        "macro_rules! make { () => { pub struct RelayHandler; impl RelayHandler { pub fn handle(_: &Update) {} } } } make!();",
         "mod missing;",
     ];
     for source in unlisted {
@@ -197,4 +205,69 @@ fn a_step_behind_a_feature_that_only_others_turn_on_draws_a_warning() {
     assert_eq!(skipped(), ["shop::Audit"]);
     project.replace("Cargo.toml", "path = \"shop\" }", "path = \"shop\", features = [\"audit\"] }");
     assert_eq!(skipped(), [""; 0]);
+}
+
+#[test]
+fn an_included_crate_brings_its_siblings_and_a_branch_with_a_slash_hides_nothing() {
+    let git = FromGit::new(Project::empty(), "pub use inner::*;");
+    let other = FromGit::new(Project::empty(), HANDLER);
+    let links = format!(
+        "inner = {{ path = 'inner' }}\nother = {{ package = 'relay', git = '{}' }}\n[features]",
+        url(&other.repository)
+    );
+    git.repository.replace("Cargo.toml", "[features]", &links);
+    git.repository.write("inner/Cargo.toml", "[package]\nname = 'inner'\nedition = '2024'");
+    let handler =
+        "pub struct Update; pub mod update_handler { pub fn handle(_: &super::Update) {} }";
+    git.repository.write("inner/src/lib.rs", handler);
+    git.repository.replace("Cargo.toml", "name = 'relay'", "name = 'outer'");
+    commit(&git.repository, "checkout -qb feature/x");
+    git.app.replace(
+        "Cargo.toml",
+        "relay = {",
+        "relay = { package = 'outer', branch = 'feature/x',",
+    );
+
+    git.app.write("wolverine.toml", "discovery.include = ['outer']");
+    assert_eq!(git.codes(), ["unlisted-dependency"]);
+    git.app.write("wolverine.toml", "discovery = { include = ['outer'], exclude = ['other'] }");
+    assert_eq!(calls(&git.app), ["inner::update_handler::handle"]);
+}
+
+#[test]
+fn a_patched_crate_is_scanned_offline_with_the_features_that_others_turn_on() {
+    let project = Project::new(
+        "mod generated;
+//- Cargo.toml
+[package]
+name = 'app'
+[dependencies]{dependencies}
+patched = '1'
+[workspace]
+members = ['tool']
+[patch.crates-io]
+patched = { path = 'patched' }
+//- tool/Cargo.toml
+[package]
+name = 'tool'
+[dependencies]
+patched = { version = '1', features = ['extra'] }
+//- tool/src/main.rs
+//- patched/Cargo.toml
+[package]
+name = 'patched'
+version = '1.0.0'
+[features]
+extra = []
+//- patched/src/lib.rs
+pub struct Update;
+#[cfg(feature = \"extra\")] pub mod update_handler { pub fn handle(_: &super::Update) {} }",
+    );
+    assert_eq!(codes(&project.wolverine("codegen --format json")), ["skipped-handler"]);
+    // Nothing has been fetched into this home, so cargo cannot resolve.
+    let mut offline = project.command("codegen --format json");
+    assert_eq!(
+        codes(&Ran::of(offline.env("CARGO_HOME", project.path("home")))),
+        ["skipped-handler"]
+    );
 }

@@ -127,9 +127,9 @@ fn an_existing_package_gets_a_check_of_its_glue_or_the_line_that_adds_one() {
     };
     make_stale("before");
 
-    project.write("build.rs", "fn main() {}");
+    project.write("build.rs", "fn main() {} // wolverine_codegen::check");
     let said = project.wolverine("init").succeeds().stderr;
-    assert_eq!(project.read("build.rs"), "fn main() {}");
+    assert_eq!(project.read("build.rs"), "fn main() {} // wolverine_codegen::check");
     let line = said.split('`').find(|quoted| quoted.contains("wolverine_codegen")).unwrap();
     project.write("build.rs", format!("fn main() {{ {line} }}"));
     project.cargo("build").succeeds();
@@ -150,7 +150,8 @@ fn the_generator_comes_from_where_the_workspace_has_the_runtime() {
         "[package]\nname = 'app'\n[dependencies]\nwolverine.workspace = true",
     );
     project.write("app/src/main.rs", "mod generated;");
-    project.wolverine("init app --store postgres").succeeds().says("the feature `postgres`");
+    project.wolverine("init app --store postgres").succeeds();
+    assert!(project.read("app/Cargo.toml").contains(r#"wolverine.features = ["postgres"]"#));
     let generator =
         r#"wolverine-codegen = { git = "file:///nowhere", rev = "abc", default-features = false }"#;
     assert!(project.read("app/Cargo.toml").contains(generator));
@@ -184,4 +185,19 @@ fn it_joins_the_workspace_around_it_and_the_root_points_at_its_config() {
     let flags = "`--config apps/shop/wolverine.toml` or `--config crates/listed/wolverine.toml`";
     project.wolverine("codegen").exits(2).says(flags);
     project.wolverine("codegen --check --config apps/shop/wolverine.toml").succeeds();
+}
+
+#[test]
+fn an_existing_package_joins_the_workspace_and_keeps_the_config_at_its_root() {
+    let project = Project::empty();
+    project.write("Cargo.toml", "[workspace]\nmembers = [\n    'other', # Mine.\n]\n");
+    for name in ["other", "server"] {
+        project.write(&format!("{name}/Cargo.toml"), format!("[package]\nname = '{name}'"));
+        project.write(&format!("{name}/src/main.rs"), "mod generated;");
+    }
+    project.write("wolverine.toml", "[app]\npackage = 'server'\nstore = 'sqlite'\n");
+    init(&project, "server").succeeds();
+    assert!(project.read("Cargo.toml").contains("'other', # Mine.\n    \"server\",\n]"));
+    assert!(!project.path("server/wolverine.toml").exists());
+    assert!(project.read("server/src/generated/mod.rs").contains("pub store"));
 }

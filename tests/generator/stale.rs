@@ -94,3 +94,13 @@ fn every_changed_return_type_is_a_compile_error() {
         errors.lines().filter(|line| line.contains("generated") && line.contains("E0308"));
     assert_eq!(in_glue.count(), STEPS.matches("/*").count(), "{errors}");
 }
+
+#[test]
+fn glue_that_stays_declared_after_the_output_has_moved_is_an_error() {
+    let project = Project::new(crate::project::PING);
+    project.wolverine("codegen").succeeds();
+    project.write("wolverine.toml", "app.output = 'src/glue'");
+    project.wolverine("codegen").exits(1).says("error[stale-glue]").says("src/generated/mod.rs");
+    project.replace("src/main.rs", "mod generated", "mod glue");
+    project.wolverine("codegen --deny-warnings").succeeds();
+}

@@ -13,9 +13,9 @@ use self::document::Document;
 use self::source::Source;
 use super::codegen;
 use super::console::{Console, Status};
+use crate::Error;
 use crate::source::{normalize, relative};
 use crate::workspace::MANIFEST;
-use crate::{Error, config};
 
 const BUILD_SCRIPT: (&str, &str) = ("build.rs", include_str!("../../../templates/build.rs"));
 
@@ -93,9 +93,9 @@ pub(super) fn run(options: &Options, console: &mut Console) -> Result<Status, Er
     }
 
     let generated =
-        codegen::run(&folder.join(config::FILE_NAME), &codegen::Options::default(), console);
+        codegen::run(&existing::config_of(&folder)?, &codegen::Options::default(), console);
     if let Some(to_do) = edits.to_do {
-        console.status("To do", &format!("so that stale glue cannot build, {to_do}"));
+        console.status("To do:", &format!("{to_do}. Until then, stale glue builds"));
     }
     let status = generated?;
     let first = if is_new {
@@ -105,7 +105,7 @@ pub(super) fn run(options: &Options, console: &mut Console) -> Result<Status, Er
     };
     console.status(
         "Next",
-        &format!("{first}; when a handler's signature changes, `wolverine codegen`"),
+        &format!("{first}; run `wolverine codegen` when a handler, a hook, an attribute or the config changes"),
     );
     Ok(status)
 }

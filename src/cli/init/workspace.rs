@@ -1,4 +1,4 @@
-//! Finds the workspace around a package, and lists a new package in it.
+//! Finds the workspace around a package, and lists a package in it.
 
 use std::path::Path;
 
@@ -39,8 +39,12 @@ pub(super) fn add_member(root: &mut Document, folder: &Path) -> Result<(), Error
         let last = members.iter().last().and_then(|last| last.decor().prefix()?.as_str());
         let indent = last.and_then(|prefix| Some(prefix[prefix.rfind('\n')?..].to_owned()));
         members.push(&member);
+        // A comment after the last member stays on that member's line.
+        let trailing = members.trailing().as_str().unwrap_or_default().to_owned();
+        let (comment, rest) = trailing.split_at(trailing.rfind('\n').unwrap_or(0));
         if let Some((indent, added)) = indent.zip(members.iter_mut().last()) {
-            added.decor_mut().set_prefix(indent);
+            added.decor_mut().set_prefix(format!("{}{indent}", comment.trim_end()));
+            members.set_trailing(rest);
         }
     }
     Ok(())
