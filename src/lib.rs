@@ -23,6 +23,7 @@ mod config;
 mod describe;
 mod diagnostic;
 mod discover;
+mod effects;
 mod emit;
 mod error;
 mod ident;

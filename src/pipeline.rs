@@ -10,7 +10,7 @@ use crate::emit::{self, File};
 use crate::index::{Index, Resolver};
 use crate::lint::{self, App};
 use crate::workspace::{self, Disk};
-use crate::{Error, chain, config, discover, output};
+use crate::{Error, chain, config, discover, effects, output};
 
 /// Holds the deepest input that the limits let through, even unoptimised. Only the pages that are
 /// touched take memory.
@@ -119,15 +119,17 @@ pub(crate) fn analyze<T: Send>(
         if !missing.is_empty() {
             return Err(Error::of(missing));
         }
+        let (effects, in_config) = effects::find(&config, &model, &plan, &resolver, &Disk);
         let app = App {
             config: &config,
             index: &index,
             model: &model,
             plan: &plan,
+            effects: &effects,
             has_errors: !diagnostics.is_empty(),
             is_generating_in_script: script.is_some_and(|script| script.generates),
         };
-        diagnostics.extend(errors);
+        diagnostics.extend(errors.into_iter().chain(in_config));
         let mut diagnostics = discover::suggest_skip(&model, &resolver, diagnostics);
         diagnostics.extend(lint::check(&app));
         tidy(&mut diagnostics);

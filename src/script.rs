@@ -122,7 +122,9 @@ impl BuildScript {
 
 fn report(analysis: &Analysis<'_>) {
     let (config, index) = (analysis.app.config, analysis.app.index);
-    let others = index.workspace.inputs.iter().chain([&config.source.path]);
+    // Cargo would run the script on every build for a file that is missing.
+    let sql = analysis.app.effects.files.iter().filter(|file| file.exists());
+    let others = index.workspace.inputs.iter().chain([&config.source.path]).chain(sql);
     index.sources().chain(others.map(PathBuf::as_path)).for_each(watch);
     analysis.diagnostics.iter().for_each(|warning| tell("warning", &warning.to_string()));
 }

@@ -150,7 +150,7 @@ impl Binder<'_, '_, '_> {
         let definitions = inner.path().map(|it| resolver.definitions(it)).unwrap_or_default();
         let is_plain = definitions.iter().all(|it| !it.entry.item.attributes.has_serde);
         let is_optional = |field: &Field| {
-            field.has_serde || field.ty.path().is_some_and(|it| it.last() == "Option")
+            field.attributes.has_serde || field.ty.path().is_some_and(|it| it.last() == "Option")
         };
         match self.arity(inner) {
             Some(count) if count != known.len() => {

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use self::provider::{Provider, Template};
+pub(crate) use self::provider::{Dialect, Provider, Template};
 use crate::Error;
 use crate::diagnostic::errors::{INPUT_TOO_LARGE, INVALID_CONFIG};
 use crate::diagnostic::{Diagnostic, Level};
@@ -37,6 +37,8 @@ pub(crate) struct Config {
     pub(crate) profiles: Vec<(Name, Layer)>,
     pub(crate) routes: Vec<Route>,
     pub(crate) middleware: Vec<Middleware>,
+    /// The paths of calls that act outside the database, each with what it does.
+    pub(crate) effects: Vec<(Name, String)>,
     /// `None` allows a lint.
     pub(crate) lints: Vec<(Name, Option<Level>)>,
 }

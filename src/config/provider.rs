@@ -41,6 +41,29 @@ pub(crate) struct Provider {
     /// A function that says whether an error of `commit` proves that nothing landed.
     pub(crate) refused: Option<Template>,
     pub(crate) rollback: Template,
+    /// The dialects that it can speak. Of several, the first whose feature is on counts.
+    pub(crate) dialects: Vec<(Dialect, Option<Name>)>,
+}
+
+/// The database behind a provider.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Dialect {
+    Postgres,
+    MySql,
+    Sqlite,
+    MongoDb,
+}
+
+impl Dialect {
+    fn read(value: Value<'_>) -> Option<Self> {
+        let position = value.one_of("dialect", &["postgres", "mysql", "sqlite", "mongodb"])?;
+        Some([Self::Postgres, Self::MySql, Self::Sqlite, Self::MongoDb][position])
+    }
+
+    /// Whether two transactions can never both change a row from the same earlier value.
+    pub(crate) fn serialises_writers(self) -> bool {
+        matches!(self, Self::Sqlite | Self::MongoDb)
+    }
 }
 
 /// A Rust expression, in which `$pool` or `$session` stands for that value.
@@ -114,7 +137,13 @@ pub(super) fn built_in() -> Result<Vec<Provider>, Vec<Diagnostic>> {
             let lookalikes = table.get("lookalikes").and_then(Value::names).unwrap_or_default();
             let types =
                 ["pool", "session"].map(|key| table.get(key).map_or(Some(Vec::new()), types));
-            Some(Provider { is_store, lookalikes, ..provider(name, types, table)? })
+            let mut provider = Provider { is_store, lookalikes, ..provider(name, types, table)? };
+            for (feature, dialect) in
+                table.get("dialect_by_feature").and_then(Value::entries).unwrap_or_default()
+            {
+                provider.dialects.push((Dialect::read(dialect)?, Some(feature)));
+            }
+            Some(provider)
         })?);
     }
     Ok(providers)
@@ -140,6 +169,7 @@ fn provider(
     let begin = table.require("begin", &name).and_then(|it| Template::read(it, Some("pool")));
     let guard = table.get("guard").and_then(|it| Template::read(it, Some("session")));
     let refused = table.get("refused").and_then(|it| Template::read(it, None));
+    let dialect = table.get("dialect").and_then(Dialect::read);
     let [commit, rollback] = ["commit", "rollback"]
         .map(|key| Template::read(table.require(key, &name)?, Some("session")));
     Some(Provider {
@@ -153,6 +183,7 @@ fn provider(
         commit: commit?,
         refused,
         rollback: rollback?,
+        dialects: dialect.map(|dialect| (dialect, None)).into_iter().collect(),
     })
 }
 

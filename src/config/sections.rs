@@ -46,6 +46,8 @@ pub(super) fn config(
     let middleware = root.each("middleware", |name, table| {
         Some(Middleware { name, messages: table.get("messages").and_then(Value::names) })
     });
+    let effects = root.get("effects").and_then(Value::entries).unwrap_or_default();
+    let effects = effects.into_iter().filter_map(effect).collect();
     let lints = root.get("lints").and_then(Value::entries).unwrap_or_default();
     let lints = lints.into_iter().filter_map(|(name, value)| {
         let level = value.one_of("level", &["allow", "warn", "deny"])?;
@@ -66,8 +68,20 @@ pub(super) fn config(
         profiles,
         routes,
         middleware,
+        effects,
         lints: lints.collect(),
     }
+}
+
+fn effect((path, does): (Name, Value<'_>)) -> Option<(Name, String)> {
+    if !path.text.contains("::")
+        || !path.text.split("::").all(|it| it == "crate" || crate::ident::is_valid(it))
+    {
+        let wrong =
+            INVALID_CONFIG.at(&path.span, format!("`{path}` is not the path of a function"));
+        return does.refuse(wrong.help(r#"write `"stripe::Charge::create" = "charges a card"`"#));
+    }
+    Some((path, does.name()?.text))
 }
 
 fn find_store(value: Value<'_>, providers: &[Provider]) -> Option<usize> {

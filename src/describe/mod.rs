@@ -50,6 +50,14 @@ struct Chain {
     #[serde(skip_serializing_if = "Option::is_none")]
     cfg: Option<String>,
     frames: Vec<Frame>,
+    /// The tables that rows are selected from.
+    reads: Vec<String>,
+    writes: Vec<String>,
+    /// Whether nothing else can be read or written.
+    complete: bool,
+    /// The places at which the analysis lost track, each with why.
+    #[serde(skip)]
+    unknowns: Vec<String>,
     /// Where it runs, in words: in the base settings, and then in each profile that differs.
     #[serde(skip)]
     places: Vec<String>,
@@ -148,6 +156,7 @@ fn chain(app: App<'_>, id: ChainId) -> Chain {
     let others = others.filter(|(_, it)| Some(it) != base.as_ref());
     let others: Vec<_> =
         others.map(|(name, place)| format!("{place}, in profile `{name}`")).collect();
+    let effects = &app.effects.chains[id];
     Chain {
         name: chain.name.clone(),
         kind: match chain.kind {
@@ -163,6 +172,10 @@ fn chain(app: App<'_>, id: ChainId) -> Chain {
             .iter()
             .filter_map(|(phase, it)| frame(app, chain, frames, phase, it))
             .collect(),
+        reads: effects.reads().into_iter().map(String::from).collect(),
+        writes: effects.writes().into_iter().map(String::from).collect(),
+        complete: effects.unknowns.is_empty(),
+        unknowns: effects.unknowns.iter().map(|(span, why)| format!("{span}: {why}")).collect(),
         places: base.into_iter().chain(others).collect(),
     }
 }

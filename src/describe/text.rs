@@ -43,7 +43,13 @@ impl fmt::Display for Model {
 fn chain(chain: &Chain) -> String {
     let subject = chain.message.as_ref().or(chain.endpoint.as_ref()).map_or("", String::as_str);
     let places = chain.places.iter().map(|place| row("queue", place));
-    let rows: String = places.chain(chain.frames.iter().map(frame)).collect();
+    let tables = [("reads", &chain.reads), ("writes", &chain.writes)].into_iter();
+    let tables = tables
+        .filter(|(_, names)| !names.is_empty())
+        .map(|(heading, names)| row(heading, &names.join(", ")));
+    let unknowns = chain.unknowns.iter().map(|place| row("unknown", place));
+    let rows: String =
+        places.chain(chain.frames.iter().map(frame)).chain(tables).chain(unknowns).collect();
     format!("chain {}: {subject}{}\n{rows}", chain.name, when(chain.cfg.as_ref()))
 }
 

@@ -7,24 +7,24 @@ use crate::index::syntax::{Attribute, Attributes};
 use crate::index::{Entry, ModuleId, Resolver};
 
 #[derive(Clone)]
-pub(super) struct Marker<'a> {
-    pub(super) name: String,
-    pub(super) attribute: &'a Attribute,
+pub(crate) struct Marker<'a> {
+    pub(crate) name: String,
+    pub(crate) attribute: &'a Attribute,
     /// Where the paths in its arguments are resolved.
-    pub(super) module: ModuleId,
+    pub(crate) module: ModuleId,
 }
 
 /// The outermost comes first.
 #[derive(Clone, Default)]
-pub(super) struct Markers<'a>(pub(super) Vec<Marker<'a>>);
+pub(crate) struct Markers<'a>(pub(crate) Vec<Marker<'a>>);
 
 impl<'a> Markers<'a> {
-    pub(super) fn on(resolver: &Resolver<'a>, entry: &Entry<'a>) -> Self {
+    pub(crate) fn on(resolver: &Resolver<'a>, entry: &Entry<'a>) -> Self {
         Self::among(resolver, entry.module, &entry.item.attributes)
     }
 
     /// Those on a module and on the modules around it.
-    pub(super) fn around(resolver: &Resolver<'a>, module: ModuleId) -> Self {
+    pub(crate) fn around(resolver: &Resolver<'a>, module: ModuleId) -> Self {
         let module = &resolver.index.modules[module];
         module.parent.map_or_else(Self::default, |parent| {
             Self::around(resolver, parent).and(&Self::among(resolver, parent, &module.attributes))
@@ -39,7 +39,7 @@ impl<'a> Markers<'a> {
         Self(markers.collect())
     }
 
-    pub(super) fn and(mut self, inner: &Self) -> Self {
+    pub(crate) fn and(mut self, inner: &Self) -> Self {
         let is_new = |it: &&Marker<'a>| {
             !self.0.iter().any(|known| std::ptr::eq(known.attribute, it.attribute))
         };
@@ -48,21 +48,21 @@ impl<'a> Markers<'a> {
         self
     }
 
-    pub(super) fn named(&self, name: &str) -> impl Iterator<Item = &Marker<'a>> {
+    pub(crate) fn named(&self, name: &str) -> impl Iterator<Item = &Marker<'a>> {
         self.0.iter().filter(move |marker| marker.name == name)
     }
 
     /// When a marker of this name applies, which `cfg_attr` can make depend on the build.
-    pub(super) fn when(&self, name: &str) -> Cfg {
+    pub(crate) fn when(&self, name: &str) -> Cfg {
         Cfg::any(self.named(name).map(|marker| marker.attribute.cfg.clone()))
     }
 
     /// Whether one of these makes a function a handler or an endpoint, in some build.
-    pub(super) fn makes_handler(&self) -> bool {
+    pub(crate) fn makes_handler(&self) -> bool {
         HANDLER_MARKERS.iter().chain(&ROUTE_MARKERS).any(|name| !self.when(name).is_never())
     }
 
-    pub(super) fn allowed(&self) -> Allowed {
+    pub(crate) fn allowed(&self) -> Allowed {
         let lints = self.named("allow_lint").flat_map(|marker| &marker.attribute.paths);
         lints.map(|lint| lint.last().replace('_', "-")).collect()
     }

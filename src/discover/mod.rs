@@ -11,7 +11,7 @@ pub(crate) mod fields;
 mod keys;
 mod left_out;
 mod lookup;
-mod markers;
+pub(crate) mod markers;
 mod messages;
 mod middleware;
 pub(crate) mod model;

@@ -72,7 +72,7 @@ impl<'a> Discovery<'_, 'a> {
         match &entry.item.kind {
             ItemKind::Type(it)
                 if is_owner_type(&it.name.text)
-                    && matches!(it.kind, TypeKind::Struct(_) | TypeKind::Enum) =>
+                    && matches!(it.kind, TypeKind::Struct(_) | TypeKind::Enum(_)) =>
             {
                 vec![self.resolver.index.modules[entry.module].path.child(&it.name.text)]
             }

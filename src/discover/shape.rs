@@ -218,7 +218,7 @@ pub(crate) fn is_result(ty: &Ty) -> bool {
 }
 
 /// The `T` of `impl Future<Output = T>`, or of a boxed future.
-pub(super) fn awaited(ty: &Ty) -> Option<&Ty> {
+pub(crate) fn awaited(ty: &Ty) -> Option<&Ty> {
     let bounds = match ty.inside("std::pin::Pin").and_then(|it| it.inside(BOX)).unwrap_or(ty) {
         Ty::Impl(bounds) | Ty::Dyn(bounds) => bounds,
         Ty::Named(path, arguments) if path.krate.is_none() && path.name() == "BoxFuture" => {

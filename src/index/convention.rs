@@ -84,6 +84,7 @@ pub(super) const RUNTIME_EXPORTS: &[&str] = &[
     "allow_lint",
     "before",
     "delete",
+    "effect",
     "fallback",
     "finally",
     "get",

@@ -3,6 +3,7 @@
 //! It knows Rust, and nothing of chains or queues. [`Index`] is the module tree, built at once from
 //! skimmed files. [`Resolver`] parses a file only when a question touches it.
 
+pub(crate) mod body;
 pub(crate) mod convention;
 mod file;
 mod lower;
@@ -19,7 +20,7 @@ use rayon::prelude::*;
 
 use self::file::File;
 pub(crate) use self::lower::parse_type;
-pub(crate) use self::resolve::{Bound, Context, Entry, Fork, Namespace, Resolver};
+pub(crate) use self::resolve::{Bound, Context, Definition, Entry, Fork, Namespace, Resolver};
 pub(crate) use self::skim::{ANY_OWNER, Place};
 use self::skim::{Mention, mention};
 use self::syntax::{Attributes, BodyId, MacroRules, Parsed};
@@ -153,6 +154,26 @@ impl<'a> Index<'a> {
             .flat_map(|file| &self.mounts[file])
             .copied()
             .collect()
+    }
+
+    /// The modules of the files that may define a function `name` in such a place.
+    pub(crate) fn modules_with_method(
+        &self,
+        place: Place,
+        name: &str,
+    ) -> impl Iterator<Item = ModuleId> + use<'_> {
+        let files = self.mentions.get(&mention(place, name)).into_iter().flatten();
+        files.chain(&self.unskimmed).flat_map(|&file| &self.mounts[file]).copied()
+    }
+
+    /// Parses a function from its keyword on, or else the value of a constant.
+    pub(crate) fn body(
+        &self,
+        module: ModuleId,
+        text: &Span,
+        is_function: bool,
+    ) -> Option<body::Body> {
+        lower::parse_body(text, is_function, self.crate_of(module))
     }
 
     /// Whether a macro in the crate has `name` in its input, and so could implement a trait for it.

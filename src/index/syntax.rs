@@ -1,7 +1,7 @@
 //! What is kept of a source file: small owned items, which are `Send` as syn's trees are not.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::ty::{Ty, Written};
 use crate::cfg::Cfg;
@@ -35,6 +35,8 @@ pub(crate) enum ItemKind {
     },
     Type(TypeDef),
     Function(Function),
+    /// A `const` or a `static`.
+    Constant(Constant),
     Impl(Impl),
     /// The items of one branch of `cfg_if!` or `cfg_select!`.
     Branch(Vec<Item>),
@@ -121,12 +123,20 @@ impl TypeDef {
 
 pub(crate) enum TypeKind {
     Struct(Vec<Field>),
-    /// An enum or a union, whose insides nothing needs.
-    Enum,
+    /// An enum or a union. Each variant is a struct among the members.
+    Enum(Members),
     Trait {
         supertraits: Vec<Ty<Written>>,
+        members: Members,
     },
     Alias(Ty<Written>),
+}
+
+/// The inside of an enum or a trait, which is parsed when it is first needed.
+pub(crate) struct Members {
+    /// The definition, from its keyword on.
+    pub(super) text: Span,
+    pub(super) items: OnceLock<Vec<Item>>,
 }
 
 #[derive(Default)]
@@ -140,8 +150,13 @@ pub(crate) struct Field {
     pub(crate) name: Name,
     pub(crate) visibility: Visibility,
     pub(crate) ty: Ty<Written>,
-    /// Whether an attribute may rename it, or let it be missing.
-    pub(crate) has_serde: bool,
+    pub(crate) attributes: Attributes,
+}
+
+pub(crate) struct Constant {
+    pub(crate) name: Name,
+    pub(crate) ty: Ty<Written>,
+    pub(crate) value: Span,
 }
 
 pub(crate) struct Function {
@@ -153,6 +168,9 @@ pub(crate) struct Function {
     pub(crate) parameters: Vec<Parameter>,
     pub(crate) output: Ty<Written>,
     pub(crate) output_span: Span,
+    pub(crate) generics: Generics,
+    /// The function from its keyword to the end of its body, if it has one.
+    pub(crate) text: Option<Span>,
 }
 
 pub(crate) struct Parameter {
@@ -176,6 +194,25 @@ pub(crate) struct MacroCall {
     /// Its input, as far as that can be read as items.
     pub(crate) items: Vec<Item>,
     pub(crate) clues: Clues,
+    /// What it declares, if it is diesel's `table!`.
+    pub(crate) table: Option<Table>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Table {
+    pub(crate) rust_name: String,
+    pub(crate) sql_name: String,
+    /// The name of each in Rust, and in SQL.
+    pub(crate) columns: Vec<(String, String)>,
+    /// The primary key's columns, by their names in Rust.
+    pub(crate) key: Vec<String>,
+}
+
+impl Table {
+    /// The name in SQL of the column that Rust calls `field`.
+    pub(crate) fn column(&self, field: &str) -> Option<&str> {
+        self.columns.iter().find(|(name, _)| name == field).map(|(_, column)| column.as_str())
+    }
 }
 
 pub(crate) struct MacroRules {

@@ -1,20 +1,30 @@
 //! The checks for code that would compile and then do the wrong thing. Each file holds one check,
-//! its message and its explanation.
+//! its message and its explanation. [`turns`], [`races`] and [`notes`] have what several share.
 
 mod cascade_after_commit;
 mod effect_before_commit;
 mod endless_cascade;
+mod false_read_only;
+mod handler_called_twice;
+mod lost_update;
 mod missing_glue_module;
 mod missing_runtime;
 mod misspelled_hook;
+mod notes;
 mod pool_in_transaction;
+mod races;
+mod saga_partition_key;
 mod session_as_service;
 mod shared_stop;
 mod skipped_handler;
 mod sometimes_unrouted;
 mod split_transaction;
+mod stale_check;
+mod timeout_in_memory;
 mod trait_method;
+mod turns;
 mod unchecked_dependency;
+mod unpublished_event;
 mod unsequenced_batch;
 mod unused_hook;
 mod unused_marker;
@@ -26,6 +36,7 @@ use crate::config::Config;
 use crate::diagnostic::errors::{INVALID_CONFIG, UNKNOWN_LINT};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::discover::model::{Chain, Model, Step};
+use crate::effects::model::{Effects, Trace};
 use crate::index::Index;
 
 pub(crate) struct Lint {
@@ -37,17 +48,24 @@ pub(crate) static ALL: &[&Lint] = &[
     &cascade_after_commit::LINT,
     &effect_before_commit::LINT,
     &endless_cascade::LINT,
+    &false_read_only::LINT,
+    &handler_called_twice::LINT,
+    &lost_update::LINT,
     &missing_glue_module::LINT,
     &missing_runtime::LINT,
     &misspelled_hook::LINT,
     &pool_in_transaction::LINT,
+    &saga_partition_key::LINT,
     &session_as_service::LINT,
     &shared_stop::LINT,
     &skipped_handler::LINT,
     &sometimes_unrouted::LINT,
     &split_transaction::LINT,
+    &stale_check::LINT,
+    &timeout_in_memory::LINT,
     &trait_method::LINT,
     &unchecked_dependency::LINT,
+    &unpublished_event::LINT,
     &unsequenced_batch::LINT,
     &unused_hook::LINT,
     &unused_marker::LINT,
@@ -61,6 +79,7 @@ pub(crate) struct App<'a> {
     pub(crate) index: &'a Index<'a>,
     pub(crate) model: &'a Model,
     pub(crate) plan: &'a Plan,
+    pub(crate) effects: &'a Effects,
     /// Whether the model lacks something because of an error.
     pub(crate) has_errors: bool,
     /// Whether the glue is for a build script's `OUT_DIR`.
@@ -102,5 +121,10 @@ impl Code {
     /// Whether `allow_lint` on one of `steps`, or around one, silences this lint.
     fn is_allowed_on<'s>(&self, steps: impl IntoIterator<Item = &'s Step>) -> bool {
         steps.into_iter().any(|step| step.allowed.contains(self.name))
+    }
+
+    /// Whether `allow_lint` on the step, or on a function that it calls on the way, silences this lint.
+    fn is_allowed_along(&self, model: &Model, trace: &Trace) -> bool {
+        self.is_allowed_on([&model.steps[trace.step]]) || trace.allows(self.name)
     }
 }

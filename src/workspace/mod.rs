@@ -107,6 +107,8 @@ pub(crate) struct Dependency {
     pub(crate) package: String,
     pub(crate) scanned: Option<CrateId>,
     pub(crate) cfg: Cfg,
+    /// Those that its entry in the manifest asks for.
+    pub(crate) features: Vec<String>,
 }
 
 impl Dependency {
@@ -226,7 +228,13 @@ fn crates(
         if let (true, Some(lib)) = (target.is_bin(), library(package)) {
             let (name, package) = (underscored(&lib.name), underscored(&package.name));
             let scanned = libraries.get(&index).copied();
-            dependencies.push(Dependency { name, package, scanned, cfg: Cfg::ALWAYS });
+            dependencies.push(Dependency {
+                name,
+                package,
+                scanned,
+                cfg: Cfg::ALWAYS,
+                features: Vec::new(),
+            });
         }
         let (present, own_features) = match reach {
             Reach::Unlisted => {
@@ -285,7 +293,13 @@ fn dependencies(
             Some(known) => known.cfg = Cfg::any([known.cfg.clone(), cfg]),
             None => {
                 let scanned = local.and_then(|local| libraries.get(&local).copied());
-                found.push(Dependency { name, package, scanned, cfg });
+                found.push(Dependency {
+                    name,
+                    package,
+                    scanned,
+                    cfg,
+                    features: dependency.features.clone(),
+                });
             }
         }
     }

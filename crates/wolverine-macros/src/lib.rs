@@ -86,6 +86,15 @@ pub fn read_only(arguments: TokenStream, item: TokenStream) -> TokenStream {
     mark(Place::Anywhere, nothing, arguments, item)
 }
 
+/// Says that calling a function acts outside the database, so that a rollback cannot undo it.
+///
+/// On a type, a trait or an impl block, it stands for all of its methods. A call before the commit
+/// of a transaction draws `effect-before-commit`.
+#[proc_macro_attribute]
+pub fn effect(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    mark(Place::Anywhere, nothing, arguments, item)
+}
+
 /// Silences lints on one item: `#[wolverine::allow_lint(unsequenced_batch)]`.
 #[proc_macro_attribute]
 pub fn allow_lint(arguments: TokenStream, item: TokenStream) -> TokenStream {

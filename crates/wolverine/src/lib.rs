@@ -57,8 +57,8 @@ pub use state::{
 };
 pub use values::{Batcher, Delayed, Local, OutgoingMessages, Reply};
 pub use wolverine_macros::{
-    Event, after, after_commit, aggregate, allow_lint, before, delete, fallback, finally, get,
-    handler, message, middleware, patch, post, projection, put, read_only, saga, skip, writes,
+    Event, after, after_commit, aggregate, allow_lint, before, delete, effect, fallback, finally,
+    get, handler, message, middleware, patch, post, projection, put, read_only, saga, skip, writes,
 };
 
 /// What only generated code calls. It changes between versions, together with the generator.

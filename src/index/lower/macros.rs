@@ -49,7 +49,10 @@ impl Lowering<'_> {
                 self.error = error;
                 let name =
                     crate::source::Name { text: written.last().to_owned(), span: written.span };
-                ItemKind::MacroCall(MacroCall { name, items, clues: self.clues(&tokens) })
+                let table = if name.text == "table" { super::table::table(&tokens) } else { None };
+                let mut clues = self.clues(&tokens);
+                clues.defines.extend(table.iter().map(|table| table.rust_name.clone()));
+                ItemKind::MacroCall(MacroCall { name, items, clues, table })
             }
         }
     }

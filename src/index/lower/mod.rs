@@ -3,8 +3,11 @@
 //! Both happen on one thread, because syn's trees and the table behind their spans are tied to it.
 
 mod attributes;
+mod body;
 mod depth;
 mod macros;
+mod members;
+mod table;
 mod types;
 
 use std::collections::HashMap;
@@ -13,10 +16,12 @@ use std::sync::Arc;
 use proc_macro2::TokenStream;
 use syn::ext::IdentExt;
 
+pub(super) use self::body::parse_body;
+pub(super) use self::members::parse_members;
 use super::skim::Excerpt;
 use super::syntax::{
-    Attributes, BodyId, Field, Function, Impl, Import, Item, ItemKind, Parameter, Parsed, TypeDef,
-    TypeKind, Visibility,
+    Attributes, BodyId, Constant, Field, Function, Impl, Import, Item, ItemKind, Parameter, Parsed,
+    TypeDef, TypeKind, Visibility,
 };
 use super::ty::{Ty, Written};
 use crate::diagnostic::Diagnostic;
@@ -29,8 +34,17 @@ pub(super) fn parse(
     excerpt: &Excerpt,
     krate: &Crate,
 ) -> Result<Parsed, Diagnostic> {
-    let mut lowering = Lowering { source, excerpt, krate, bodies: HashMap::new(), error: None };
-    let parsed = lowering.file();
+    lower(source, excerpt, krate, |lowering| lowering.file())
+}
+
+fn lower<T>(
+    source: &Arc<Source>,
+    excerpt: &Excerpt,
+    krate: &Crate,
+    work: impl FnOnce(&mut Lowering<'_>) -> T,
+) -> T {
+    let parsed =
+        work(&mut Lowering { source, excerpt, krate, bodies: HashMap::new(), error: None });
     // Every span has been turned into a range of bytes, so the thread can forget this text.
     proc_macro2::extra::invalidate_current_thread_spans();
     parsed
@@ -58,17 +72,20 @@ struct Lowering<'a> {
 
 impl Lowering<'_> {
     fn file(&mut self) -> Result<Parsed, Diagnostic> {
-        let tokens = self.excerpt.text.parse::<TokenStream>().map_err(|error| {
-            SYNTAX_ERROR.at(&self.span(error.span()), "this is not a token of Rust")
-        })?;
-        let parse = |tokens| self.parse::<syn::File>(tokens, syn::parse::Parse::parse);
-        let file =
-            parse(tokens.clone()).or_else(|error| parse(types::with_dyn(tokens)).or(Err(error)))?;
+        let file: syn::File = self.whole()?;
         let (attributes, items) = (self.attributes(&file.attrs), self.items(&file.items));
         self.bodies.insert(None, items);
         self.error
             .take()
             .map_or(Ok(Parsed { attributes, bodies: std::mem::take(&mut self.bodies) }), Err)
+    }
+
+    fn whole<T: syn::parse::Parse>(&self) -> Result<T, Diagnostic> {
+        let tokens = self.excerpt.text.parse::<TokenStream>().map_err(|error| {
+            SYNTAX_ERROR.at(&self.span(error.span()), "this is not a token of Rust")
+        })?;
+        let parse = |tokens| self.parse(tokens, T::parse);
+        parse(tokens.clone()).or_else(|error| parse(types::with_dyn(tokens)).or(Err(error)))
     }
 
     /// The only way to syn's parser, so that the guard against deep recursion is never passed by.
@@ -96,12 +113,14 @@ impl Lowering<'_> {
 
         let private = &syn::Visibility::Inherited;
         let (attributes, visibility) = match item {
+            I::Const(it) => (&it.attrs, &it.vis),
             I::Enum(it) => (&it.attrs, &it.vis),
             I::ExternCrate(it) => (&it.attrs, &it.vis),
             I::Fn(it) => (&it.attrs, &it.vis),
             I::Impl(it) => (&it.attrs, private),
             I::Macro(it) => (&it.attrs, private),
             I::Mod(it) => (&it.attrs, &it.vis),
+            I::Static(it) => (&it.attrs, &it.vis),
             I::Struct(it) => (&it.attrs, &it.vis),
             I::Trait(it) => (&it.attrs, &it.vis),
             I::Type(it) => (&it.attrs, &it.vis),
@@ -126,12 +145,22 @@ impl Lowering<'_> {
         use syn::Item as I;
 
         Some(match item {
-            I::Enum(it) => self.type_def(&it.ident, &it.generics, TypeKind::Enum),
-            I::Union(it) => self.type_def(&it.ident, &it.generics, TypeKind::Enum),
+            I::Const(it) => self.constant_item(&it.ident, &it.ty, it.eq_token, it.semi_token),
+            I::Static(it) => self.constant_item(&it.ident, &it.ty, it.eq_token, it.semi_token),
+            I::Enum(it) => {
+                let members = self.members(it.enum_token.span, it.brace_token);
+                self.type_def(&it.ident, &it.generics, TypeKind::Enum(members))
+            }
+            I::Union(it) => {
+                let members = self.members(it.union_token.span, it.fields.brace_token);
+                self.type_def(&it.ident, &it.generics, TypeKind::Enum(members))
+            }
             I::Type(it) => self.type_def(&it.ident, &it.generics, TypeKind::Alias(self.ty(&it.ty))),
-            I::Struct(it) => self.type_def(&it.ident, &it.generics, self.fields(it)),
+            I::Struct(it) => {
+                self.type_def(&it.ident, &it.generics, self.fields(&it.ident, &it.fields))
+            }
             I::Trait(it) => self.type_def(&it.ident, &it.generics, self.supertraits(it)),
-            I::Fn(it) => ItemKind::Function(self.function(&it.sig)),
+            I::Fn(it) => self.function(&it.sig, Some(&it.block)),
             I::Impl(it) => ItemKind::Impl(self.impl_block(it)),
             I::Macro(it) => self.macro_item(it.ident.as_ref(), &it.mac, false),
             I::ExternCrate(it) => {
@@ -159,17 +188,28 @@ impl Lowering<'_> {
         ItemKind::Type(TypeDef { name: self.name(name), generics: self.generics(generics), kind })
     }
 
-    fn fields(&self, item: &syn::ItemStruct) -> TypeKind {
-        let fields =
-            item.fields.iter().filter(|field| !self.attributes(&field.attrs).cfg.is_never());
-        let fields = fields.enumerate().map(|(index, field)| {
-            let position = || Name { text: index.to_string(), span: self.span(item.ident.span()) };
+    fn constant_item(
+        &self,
+        name: &syn::Ident,
+        ty: &syn::Type,
+        equals: syn::Token![=],
+        end: syn::Token![;],
+    ) -> ItemKind {
+        let value = self.source.span(self.span(equals.span).end..self.span(end.span).start);
+        ItemKind::Constant(Constant { name: self.name(name), ty: self.ty(ty), value })
+    }
+
+    fn fields(&self, owner: &syn::Ident, fields: &syn::Fields) -> TypeKind {
+        let fields = fields.iter().map(|field| (field, self.attributes(&field.attrs)));
+        let fields = fields.filter(|(_, attributes)| !attributes.cfg.is_never());
+        let fields = fields.enumerate().map(|(index, (field, attributes))| {
+            let position = || Name { text: index.to_string(), span: self.span(owner.span()) };
             let name = field.ident.as_ref().map_or_else(position, |name| self.name(name));
             Field {
                 name,
                 visibility: lower_visibility(&field.vis),
                 ty: self.ty(&field.ty),
-                has_serde: self.attributes(&field.attrs).has_serde,
+                attributes,
             }
         });
         TypeKind::Struct(fields.collect())
@@ -185,10 +225,11 @@ impl Lowering<'_> {
         });
         TypeKind::Trait {
             supertraits: self.bounds(item.supertraits.iter().chain(on_self.flatten())),
+            members: self.members(item.trait_token.span, item.brace_token),
         }
     }
 
-    fn function(&self, signature: &syn::Signature) -> Function {
+    fn function(&self, signature: &syn::Signature, body: Option<&syn::Block>) -> ItemKind {
         let parameters = signature.inputs.iter().map(|input| match input {
             syn::FnArg::Receiver(it) => {
                 let (span, cfg) = (self.span_of(it), self.attributes(&it.attrs).cfg);
@@ -207,15 +248,18 @@ impl Lowering<'_> {
         };
         let has_impl_trait =
             parameters.iter().flat_map(|it| it.ty.walk()).any(|ty| matches!(ty, Ty::Impl(_)));
-        Function {
+        let generics = self.generics(&signature.generics);
+        ItemKind::Function(Function {
             name,
             is_async: signature.asyncness.is_some(),
             is_unsafe: matches!(signature.safety, syn::Safety::Unsafe(_)),
-            is_generic: has_impl_trait || !self.generics(&signature.generics).parameters.is_empty(),
+            is_generic: has_impl_trait || !generics.parameters.is_empty(),
             parameters,
             output,
             output_span,
-        }
+            generics,
+            text: body.map(|body| self.up_to(signature.fn_token.span, body.brace_token)),
+        })
     }
 
     fn impl_block(&mut self, item: &syn::ItemImpl) -> Impl {
@@ -231,7 +275,10 @@ impl Lowering<'_> {
     fn impl_items(&mut self, items: &[syn::ImplItem]) -> Vec<Item> {
         let lower = |item: &syn::ImplItem| match item {
             syn::ImplItem::Fn(it) => self.unless_compiled_out(&it.attrs, &it.vis, |this| {
-                Some(ItemKind::Function(this.function(&it.sig)))
+                Some(this.function(&it.sig, Some(&it.block)))
+            }),
+            syn::ImplItem::Const(it) => self.unless_compiled_out(&it.attrs, &it.vis, |this| {
+                Some(this.constant_item(&it.ident, &it.ty, it.eq_token, it.semi_token))
             }),
             syn::ImplItem::Type(it) => self.unless_compiled_out(&it.attrs, &it.vis, |this| {
                 Some(this.type_def(&it.ident, &it.generics, TypeKind::Alias(this.ty(&it.ty))))
@@ -282,6 +329,11 @@ impl Lowering<'_> {
         let start = self.excerpt.origin(range.start);
         let end = if range.is_empty() { start } else { self.excerpt.origin(range.end - 1) + 1 };
         self.source.span(start..end)
+    }
+
+    /// From `start` to the closing brace, with whatever the excerpt has cut out between them.
+    fn up_to(&self, start: proc_macro2::Span, braces: syn::token::Brace) -> Span {
+        self.source.span(self.span(start).start..self.span(braces.span.close()).end)
     }
 
     fn span_of(&self, node: &impl syn::spanned::Spanned) -> Span {

@@ -160,7 +160,7 @@ impl<'a> Resolver<'a> {
                 let definitions = self.definitions(path);
                 definitions.is_empty()
                     || definitions.into_iter().any(|definition| {
-                        let TypeKind::Trait { supertraits } = &definition.def.kind else {
+                        let TypeKind::Trait { supertraits, .. } = &definition.def.kind else {
                             return true;
                         };
                         let above = supertraits

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 use super::scope::Scope;
+use super::tables::{ENTITY_TYPES, entity_model};
 use super::{Meaning, Namespace, Resolver};
 use crate::cfg::Cfg;
 use crate::index::ModuleId;
@@ -183,7 +184,7 @@ impl<'a> Resolver<'a> {
             let meanings = match (&entry.item.kind, import, namespace) {
                 (_, Some(import), _) => self.import(entry, import, namespace),
                 (ItemKind::Type(_), _, Namespace::Type)
-                | (ItemKind::Function(_), _, Namespace::Value) => {
+                | (ItemKind::Function(_) | ItemKind::Constant(_), _, Namespace::Value) => {
                     vec![certain(&own, &Cfg::ALWAYS)]
                 }
                 (ItemKind::ExternCrate { krate, .. }, _, Namespace::Type) => {
@@ -221,7 +222,9 @@ impl<'a> Resolver<'a> {
         let (module, scope) = (&self.index.modules[id], self.scope(id));
         let grounds = if scope.names.contains_key(name) {
             None
-        } else if scope.calls.iter().any(|call| call.clues.defines.contains(name)) {
+        } else if scope.calls.iter().any(|call| call.clues.defines.contains(name))
+            || (ENTITY_TYPES.contains(&name) && entity_model(scope).is_some())
+        {
             Some(Grounds::DefinedInMacro)
         } else if module.opaque {
             Some(Grounds::Unscanned)

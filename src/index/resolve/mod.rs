@@ -2,10 +2,12 @@
 
 mod bounds;
 mod impls;
+mod items;
 mod lookup;
 mod paths;
 mod scope;
 mod spell;
+mod tables;
 mod types;
 
 use std::cell::{Cell, OnceCell, RefCell};

@@ -91,6 +91,7 @@ impl<'a> Scope<'a> {
             match &entry.item.kind {
                 ItemKind::Type(definition) => declare(&definition.name.text, None),
                 ItemKind::Function(function) => declare(&function.name.text, None),
+                ItemKind::Constant(constant) => declare(&constant.name.text, None),
                 ItemKind::ExternCrate { name, .. }
                 | ItemKind::Module { name: crate::source::Name { text: name, .. }, .. } => {
                     declare(name, None);

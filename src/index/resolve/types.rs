@@ -43,6 +43,10 @@ impl<'c> Context<'c> {
     pub(crate) fn with_self(self, self_ty: Option<&'c Ty>) -> Self {
         Self { self_ty, ..self }
     }
+
+    pub(crate) fn with_generics(self, generics: &'c [(&'c str, Ty)]) -> Self {
+        Self { generics, ..self }
+    }
 }
 
 /// A name has different meanings under these conditions, and what is assumed does not choose.

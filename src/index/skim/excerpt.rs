@@ -12,6 +12,10 @@ impl Excerpt {
     pub(in crate::index) fn of(file: &str, pieces: impl IntoIterator<Item = Range<usize>>) -> Self {
         let mut excerpt = Self { text: String::new(), starts: Vec::new() };
         for piece in pieces {
+            // A constant whose value has been cut needs one in its place.
+            if excerpt.text.ends_with("=\n") && file[piece.clone()].starts_with(';') {
+                excerpt.text.push('_');
+            }
             excerpt.starts.push((excerpt.text.len(), piece.start));
             excerpt.text.push_str(&file[piece]);
             excerpt.text.push('\n');

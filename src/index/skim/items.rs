@@ -87,7 +87,7 @@ impl<'a> Skimmer<'a> {
                 (_, "type", ..) => return self.alias(lead),
                 (_, keyword @ ("struct" | "enum" | "trait"), ..)
                 | (_, keyword @ "union", Kind::Word | Kind::RawWord, _) => {
-                    return self.type_definition(keyword == "struct");
+                    return self.type_definition(keyword);
                 }
                 _ => return self.macro_item(lead, token),
             }
@@ -140,7 +140,10 @@ impl<'a> Skimmer<'a> {
     }
 
     fn function(&mut self, lead: Lead) -> Result {
-        self.expect(Token::is_name)?;
+        let name = self.expect(Token::is_name)?;
+        if lead.in_impl {
+            self.skim.mentions.push(mention(Place::Method, name.text));
+        }
         if self.header(None, true)? {
             let body = self.lexer.at;
             self.cut_body()?;
@@ -159,14 +162,32 @@ impl<'a> Skimmer<'a> {
         }
     }
 
-    fn type_definition(&mut self, keep_body: bool) -> Result {
+    fn type_definition(&mut self, keyword: &str) -> Result {
         let name = self.expect(Token::is_name)?;
         self.note(Place::TypeName, name.text);
-        match self.header(None, false)? {
-            true if keep_body => self.lexer.skip_group(),
-            true => self.cut_body(),
-            false => Ok(()),
+        match (self.header(None, false)?, keyword) {
+            (true, "struct") => self.lexer.skip_group(),
+            (true, "trait") => self.cut_trait_body(),
+            (true, _) => self.cut_body(),
+            (false, _) => Ok(()),
         }
+    }
+
+    fn cut_trait_body(&mut self) -> Result {
+        let (start, docs, mut follows_fn) = (self.lexer.at, self.lexer.docs.len(), false);
+        loop {
+            let token = self.lexer.next()?;
+            match token.kind {
+                Kind::Open(_) => self.lexer.skip_group()?,
+                Kind::Close(_) | Kind::End => break,
+                _ if follows_fn => self.skim.mentions.push(mention(Place::TraitMethod, token.text)),
+                _ => {}
+            }
+            follows_fn = token.keyword() == "fn";
+        }
+        self.lexer.docs.truncate(docs);
+        self.skim.cuts.push(start..self.lexer.at - 1);
+        Ok(())
     }
 
     fn alias(&mut self, lead: Lead) -> Result {
@@ -197,17 +218,28 @@ impl<'a> Skimmer<'a> {
     fn constant(&mut self, lead: Lead) -> Result {
         let anonymous = self.expect(Token::is_name)?.text == "_";
         let start = self.lexer.at;
+        let (mut value, mut angles, mut previous) = (None, 0_usize, Kind::End);
         loop {
-            match self.lexer.next()? {
-                Token { kind: Kind::Punct(b';'), .. } => break,
-                Token { kind: Kind::Open(_), .. } if anonymous => {
+            let token = self.lexer.next()?;
+            match token.kind {
+                Kind::Punct(b';') => break,
+                Kind::Open(_) if anonymous => {
                     self.group(|this, word| this.note(Place::Macro, word.text))?;
                 }
-                Token { kind: Kind::Open(_), .. } => self.lexer.skip_group()?,
-                token => self.check_inside_item(token, false)?,
+                Kind::Open(_) => self.lexer.skip_group()?,
+                Kind::Punct(b'<') => angles += 1,
+                Kind::Punct(b'>') if previous != Kind::Punct(b'-') => {
+                    angles = angles.saturating_sub(1)
+                }
+                Kind::Punct(b'=') if angles == 0 => value = value.or(Some(self.lexer.at)),
+                _ => self.check_inside_item(token, false)?,
             }
+            previous = token.kind;
         }
-        self.skim.cuts.push(lead.start..self.lexer.at);
+        self.skim.cuts.push(match value {
+            Some(value) if !anonymous => value..self.lexer.at - 1,
+            _ => lead.start..self.lexer.at,
+        });
         if lead.is_test { Ok(()) } else { self.look_for_buried_handlers(start..self.lexer.at) }
     }
 

@@ -31,6 +31,10 @@ pub(crate) enum Place {
     Export,
     /// In a macro's call or definition, or in a `const` block, any of which could define anything.
     Macro,
+    /// As the name of a function in an impl block.
+    Method,
+    /// As the name of a function in a trait.
+    TraitMethod,
 }
 
 /// A hash of a name and its place. A collision costs one needless parse.

@@ -46,7 +46,10 @@ impl Essence {
     fn add(&mut self, items: &[Item]) {
         for item in items {
             match item {
-                Item::Const(_) | Item::Static(_) | Item::ForeignMod(_) => {}
+                Item::ForeignMod(_) => {}
+                Item::Const(it) if it.ident == "_" => {}
+                Item::Const(syn::ItemConst { ident, ty, .. })
+                | Item::Static(syn::ItemStatic { ident, ty, .. }) => self.keep(&quote!(#ident #ty)),
                 Item::Mod(it) if it.attrs.iter().any(is_for_tests) => {}
                 Item::Mod(it) => {
                     self.modules.push(it.ident.to_string());
