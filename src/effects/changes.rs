@@ -215,22 +215,28 @@ impl Tracker {
             // A condition of the write on the column checks again what was checked of the read.
             let is_checked_again = (is_decision || !is_overwritten)
                 && access.filters.iter().any(|it| it.column == column);
+            let comparisons =
+                access.filters.iter().filter(|it| is_compare_and_set(form, it, access, position));
+            let comparisons: Vec<_> = comparisons.collect();
+            // A version that the statement raises itself tells only of the writers that raise it too.
+            let is_own_version = |filter: &Filter| {
+                filter.is_equality
+                    && filter.column != column
+                    && access.sets.iter().any(|it| it.column == filter.column)
+            };
             let is_protected = (earlier.protected.contains(&access.table)
                 && run.is_in_transaction())
                 || form.statement.is_loose
                 || is_checked_again
-                || access
-                    .filters
-                    .iter()
-                    .any(|filter| is_compare_and_set(form, filter, access, position));
-            if is_protected {
-                is_guarded |= !is_decision;
-            } else if stale.iter().all(|known| known.column != column) {
+                || comparisons.iter().any(|filter| !is_own_version(filter));
+            is_guarded |= !is_decision && (is_protected || !comparisons.is_empty());
+            if !is_protected && stale.iter().all(|known| known.column != column) {
                 stale.push(StaleRead {
                     statement: earlier.statement,
                     column,
                     is_overwritten,
                     is_decision,
+                    versions: comparisons.iter().map(|filter| filter.column.clone()).collect(),
                     locks: earlier.locks.clone(),
                 });
             }

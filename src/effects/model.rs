@@ -249,6 +249,8 @@ pub(crate) struct StaleRead {
     pub(crate) is_overwritten: bool,
     /// Whether only the decision to write depends on it, and not the new value.
     pub(crate) is_decision: bool,
+    /// The columns that the change compares and sets, so that it fails after any write to one of them.
+    pub(crate) versions: Vec<Word>,
     /// What the chain held when it read.
     pub(crate) locks: BTreeSet<Lock>,
 }

@@ -21,6 +21,7 @@ pub(super) const TASK: &str = "starts a task";
 struct File {
     by_method: Vec<String>,
     known_crates: BTreeSet<String>,
+    closed_crates: BTreeSet<String>,
     calls: BTreeMap<String, Vec<String>>,
 }
 
@@ -36,13 +37,18 @@ pub(super) struct Outside {
     /// By the last segment of their paths.
     effects: HashMap<String, Vec<Effect>>,
     known_crates: BTreeSet<String>,
+    closed_crates: BTreeSet<String>,
 }
 
 impl Outside {
     /// The errors are for the config's paths that start with no crate's name.
     pub(super) fn new(config: &Config, workspace: &Workspace) -> (Self, Vec<Diagnostic>) {
         let file: File = toml::from_str(BUILT_IN).unwrap_or_default();
-        let mut outside = Self { effects: HashMap::new(), known_crates: file.known_crates };
+        let mut outside = Self {
+            effects: HashMap::new(),
+            known_crates: file.known_crates,
+            closed_crates: file.closed_crates,
+        };
         for (does, paths) in &file.calls {
             paths.iter().for_each(|path| outside.add(path, does, false));
         }
@@ -89,6 +95,11 @@ impl Outside {
     /// Whether the table is taken to have all that a crate does outside the process.
     pub(super) fn knows(&self, path: &Path) -> bool {
         self.known_crates.contains(&path.segments[0])
+    }
+
+    /// Whether what comes out of `path` has none of the app's methods.
+    pub(super) fn is_closed(&self, path: &Path) -> bool {
+        self.closed_crates.contains(&path.segments[0])
     }
 }
 

@@ -108,6 +108,7 @@ fn races<'m>(
             let candidates = || {
                 [(&itself, &own)].into_iter().chain(rivals).filter(|(rival, _)| {
                     rival.alteration.changes(&read.column)
+                        && !read.versions.iter().any(|version| rival.alteration.changes(version))
                         && !rival.alteration.rows.are_apart_from(&reader.alteration.rows)
                         && rival.guards.is_disjoint(&reader.guards)
                         && rival.cfg.overlaps(reader.cfg)
@@ -184,6 +185,12 @@ impl Race<'_> {
             }
             _ => gap.reason(),
         });
+        if let Some(version) = self.read.versions.first() {
+            let [_, rival] = self.titles(app);
+            warning = warning.help(format!(
+                "let {rival} change `{version}` too, so that the comparison notices its write"
+            ));
+        }
         let is_outside = [self.reading, self.own.statement]
             .iter()
             .any(|it| it.connection.kind == ConnectionKind::Pool);

@@ -92,9 +92,10 @@ pub(super) fn meets(dependency: &Dependency, version: &Version) -> bool {
 
 /// Whether a package from `source` is from where `dependency` asks for it.
 pub(super) fn is_source_of(source: Option<&str>, dependency: &Dependency) -> bool {
-    // A package's git source ends with its commit.
-    let source = source.and_then(|source| source.split('#').next());
-    source.map(decoded) == dependency.source.as_ref().map(|source| decoded(&source.repr))
+    // A package's git source ends with its commit, and so does that of a sibling in its repository.
+    let without_commit =
+        |source: &str| decoded(source.split_once('#').map_or(source, |(url, _)| url));
+    source.map(without_commit) == dependency.source.as_ref().map(|it| without_commit(&it.repr))
 }
 
 /// Cargo escapes the `/` of a branch in some places and not in others.

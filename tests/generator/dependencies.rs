@@ -245,6 +245,7 @@ name = 'app'
 patched = '1'
 [workspace]
 members = ['tool']
+exclude = ['patched']
 [patch.crates-io]
 patched = { path = 'patched' }
 //- tool/Cargo.toml

@@ -251,6 +251,11 @@ pub(crate) fn fixture(name: &str) -> String {
     fs::read_to_string(Path::new(REPOSITORY).join("fixtures").join(name)).unwrap()
 }
 
+/// The database `mysql` on the MariaDB of `scripts/with-servers`.
+pub(crate) fn mariadb_url() -> String {
+    format!("mysql://root@127.0.0.1:{}/mysql", std::env::var("WOLVERINE_MYSQL_PORT").unwrap())
+}
+
 /// The database `postgres` on the server of `scripts/with-servers`.
 pub(crate) fn postgres_url() -> String {
     let port = std::env::var("WOLVERINE_POSTGRES_PORT").unwrap();

@@ -226,7 +226,7 @@ fn what_the_check_calls_sequenced_never_overlaps_at_run_time() {
         String::new(),
     );
     let mut rivals = BTreeSet::new();
-    for t in 0..24 {
+    for t in 0..40 {
         lines.push(format!("pub struct E{t}; {DERIVE} pub struct A{t} {{ pub key: u32 }} {DERIVE} pub struct B{t} {{ pub key: u32 }}\n"));
         let mut chains = Vec::new();
         for (message, is_batch) in [('A', true), ('A', false), ('B', false), ('B', true)] {
@@ -280,27 +280,19 @@ fn what_the_check_calls_sequenced_never_overlaps_at_run_time() {
         RUNNER.replace("SEND", &send)
     ));
 
-    let mut warned = BTreeSet::new();
-    for warning in warnings(&project) {
-        let notes = warning["notes"].as_array().unwrap().iter().filter_map(Value::as_str);
-        let other = notes
-            .filter_map(|it| it.strip_prefix("src/main.rs:")?.split(':').next()?.parse().ok())
-            .next();
-        let line = warning["line"].as_u64().unwrap() as usize;
-        // A warning about a batch and another chain stands for the batch against itself too.
-        warned.extend([
-            (line, line),
-            (other.unwrap_or(line), other.unwrap_or(line)),
-            (line.min(other.unwrap_or(line)), line.max(other.unwrap_or(line))),
-        ]);
-    }
+    // One warning stands for a whole entity, so only a topology without any is called sequenced.
+    let topology =
+        |line: usize| lines[..line].iter().filter(|it| it.starts_with("pub struct E")).count();
+    let warned =
+        warnings(&project).into_iter().map(|it| topology(it["line"].as_u64().unwrap() as usize));
+    let warned: BTreeSet<_> = warned.collect();
     let output = project.cargo("run -q").succeeds().stdout;
     let pairs = output.lines().map(|line| line.split_once(' ').unwrap());
     let overlapped: BTreeSet<(usize, usize)> =
         pairs.map(|(a, b)| (a.parse().unwrap(), b.parse().unwrap())).collect();
 
     let (sequenced, hazards): (BTreeSet<_>, BTreeSet<_>) =
-        rivals.into_iter().partition(|pair| !warned.contains(pair));
+        rivals.into_iter().partition(|pair| !warned.contains(&topology(pair.0)));
     assert_eq!(sequenced.intersection(&overlapped).collect::<Vec<_>>(), [&(0, 0); 0]);
     assert!(sequenced.len() >= 15, "only {} pairs are sequenced", sequenced.len());
     assert!(!hazards.is_disjoint(&overlapped), "the runner cannot see an overlap");

@@ -50,6 +50,13 @@ impl<'a> Function<'a> {
         }
     }
 
+    /// How many bytes its text has.
+    pub(super) fn size(&self) -> usize {
+        self.signature()
+            .and_then(|function| function.text.as_ref())
+            .map_or(0, |span| span.text().len())
+    }
+
     pub(super) fn takes_self(&self) -> bool {
         self.signature().and_then(|it| it.parameters.first()).is_some_and(|it| it.is_receiver)
     }

@@ -37,9 +37,12 @@ const STACK: [usize; 2] = [128 << 20, 256 << 20];
 /// recursion comes back to a summary that is under way.
 const PLAIN_RECURSION: usize = 3;
 const RECURSION_LIMIT: usize = 8;
-/// How many closure calls and repeated readings are allowed at the start, for each chain, and for
-/// each body or closure that is read. The work stays in proportion to the code.
-const FUEL: [usize; 3] = [50_000, 256, 8];
+/// An argument with more parts loses its shape.
+const ARGUMENT_LIMIT: usize = 1024;
+/// Each call costs fuel by the size of its arguments. Without any, no closure is called and no body is
+/// read once more. There is this much at the start, this much more for each chain, and one for each
+/// byte of a body, so the work stays in proportion to the code.
+const FUEL: [usize; 2] = [200_000, 2048];
 
 /// The one field of the value that stands for a `Delayed`. No struct can have this name.
 const DELAYED: &str = "delayed message";
@@ -119,8 +122,11 @@ impl<'r, 'a> Reader<'r, 'a> {
     ) -> Returned {
         let function = self.program.function(id);
         let open = self.open.get(&function.span).copied();
-        if open >= Some(PLAIN_RECURSION) {
-            arguments = arguments.iter().map(without_parts).collect();
+        for argument in &mut arguments {
+            self.fuel = self.fuel.saturating_sub(1 + argument.size() / 4);
+            if open >= Some(PLAIN_RECURSION) || argument.size() > ARGUMENT_LIMIT {
+                *argument = without_parts(argument);
+            }
         }
         let mut origins = Vec::new();
         let mut number = |origin: &Origin| {
@@ -171,7 +177,7 @@ impl<'r, 'a> Reader<'r, 'a> {
         let returned = match &function.impls {
             Some(impls) => self.any_of(&mut log, &function, impls, &inputs),
             None => self.program.scope(id).map(|scope| {
-                self.fuel += usize::from(is_first) * FUEL[2] * (1 + scope.body.closures.len());
+                self.fuel += usize::from(is_first) * function.size();
                 Walk::new(self, &mut log, scope, Sources::default()).function(&inputs)
             }),
         };

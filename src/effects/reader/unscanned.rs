@@ -134,6 +134,7 @@ impl Walk<'_, '_, '_> {
                 );
             }
             (Type::Exact(_), None) => {}
+            (Type::MadeBy(maker), _) if self.reader.outside.is_closed(maker) => {}
             _ if matches!(receiver.shape, Shape::Plain | Shape::Record(_))
                 && receiver.origin.constant().is_none()
                 && self.reader.program.may_be_scanned(name) =>
@@ -155,6 +156,7 @@ impl Walk<'_, '_, '_> {
         match (scanned_turbofish(&call), owner) {
             (Some(ty), _) => typed(&value, ty),
             _ if receiver.origin.root() == Some(&Root::Clock) && call.values.len() == 1 => receiver,
+            _ if name.ends_with("json") && call.values.len() == 1 => value,
             (None, Some(owner)) if !is_plain => value.with_type(Type::MadeBy(Path::clone(owner))),
             (None, _) => value,
         }
@@ -221,6 +223,9 @@ impl Walk<'_, '_, '_> {
         }
         let method = effect.is_by_method.then(|| call.value(first));
         self.log.add(Action::Outside(effect.does.clone(), method), call.span, self.flow.decision());
+        if self.reader.outside.is_closed(path) {
+            return value.with_type(Type::MadeBy(Path::root(&path.segments[0], None)));
+        }
         // One warning is enough for `File::create` and all the writes to that file.
         value
     }

@@ -249,7 +249,12 @@ impl Value {
 
     /// All that it and its parts depend on.
     pub(super) fn sources(&self) -> Sources {
-        self.origin.sources().and(&sources_of(&self.parts))
+        sources_of(std::slice::from_ref(self))
+    }
+
+    /// How many values it is made of.
+    pub(super) fn size(&self) -> usize {
+        self.size
     }
 
     /// It and all the values inside it.
@@ -268,5 +273,7 @@ impl Value {
 }
 
 pub(super) fn sources_of(values: &[Value]) -> Sources {
-    values.iter().fold(Sources::default(), |all, value| all.and(&value.sources()))
+    let mut all = Sources::default();
+    values.iter().flat_map(Value::walk).for_each(|value| all.add_origin(&value.origin));
+    all
 }

@@ -67,6 +67,11 @@ impl Sources {
         }
     }
 
+    pub(super) fn add_origin(&mut self, origin: &Origin) {
+        self.add(&origin.others);
+        origin.place.iter().for_each(|place| self.insert(place));
+    }
+
     pub(in crate::effects) fn and(mut self, other: &Self) -> Self {
         self.add(other);
         self
@@ -114,8 +119,8 @@ impl Origin {
     }
 
     pub(in crate::effects) fn sources(&self) -> Sources {
-        let mut all = self.others.clone();
-        self.place.iter().for_each(|place| all.insert(place));
+        let mut all = Sources::default();
+        all.add_origin(self);
         all
     }
 

@@ -230,7 +230,7 @@ impl Resolver<'_> {
             found
                 .certain
                 .retain(|it| !(it.path.krate.is_none() && *it.path.segments == [name, name]));
-        } else if PRIMITIVES.contains(&name) {
+        } else if namespace == Namespace::Type && PRIMITIVES.contains(&name) {
             // Nor does `use std::str` hide the type.
             found.certain.retain(|it| !self.definitions(&it.path).is_empty());
         }

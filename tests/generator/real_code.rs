@@ -1,0 +1,270 @@
+//! The `effects` stage on published crates, which nobody here wrote.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use quote::ToTokens;
+use serde_json::Value;
+
+use crate::project::{Project, Ran, postgres_url};
+
+/// They ship their statements in `.sqlx`, and their tables in `migrations`.
+const WITH_STATEMENTS: [&str; 5] =
+    ["apalis-postgres@1.0.0", "cala-ledger@0.33.3", "job@0.19.2", "obix@0.16.0", "underway@0.2.0"];
+
+/// Each has the type of its session.
+const WITH_QUERIES: [(&str, &str); 12] = [
+    ("apalis-postgres@1.0.0", "sqlx::PgConnection"),
+    ("atuin-server-postgres@18.20.1", "sqlx::PgConnection"),
+    ("cala-ledger@0.33.3", "sqlx::PgConnection"),
+    ("fang@0.11.0", "sqlx::PgConnection"),
+    ("hammerwork@3.0.0", "sqlx::PgConnection"),
+    ("kellnr-db@6.13.0", "sea_orm::DatabaseTransaction"),
+    ("lemmy_db_schema@1.0.0-test-fix-publish-3", "diesel_async::AsyncPgConnection"),
+    ("mostro@0.20.2", "sqlx::SqliteConnection"),
+    ("nostr-rs-relay@0.8.12", "sqlx::PgConnection"),
+    ("sqlx-ledger@0.11.14", "sqlx::PgConnection"),
+    ("torrust-index@3.0.0", "sqlx::MySqlConnection"),
+    ("underway@0.2.0", "sqlx::PgConnection"),
+];
+
+/// Has cargo unpack a crate, without its dependencies, and returns its folder.
+fn fetch(package: &str) -> PathBuf {
+    let empty = Project::empty();
+    Ran::of(Command::new(env!("CARGO")).args(["info", package]).current_dir(empty.path("")))
+        .succeeds();
+    let registries = fs::read_dir(Path::new(env!("CARGO_HOME")).join("registry/src")).unwrap();
+    registries
+        .map(|it| it.unwrap().path().join(package.replace('@', "-")))
+        .find(|it| it.is_dir())
+        .unwrap()
+}
+
+fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
+    let all = walkdir::WalkDir::new(folder)
+        .sort_by_file_name()
+        .into_iter()
+        .map(|it| it.unwrap().into_path());
+    all.filter(|path| path.extension().is_some_and(|own| own == extension)).collect()
+}
+
+fn psql(database: &str, arguments: &[&str]) -> Ran {
+    let url = postgres_url().replace("/postgres?", &format!("/{database}?"));
+    Ran::of(Command::new("psql").args([&url, "-XAtq", "-vON_ERROR_STOP=1"]).args(arguments))
+}
+
+/// The tables that PostgreSQL locks for reading and for writing when it prepares a statement.
+fn tables_by_postgres(database: &str, sql: &str) -> Option<[BTreeSet<String>; 2]> {
+    let locks = "select mode, relation::regclass from pg_locks join pg_class on pg_class.oid = relation
+        where pid = pg_backend_pid() and relkind in ('r', 'p') and relnamespace <> 'pg_catalog'::regnamespace";
+    let ran = psql(database, &["-cbegin", "-c", &format!("prepare it as {sql}"), "-c", locks]);
+    let mut tables = [BTreeSet::new(), BTreeSet::new()];
+    for (mode, table) in ran.stdout.lines().filter_map(|line| line.split_once('|')) {
+        tables[usize::from(mode == "RowExclusiveLock")].insert(table.to_owned());
+    }
+    (ran.code == Some(0)).then_some(tables)
+}
+
+#[test]
+#[ignore = "needs scripts/with-servers, and fetches crates"]
+fn the_tables_of_published_statements_are_those_that_postgres_locks() {
+    let (mut statements, mut unprepared) = (Vec::new(), 0);
+    for (number, package) in WITH_STATEMENTS.into_iter().enumerate() {
+        let (folder, database) = (fetch(package), format!("published_{number}"));
+        let commands = [
+            format!("-cdrop database if exists {database}"),
+            format!("-ccreate database {database}"),
+        ];
+        psql("postgres", &[&commands[0], &commands[1]]).succeeds();
+        for migration in files(&folder.join("migrations"), "sql") {
+            psql(&database, &["-f", migration.to_str().unwrap()]).succeeds();
+        }
+        for file in files(&folder.join(".sqlx"), "json") {
+            let query: Value = serde_json::from_slice(&fs::read(file).unwrap()).unwrap();
+            let sql = query["query"].as_str().unwrap().to_owned();
+            match tables_by_postgres(&database, &sql) {
+                Some(tables) => statements.push((sql, tables)),
+                None => unprepared += 1,
+            }
+        }
+    }
+    let handlers = statements.iter().enumerate().map(|(n, (sql, _))| {
+        format!(
+            "pub struct M{n:04}; #[wolverine::handler] pub async fn h{n}(_: &M{n:04}, db: &mut sqlx::PgConnection) {{
+             sqlx::query({sql:?}).execute(db).await; }}\n"
+        )
+    });
+    let model = Project::new(&format!("mod generated;\n{}", handlers.collect::<String>())).model();
+    let chains = model["chains"].as_array().unwrap();
+    assert_eq!(chains.len(), statements.len());
+
+    let (mut agreeing, mut complete) = (0, 0);
+    for (chain, (sql, expected)) in chains.iter().zip(&statements) {
+        let found: [BTreeSet<String>; 2] =
+            ["reads", "writes"].map(|key| serde_json::from_value(chain[key].clone()).unwrap());
+        assert!(
+            found == *expected || chain["complete"] == false,
+            "{found:?} and not {expected:?} for {sql}"
+        );
+        agreeing += usize::from(found == *expected);
+        complete += usize::from(chain["complete"] == true);
+        if found != *expected {
+            println!("{found:?} and not {expected:?} for {sql}");
+        }
+    }
+    println!(
+        "{agreeing} of {} agree, {complete} are complete, and {unprepared} more cannot be prepared",
+        statements.len()
+    );
+    assert!(statements.len() > 300 && agreeing * 100 >= statements.len() * 98);
+}
+
+/// A handler that calls `function` as an app would: with the session, or else with a service.
+fn handler(
+    number: usize,
+    owner: Option<&syn::Type>,
+    function: &syn::Signature,
+    session: &str,
+) -> String {
+    let (mut parameters, mut arguments) = (String::new(), Vec::new());
+    let generics = format!(
+        "{} {}",
+        function.generics.to_token_stream(),
+        function.generics.where_clause.to_token_stream()
+    );
+    for (position, input) in function.inputs.iter().enumerate() {
+        let ty = match input {
+            syn::FnArg::Typed(typed) => typed.ty.to_token_stream().to_string(),
+            syn::FnArg::Receiver(_) => "Self".into(),
+        };
+        let ty =
+            if ty.len() == 1 && generics.contains("Executor") { "Executor".into() } else { ty };
+        let has = |words: &[&str]| words.iter().any(|word| ty.contains(word));
+        arguments.push(match () {
+            () if has(&["Pool"]) || ty == "Self" => "&services.any".into(),
+            () if has(&[
+                "Connection",
+                "Executor",
+                "Transaction <",
+                "DatabaseTransaction",
+                "Operation",
+            ]) =>
+            {
+                parameters = format!(
+                    "db: &{} {session}",
+                    if session.starts_with("sea") { "" } else { "mut" }
+                );
+                "db".into()
+            }
+            () => format!("m.field_{position}"),
+        });
+    }
+    let owner = owner.map(|ty| format!("<{}>::", ty.to_token_stream())).unwrap_or_default();
+    let name = &function.ident;
+    format!(
+        "\n#[allow(warnings)] pub mod call_{number} {{ pub struct Call{number}_{name}; #[wolverine::handler]
+         pub async fn call(m: &Call{number}_{name}, services: &crate::Shared, {parameters}) {{ super::call_{number}(m, services, db).await }} }}
+         async fn call_{number}<M, D>(m: M, services: &crate::Shared, db: D) {{ {owner}{name}({}).await; }}",
+        arguments.join(", ")
+    )
+}
+
+/// A copy of a crate in which every `async fn` is called by a handler of its own, on the default queue.
+fn as_app(package: &str, session: &str) -> (Project, usize) {
+    let (folder, project, mut count) = (fetch(package), Project::empty(), 0);
+    let mut sources = files(&folder.join("src"), "rs");
+    sources.extend(files(&folder, "sql"));
+    for path in sources {
+        let mut text = fs::read_to_string(&path).unwrap();
+        for item in syn::parse_file(&text).map(|file| file.items).unwrap_or_default() {
+            let functions = match &item {
+                syn::Item::Fn(function) => vec![(None, &function.sig)],
+                syn::Item::Impl(block) => {
+                    let members = block.items.iter();
+                    members
+                        .filter_map(|it| {
+                            if let syn::ImplItem::Fn(it) = it {
+                                Some((Some(&*block.self_ty), &it.sig))
+                            } else {
+                                None
+                            }
+                        })
+                        .collect()
+                }
+                _ => Vec::new(),
+            };
+            for (owner, function) in functions.into_iter().filter(|(_, it)| it.asyncness.is_some())
+            {
+                text += &handler(count, owner, function, session);
+                count += 1;
+            }
+        }
+        let text = text.replace("\nmod ", "\npub mod ").replace("\npub(super) mod ", "\npub mod ");
+        project.write(path.strip_prefix(&folder).unwrap().to_str().unwrap(), text);
+    }
+    let root =
+        ["src/lib.rs", "src/main.rs"].into_iter().find(|root| project.path(root).exists()).unwrap();
+    project.write(root, format!("{}\nmod generated; pub struct Shared;", project.read(root)));
+
+    // Its own dependencies, which only have to be named.
+    let mut manifest: toml::Table =
+        fs::read_to_string(folder.join("Cargo.toml")).unwrap().parse().unwrap();
+    let mut text = format!(
+        "[package]\nname = 'app'\nedition = {:?}\nautobins = false\n[lib]\npath = '{root}'\n[workspace]\n",
+        manifest["package"]["edition"].as_str().unwrap()
+    );
+    let names: Vec<_> =
+        manifest.remove("dependencies").unwrap().as_table().unwrap().keys().cloned().collect();
+    text += &format!(
+        "[dependencies]\nwolverine = {{ path = '{}/crates/wolverine' }}\n",
+        crate::project::REPOSITORY
+    );
+    text.extend(names.iter().map(|name| format!("{name} = '*'\n")));
+    project.write("Cargo.toml", text);
+    project
+        .write("wolverine.toml", format!("[discovery]\nmarked_only = true\nexclude = {names:?}"));
+    (project, count)
+}
+
+/// The snapshot lists what `docs/hazards.md` has labelled.
+#[test]
+#[ignore = "fetches crates"]
+fn the_warnings_on_published_crates_are_the_labelled_ones() {
+    const CODES: [&str; 4] =
+        ["effect-before-commit", "lost-update", "pool-in-transaction", "stale-check"];
+
+    let mut report = String::new();
+    for (package, session) in WITH_QUERIES {
+        let (project, functions) = as_app(package, session);
+        let ran = project.wolverine("describe --format json");
+        let model: Value = serde_json::from_str(&ran.stdout)
+            .unwrap_or_else(|_| panic!("{package}: {}", ran.stderr));
+        let chains = model["chains"].as_array().unwrap();
+        let has = |chain: &&Value, key: &str| !chain[key].as_array().unwrap().is_empty();
+        let with_tables: Vec<_> =
+            chains.iter().filter(|it| has(it, "reads") || has(it, "writes")).collect();
+        let complete = with_tables.iter().filter(|chain| chain["complete"] == true).count();
+        report += &format!(
+            "{package}: {functions} functions, {} with tables, {complete} of those complete\n",
+            with_tables.len()
+        );
+        for found in
+            project.diagnostics().iter().filter(|it| CODES.iter().any(|code| it["code"] == *code))
+        {
+            let [code, file, message] =
+                ["code", "file", "message"].map(|key| found[key].as_str().unwrap());
+            report += &format!("    {code} {file}:{} {message}\n", found["line"]);
+        }
+        if let Ok(keep) = std::env::var("KEEP") {
+            Command::new("cp")
+                .arg("-r")
+                .arg(project.path(""))
+                .arg(format!("{keep}/{package}"))
+                .status()
+                .unwrap();
+        }
+    }
+    insta::assert_snapshot!(report);
+}
