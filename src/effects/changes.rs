@@ -195,6 +195,14 @@ impl Tracker {
         for (place, is_decision) in uses {
             let Root::Row(position) = place.root else { continue };
             let Some(earlier) = self.earlier.get(&position) else { continue };
+            // What a statement returns of the rows that it changes is no plain read of them.
+            let has_changed = earlier
+                .run
+                .accesses()
+                .any(|(_, it)| !it.verb.is_read() && it.table == access.table);
+            if has_changed || earlier.run.dialect != run.dialect {
+                continue;
+            }
             let mut reads = earlier
                 .run
                 .accesses()
@@ -204,7 +212,10 @@ impl Tracker {
             }) else {
                 continue;
             };
-            if are_other_rows(&keys(read_form, read), &keys(form, access)) {
+            let (read_keys, own_keys) = (keys(read_form, read), keys(form, access));
+            if are_other_rows(&read_keys, &own_keys)
+                || (is_decision && !are_same_rows(&read_keys, &own_keys, position))
+            {
                 continue;
             }
             let is_overwritten = match set.setting {
@@ -247,7 +258,8 @@ impl Tracker {
 
 /// The column that a part of a read's row stands for, if that can be `wanted`.
 ///
-/// A whole row of `select *` that goes into a decision is not taken to decide by every column.
+/// What has been made of a whole row in a way that is not known is not taken to depend on each of
+/// its columns, unless it replaces the whole row.
 fn yields(
     form: &Bound,
     read: &Access,
@@ -258,6 +270,7 @@ fn yields(
     let outputs = &form.statement.outputs;
     let field = place.fields.first().map(|field| &**field);
     let has_wildcard = outputs.iter().any(|output| *output.name == *ALL_COLUMNS);
+    let replaces_row = **wanted == *ALL_COLUMNS && !is_decision;
     let by_name = || {
         outputs
             .iter()
@@ -267,6 +280,9 @@ fn yields(
     let outputs: Vec<_> = match by_name().or_else(by_position) {
         _ if field == Some(PRESENCE) => Vec::new(),
         Some(output) => vec![output],
+        None if field.is_none() && (has_wildcard || outputs.len() > 1) && !replaces_row => {
+            return None;
+        }
         None => outputs.iter().collect(),
     };
     let is_of_read = |table: &Option<Word>| table.as_ref().is_none_or(|table| *table == read.table);
@@ -277,8 +293,8 @@ fn yields(
         match field.filter(|field| field.parse::<usize>().is_err()) {
             _ if **column != *ALL_COLUMNS => columns.push(column.clone()),
             Some(field) => columns = vec![field.into()],
-            None if is_decision => {}
-            None => return Some(wanted.clone()).filter(|wanted| !wanted.is_empty()),
+            None if replaces_row => return Some(wanted.clone()),
+            None => {}
         }
     }
     // That there is a row, or how many there are, depends on the columns of the condition.
@@ -335,6 +351,24 @@ fn are_other_rows(first: &[(Word, Origin)], second: &[(Word, Origin)]) -> bool {
     })
 }
 
+/// Whether a write selects by what the read at `position` selected by, or by what that returned.
+fn are_same_rows(read: &[(Word, Origin)], write: &[(Word, Origin)], position: usize) -> bool {
+    let is_unknown = |origin: &Origin| origin.constant().is_none() && origin.sources().is_empty();
+    read.is_empty()
+        || write.is_empty()
+        || write.iter().any(|(column, key)| {
+            let sources = key.sources();
+            let is_same = |(other_column, other): &(Word, Origin)| {
+                other_column == column
+                    && (key == other
+                        || is_unknown(other)
+                        || other.sources().iter().any(|it| sources.iter().any(|own| own == it)))
+            };
+            sources.iter().any(|place| place.root == Root::Row(position))
+                || read.iter().any(is_same)
+        })
+}
+
 fn is_input(origin: &Origin) -> bool {
     matches!(origin.root(), Some(Root::Message | Root::Request(_)))
 }
@@ -346,6 +380,7 @@ fn key(form: &Bound, filter: &Filter) -> Option<(Word, Key)> {
         |place: &Place| place.fields.first().filter(|_| place.root == Root::Message).cloned();
     let key = match (origin.constant(), sources.iter().map(field).collect::<Option<BTreeSet<_>>>())
     {
+        (_, Some(fields)) if fields.len() > 1 && !origin.alternatives.is_empty() => Key::OneOf,
         (_, Some(fields)) if !fields.is_empty() => Key::Fields(fields),
         _ if !filter.is_equality => return None,
         (Some(constant), _) => Key::Constant(constant.clone()),

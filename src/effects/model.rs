@@ -219,6 +219,8 @@ impl Rows {
 pub(crate) enum Key {
     /// It comes from these fields of the message, and from nothing else that is known.
     Fields(BTreeSet<Word>),
+    /// It is one field of the message on some paths, and another on others.
+    OneOf,
     Constant(Word),
     Unseen,
 }

@@ -157,7 +157,7 @@ pub(super) fn variant_field(
             && value.shape == Shape::Plain
             && matches!(
                 value.origin.root(),
-                Some(Root::Input(_) | Root::Request(_) | Root::Service)
+                Some(Root::Input(_) | Root::SelectedInput(_) | Root::Request(_) | Root::Service)
             ) =>
         {
             value.clone()

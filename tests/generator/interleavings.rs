@@ -185,7 +185,7 @@ impl Chain {
             Trigger::Request => "",
         };
         format!(
-            "pub mod {name} {{ use crate::*; pub struct Tag; pub type M = Command<Tag>;
+            "pub mod {name} {{ use crate::*; pub struct Tag{name}; pub type M = Command<Tag{name}>;
              #[wolverine::{attribute}] pub async fn run({subject}, gate: &Gate, {parameter}) -> Result<(), Retry> {{\n{work}\nOk(()) }}
              {ended} }}\n"
         )
@@ -231,7 +231,7 @@ fn generate(store: &str, url: &str) -> (Project, Vec<Vec<Chain>>) {
                 sends += &format!("request(\"/{name}\"), ");
                 continue;
             }
-            sends += &format!("publish::<{name}::Tag>(), ");
+            sends += &format!("publish::<{name}::Tag{name}>(), ");
             queues[chain.queue].push(format!("{name}::M"));
             if chain.trigger == Trigger::Batch {
                 config += &format!("[batch.'{name}::M']\nsize = 1\n");

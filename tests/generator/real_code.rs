@@ -8,7 +8,7 @@ use std::process::Command;
 use quote::ToTokens;
 use serde_json::Value;
 
-use crate::project::{Project, Ran, postgres_url};
+use crate::project::{Project, REPOSITORY, Ran, postgres_url};
 
 /// They ship their statements in `.sqlx`, and their tables in `migrations`.
 const WITH_STATEMENTS: [&str; 5] =
@@ -29,6 +29,10 @@ const WITH_QUERIES: [(&str, &str); 12] = [
     ("torrust-index@3.0.0", "sqlx::MySqlConnection"),
     ("underway@0.2.0", "sqlx::PgConnection"),
 ];
+
+/// The crates in which two of those declare their tables.
+const WITH_TABLES: [&str; 2] =
+    ["kellnr-entity@6.13.0", "lemmy_db_schema_file@1.0.0-test-fix-publish-3"];
 
 /// Has cargo unpack a crate, without its dependencies, and returns its folder.
 fn fetch(package: &str) -> PathBuf {
@@ -58,7 +62,7 @@ fn psql(database: &str, arguments: &[&str]) -> Ran {
 /// The tables that PostgreSQL locks for reading and for writing when it prepares a statement.
 fn tables_by_postgres(database: &str, sql: &str) -> Option<[BTreeSet<String>; 2]> {
     let locks = "select mode, relation::regclass from pg_locks join pg_class on pg_class.oid = relation
-        where pid = pg_backend_pid() and relkind in ('r', 'p') and relnamespace <> 'pg_catalog'::regnamespace";
+        where pid = pg_backend_pid() and relkind not in ('i', 'I') and relnamespace <> 'pg_catalog'::regnamespace";
     let ran = psql(database, &["-cbegin", "-c", &format!("prepare it as {sql}"), "-c", locks]);
     let mut tables = [BTreeSet::new(), BTreeSet::new()];
     for (mode, table) in ran.stdout.lines().filter_map(|line| line.split_once('|')) {
@@ -78,8 +82,10 @@ fn the_tables_of_published_statements_are_those_that_postgres_locks() {
             format!("-ccreate database {database}"),
         ];
         psql("postgres", &[&commands[0], &commands[1]]).succeeds();
+        // sqlx would make this ahead of the first migration.
+        psql(&database, &["-ccreate table _sqlx_migrations ()"]).succeeds();
         for migration in files(&folder.join("migrations"), "sql") {
-            psql(&database, &["-f", migration.to_str().unwrap()]).succeeds();
+            psql(&database, &["-1f", migration.to_str().unwrap()]).succeeds();
         }
         for file in files(&folder.join(".sqlx"), "json") {
             let query: Value = serde_json::from_slice(&fs::read(file).unwrap()).unwrap();
@@ -171,58 +177,87 @@ fn handler(
     )
 }
 
-/// A copy of a crate in which every `async fn` is called by a handler of its own, on the default queue.
-fn as_app(package: &str, session: &str) -> (Project, usize) {
-    let (folder, project, mut count) = (fetch(package), Project::empty(), 0);
-    let mut sources = files(&folder.join("src"), "rs");
-    sources.extend(files(&folder, "sql"));
-    for path in sources {
-        let mut text = fs::read_to_string(&path).unwrap();
-        for item in syn::parse_file(&text).map(|file| file.items).unwrap_or_default() {
-            let functions = match &item {
-                syn::Item::Fn(function) => vec![(None, &function.sig)],
-                syn::Item::Impl(block) => {
-                    let members = block.items.iter();
-                    members
-                        .filter_map(|it| {
-                            if let syn::ImplItem::Fn(it) = it {
-                                Some((Some(&*block.self_ty), &it.sig))
-                            } else {
-                                None
-                            }
-                        })
-                        .collect()
-                }
-                _ => Vec::new(),
-            };
-            for (owner, function) in functions.into_iter().filter(|(_, it)| it.asyncness.is_some())
-            {
-                text += &handler(count, owner, function, session);
-                count += 1;
+/// A handler for each public `async fn` of a file.
+fn handlers(text: &str, count: &mut usize, session: &str) -> String {
+    let is_public = |visibility: &syn::Visibility| matches!(visibility, syn::Visibility::Public(_));
+    let file = syn::parse_file(text).map(|file| file.items).unwrap_or_default();
+    let mut functions = Vec::new();
+    for item in &file {
+        match item {
+            syn::Item::Fn(function) if is_public(&function.vis) => {
+                functions.push((None, &function.sig))
             }
+            syn::Item::Impl(block) => {
+                functions.extend(block.items.iter().filter_map(|member| match member {
+                    syn::ImplItem::Fn(it) if is_public(&it.vis) || block.trait_.is_some() => {
+                        Some((Some(&*block.self_ty), &it.sig))
+                    }
+                    _ => None,
+                }))
+            }
+            _ => {}
         }
-        let text = text.replace("\nmod ", "\npub mod ").replace("\npub(super) mod ", "\npub mod ");
-        project.write(path.strip_prefix(&folder).unwrap().to_str().unwrap(), text);
     }
-    let root =
-        ["src/lib.rs", "src/main.rs"].into_iter().find(|root| project.path(root).exists()).unwrap();
-    project.write(root, format!("{}\nmod generated; pub struct Shared;", project.read(root)));
+    let asynchronous = functions.into_iter().filter(|(_, function)| function.asyncness.is_some());
+    let each = asynchronous.map(|(owner, function)| {
+        *count += 1;
+        handler(*count, owner, function, session)
+    });
+    each.collect()
+}
 
-    // Its own dependencies, which only have to be named.
-    let mut manifest: toml::Table =
+/// Copies a crate into a folder of the project. Its dependencies only have to be named, but for
+/// those of [`WITH_TABLES`]. Returns their names.
+fn copy(
+    package: &str,
+    project: &Project,
+    to: &str,
+    edit: &mut dyn FnMut(String) -> String,
+) -> Vec<String> {
+    let folder = fetch(package);
+    for path in [files(&folder.join("src"), "rs"), files(&folder, "sql")].concat() {
+        let name = Path::new(to).join(path.strip_prefix(&folder).unwrap());
+        project.write(name.to_str().unwrap(), edit(fs::read_to_string(&path).unwrap()));
+    }
+    let manifest: toml::Table =
         fs::read_to_string(folder.join("Cargo.toml")).unwrap().parse().unwrap();
+    let [name, edition] = ["name", "edition"].map(|key| manifest["package"][key].as_str().unwrap());
+    let root = if folder.join("src/lib.rs").exists() { "lib" } else { "main" };
     let mut text = format!(
-        "[package]\nname = 'app'\nedition = {:?}\nautobins = false\n[lib]\npath = '{root}'\n[workspace]\n",
-        manifest["package"]["edition"].as_str().unwrap()
+        "[package]\nname = '{name}'\nedition = '{edition}'\nautobins = false\n[lib]\npath = 'src/{root}.rs'\n\
+         [dependencies]\nwolverine = {{ path = '{REPOSITORY}/crates/wolverine' }}\n"
     );
-    let names: Vec<_> =
-        manifest.remove("dependencies").unwrap().as_table().unwrap().keys().cloned().collect();
-    text += &format!(
-        "[dependencies]\nwolverine = {{ path = '{}/crates/wolverine' }}\n",
-        crate::project::REPOSITORY
-    );
-    text.extend(names.iter().map(|name| format!("{name} = '*'\n")));
-    project.write("Cargo.toml", text);
+    let mut names = Vec::new();
+    for name in manifest["dependencies"].as_table().unwrap().keys() {
+        if let Some(tables) = WITH_TABLES.iter().find(|it| it.starts_with(&format!("{name}@"))) {
+            text += &format!("{name} = {{ path = '{name}' }}\n");
+            names.extend(copy(tables, project, name, &mut |text| text));
+        } else {
+            text += &format!("{name} = '*'\n");
+            names.push(name.clone());
+        }
+    }
+    let features = manifest.get("features").and_then(toml::Value::as_table);
+    let features: Vec<_> =
+        features.iter().flat_map(|it| it.keys()).filter(|it| *it != "default").collect();
+    text += &format!("[features]\ndefault = {features:?}\n");
+    text.extend(features.iter().map(|feature| format!("{feature} = []\n")));
+    if to.is_empty() {
+        text += "[workspace]";
+        let root = format!("src/{root}.rs");
+        project.write(&root, project.read(&root) + "\nmod generated; pub struct Shared;");
+    }
+    project.write(Path::new(to).join("Cargo.toml").to_str().unwrap(), text);
+    names
+}
+
+/// A copy of a crate in which each public `async fn` has a handler of its own, on the default queue.
+fn as_app(package: &str, session: &str) -> (Project, usize) {
+    let (project, mut count) = (Project::empty(), 0);
+    let names = copy(package, &project, "", &mut |text| {
+        let handlers = handlers(&text, &mut count, session);
+        text.replace("\nmod ", "\npub mod ").replace("\npub(super) mod ", "\npub mod ") + &handlers
+    });
     project
         .write("wolverine.toml", format!("[discovery]\nmarked_only = true\nexclude = {names:?}"));
     (project, count)

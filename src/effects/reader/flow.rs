@@ -90,7 +90,7 @@ impl Walk<'_, '_, '_> {
         let outer =
             [&self.flow.branches, &self.flow.exits, &self.flow.loop_exits].map(Sources::clone);
         let first_assignment = self.assigned.len();
-        self.flow.branches.add(&fork.condition);
+        self.flow.branches.add(&fork.condition.selected());
         fork.values.push(read(self));
 
         let mut latest = BTreeMap::new();
@@ -148,7 +148,8 @@ impl Walk<'_, '_, '_> {
         let result = self.eval(result);
         if result.shape == Shape::Wrapped {
             let always_fails = result.parts[0].shape == Shape::Never;
-            let decision = if always_fails { self.flow.decision() } else { result.presence() };
+            let decision =
+                if always_fails { self.flow.decision() } else { result.presence().selected() };
             self.flow.exits.add(&decision);
             self.flow.returns.push((Value::present(Value::never()), decision));
         }

@@ -75,7 +75,9 @@ impl Log {
     pub(super) fn push(&mut self, event: Event) -> Option<usize> {
         if self.events.len() >= REPEAT_LIMIT {
             let mut only_text = |origin: &Origin| match origin.root() {
-                Some(Root::Text(_) | Root::Name(_) | Root::Input(_)) => origin.clone(),
+                Some(Root::Text(_) | Root::Name(_) | Root::Input(_) | Root::SelectedInput(_)) => {
+                    origin.clone()
+                }
                 _ => Origin::default(),
             };
             if !self.seen.insert((event.span.clone(), event.action.map_origins(&mut only_text))) {
@@ -113,8 +115,9 @@ impl Log {
     pub(super) fn doubt(&mut self, span: &Span, why: &str, receiver: Origin) {
         match receiver.root() {
             Some(Root::Service) => self.lose(span, why),
-            Some(Root::Input(_))
-                if self.doubts.len() < UNKNOWN_LIMIT
+            Some(root)
+                if root.input().is_some()
+                    && self.doubts.len() < UNKNOWN_LIMIT
                     && self.doubts.iter().all(|it| it.2 != receiver) =>
             {
                 self.doubts.push((span.clone(), why.into(), receiver));

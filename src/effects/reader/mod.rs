@@ -131,7 +131,8 @@ impl<'r, 'a> Reader<'r, 'a> {
         let mut origins = Vec::new();
         let mut number = |origin: &Origin| {
             origins.push(origin.clone());
-            Origin::at(Root::Input(origins.len() - 1))
+            let root = if origin.is_selected() { Root::SelectedInput } else { Root::Input };
+            Origin::at(root(origins.len() - 1))
         };
         let key =
             (id, arguments.iter().map(|argument| argument.map_origins(&mut number)).collect());
@@ -247,7 +248,7 @@ impl<'r, 'a> Reader<'r, 'a> {
         // The position in `log` of each of the summary's events.
         let mut positions: Vec<Option<usize>> = Vec::new();
         let replace = |positions: &[Option<usize>], root: &Root| match *root {
-            Root::Input(number) => origins.get(number).cloned(),
+            Root::Input(number) | Root::SelectedInput(number) => origins.get(number).cloned(),
             Root::Row(event) => Some(
                 positions
                     .get(event)
@@ -265,7 +266,7 @@ impl<'r, 'a> Reader<'r, 'a> {
                 break;
             }
             let replace = |root: &Root| replace(&positions, root);
-            let decision = event.decision.replaced(&replace).and(decision);
+            let decision = event.decision.replaced(&replace).selected().and(decision);
             let position = match event.action.map_origins(&mut |origin| origin.replaced(&replace)) {
                 Action::Outside(..) if does.is_some() => None,
                 Action::Recursion(id, arguments) => {
@@ -304,7 +305,7 @@ impl<'r, 'a> Reader<'r, 'a> {
         Returned {
             value: put_in(value),
             changed: changed.iter().map(|(position, value)| (*position, put_in(value))).collect(),
-            panics: panics.replaced(&replace),
+            panics: panics.replaced(&replace).selected(),
         }
     }
 

@@ -116,6 +116,9 @@ impl Walk<'_, '_, '_> {
     pub(super) fn conversion(&mut self, name: &str, call: &Call<'_>) -> Option<Value> {
         let receiver = call.value(0);
         let presence = receiver.presence();
+        let is_own_or_connection = name == "get"
+            && (self.reader.connection(&receiver).is_some()
+                || receiver.ty.exact().and_then(|ty| ty.path()?.krate).is_some());
         Some(match name {
             "map_err" | "inspect_err" | "with_context" | "wrap_err_with" | "ok_or_else" => {
                 self.maybe(presence, |this| this.apply(&call.value(1), Vec::new(), call));
@@ -124,6 +127,8 @@ impl Walk<'_, '_, '_> {
             "context" | "wrap_err" => receiver,
             "ok_or" => wrapped(&receiver),
             "read" | "write" if call.values.len() == 1 => receiver,
+            // That of a `OnceLock`, which stands for what it holds.
+            "get" if call.values.len() == 1 && is_own_or_connection => Value::present(receiver),
             _ if SAME.contains(&name) => receiver,
             "into" | "to_string" if receiver.is_text() => receiver,
             "into" | "to_string" => receiver.with_type(Type::Unknown),

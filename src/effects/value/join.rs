@@ -18,7 +18,9 @@ pub(in crate::effects) fn join(mut paths: Vec<(Value, Sources)>) -> Value {
     }
     let mut types = values().map(|value| &value.ty).filter(|ty| **ty != Type::Unknown);
     let ty = types.next().filter(|ty| types.all(|other| other == *ty)).cloned().unwrap_or_default();
-    let decision = || paths.iter().fold(Sources::default(), |all, (_, decision)| all.and(decision));
+    let decision = || {
+        paths.iter().fold(Sources::default(), |all, (_, decision)| all.and(&decision.selected()))
+    };
 
     if values().any(Value::is_container) {
         return containers(&paths).with_type(ty);
@@ -52,8 +54,11 @@ pub(in crate::effects) fn join(mut paths: Vec<(Value, Sources)>) -> Value {
     let origin = if values().all(|value| value.origin == first.origin) {
         first.origin.clone()
     } else {
-        Origin::computed(values().fold(decision(), |all, value| all.and(&value.origin.sources())))
+        Origin::one_of(values().map(|value| &value.origin), decision())
     };
+    if values().all(|value| value.parts.is_empty()) {
+        return Value::plain(origin).with_type(ty);
+    }
     if !has_fields {
         return Value::computed(values().fold(decision(), |all, value| all.and(&value.sources())))
             .with_type(ty);
@@ -76,7 +81,7 @@ fn containers(paths: &[(Value, Sources)]) -> Value {
             presence.add(&value.presence());
         }
         if inner.shape == Shape::Never {
-            presence.add(decision);
+            presence.add(&decision.selected());
         }
         insides.push((
             if value.is_container() { inner } else { inner.with_type(Type::Unknown) },

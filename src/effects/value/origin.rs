@@ -22,6 +22,8 @@ pub(in crate::effects) enum Root {
     Clock,
     /// A part of an argument of the function that is being summarised.
     Input(usize),
+    /// The same, for a part that depends on what a statement has selected.
+    SelectedInput(usize),
     /// The chain's message, or any member of its batch.
     Message,
     /// What one of an endpoint's extractors holds.
@@ -32,6 +34,18 @@ pub(in crate::effects) enum Root {
 }
 
 impl Root {
+    pub(in crate::effects) fn input(&self) -> Option<usize> {
+        if let Self::Input(number) | Self::SelectedInput(number) = self {
+            Some(*number)
+        } else {
+            None
+        }
+    }
+
+    fn is_selected(&self) -> bool {
+        matches!(self, Self::Row(_) | Self::SelectedInput(_))
+    }
+
     pub(in crate::effects) fn constant(&self) -> Option<&Word> {
         match self {
             Self::Text(text) | Self::Number(text) | Self::Name(text) => Some(text),
@@ -44,6 +58,17 @@ impl Root {
 pub(in crate::effects) struct Place {
     pub(in crate::effects) root: Root,
     pub(in crate::effects) fields: Vec<Word>,
+}
+
+impl Place {
+    /// `None` if its fields are not told apart.
+    fn field(&self, name: &Word) -> Option<Self> {
+        let has_fields = self.root.constant().is_none() && self.fields.len() < PATH_LIMIT;
+        has_fields.then(|| Self {
+            root: self.root.clone(),
+            fields: self.fields.iter().chain([name]).cloned().collect(),
+        })
+    }
 }
 
 /// A set of places that is cheap to copy. Constants are left out, since nothing can change them.
@@ -59,16 +84,30 @@ impl Sources {
         self.0.is_none()
     }
 
+    /// Those that depend on a statement. Only they matter to a decision, and they are few.
+    pub(in crate::effects) fn selected(&self) -> Self {
+        if self.iter().all(|place| place.root.is_selected()) {
+            return self.clone();
+        }
+        let mut selected = Self::default();
+        self.iter()
+            .filter(|place| place.root.is_selected())
+            .for_each(|place| selected.insert(place));
+        selected
+    }
+
     pub(in crate::effects) fn add(&mut self, other: &Self) {
-        if self.is_empty() {
-            self.clone_from(other);
-        } else {
-            other.iter().for_each(|place| self.insert(place));
+        match (&self.0, &other.0) {
+            (_, None) => {}
+            (None, _) => self.clone_from(other),
+            (Some(own), Some(others)) if Rc::ptr_eq(own, others) => {}
+            _ => other.iter().for_each(|place| self.insert(place)),
         }
     }
 
     pub(super) fn add_origin(&mut self, origin: &Origin) {
         self.add(&origin.others);
+        self.add(&origin.alternatives);
         origin.place.iter().for_each(|place| self.insert(place));
     }
 
@@ -89,8 +128,9 @@ impl Sources {
 
     /// `replace` gives the origin of each root that is to be replaced.
     pub(in crate::effects) fn replaced(&self, replace: &impl Fn(&Root) -> Option<Origin>) -> Self {
-        let each = self.iter().map(|place| Origin::of(place, replace).sources());
-        each.fold(Self::default(), |all, sources| all.and(&sources))
+        let mut all = Self::default();
+        self.iter().for_each(|place| all.add_origin(&Origin::of(place, replace)));
+        all
     }
 }
 
@@ -98,16 +138,41 @@ impl Sources {
 pub(in crate::effects) struct Origin {
     /// Set if the value is a copy of what is at this place.
     pub(in crate::effects) place: Option<Place>,
+    /// It is a copy of one of these on some paths through the code.
+    pub(in crate::effects) alternatives: Sources,
     others: Sources,
 }
 
 impl Origin {
     pub(in crate::effects) fn at(root: Root) -> Self {
-        Self { place: Some(Place { root, fields: Vec::new() }), others: Sources::default() }
+        Self { place: Some(Place { root, fields: Vec::new() }), ..Self::default() }
     }
 
     pub(in crate::effects) fn computed(others: Sources) -> Self {
-        Self { place: None, others }
+        Self { others, ..Self::default() }
+    }
+
+    /// One of `origins`, as `decision` has it.
+    pub(super) fn one_of<'o>(
+        origins: impl IntoIterator<Item = &'o Self>,
+        decision: Sources,
+    ) -> Self {
+        let mut all = Self::computed(decision);
+        origins.into_iter().for_each(|origin| all.add_alternative(origin));
+        all
+    }
+
+    fn add_alternative(&mut self, origin: &Self) {
+        origin.place.iter().for_each(|place| self.alternatives.insert(place));
+        self.alternatives.add(&origin.alternatives);
+        self.others.add(&origin.others);
+    }
+
+    /// Whether it depends on what a statement has selected.
+    pub(in crate::effects) fn is_selected(&self) -> bool {
+        let mut places =
+            self.place.iter().chain(self.alternatives.iter()).chain(self.others.iter());
+        places.any(|place| place.root.is_selected())
     }
 
     pub(in crate::effects) fn root(&self) -> Option<&Root> {
@@ -125,22 +190,29 @@ impl Origin {
     }
 
     pub(in crate::effects) fn field(&self, name: &Word) -> Self {
-        match &self.place {
-            Some(place) if place.root.constant().is_none() && place.fields.len() < PATH_LIMIT => {
-                let fields = place.fields.iter().chain([name]).cloned().collect();
-                Self {
-                    place: Some(Place { root: place.root.clone(), fields }),
-                    others: self.others.clone(),
-                }
+        let mut field = Self::computed(self.others.clone());
+        if let Some(place) = &self.place {
+            field.place = place.field(name);
+            if field.place.is_none() {
+                field.others.insert(place);
             }
-            _ => Self::computed(self.sources()),
         }
+        for place in self.alternatives.iter() {
+            match place.field(name) {
+                Some(inner) => field.alternatives.insert(&inner),
+                None => field.others.insert(place),
+            }
+        }
+        field
     }
 
     /// `replace` gives the origin of each root that is to be replaced.
     pub(in crate::effects) fn replaced(&self, replace: &impl Fn(&Root) -> Option<Self>) -> Self {
         let mut origin =
             self.place.as_ref().map(|place| Self::of(place, replace)).unwrap_or_default();
+        self.alternatives
+            .iter()
+            .for_each(|place| origin.add_alternative(&Self::of(place, replace)));
         origin.others.add(&self.others.replaced(replace));
         origin
     }
@@ -148,7 +220,7 @@ impl Origin {
     fn of(place: &Place, replace: &impl Fn(&Root) -> Option<Self>) -> Self {
         match replace(&place.root) {
             Some(root) => place.fields.iter().fold(root, |origin, name| origin.field(name)),
-            None => Self { place: Some(place.clone()), others: Sources::default() },
+            None => Self { place: Some(place.clone()), ..Self::default() },
         }
     }
 }
