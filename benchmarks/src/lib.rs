@@ -4,8 +4,8 @@ use std::path::Path;
 use std::{fs, io};
 
 /// Writes handlers that each have a hook, a cascade, a session and the service `crate::Clock`, ten
-/// to a file. Returns the declarations of their modules.
-pub fn handlers(folder: &Path, count: usize) -> io::Result<String> {
+/// to a file. Each runs `shared`, and then an insert. Returns the declarations of their modules.
+pub fn handlers(folder: &Path, count: usize, shared: &str) -> io::Result<String> {
     fs::create_dir_all(folder)?;
     let mut modules = String::new();
     for file in 0..count / 10 {
@@ -16,7 +16,7 @@ pub fn handlers(folder: &Path, count: usize) -> io::Result<String> {
                 "#[derive(Serialize, Deserialize)]\npub struct Message{n} {{ pub id: i64 }}\npub struct Message{n}Handler;\n\
                  impl Message{n}Handler {{\n\
                  pub async fn handle(m: &Message{n}, db: &mut SqliteConnection) -> sqlx::Result<Option<crate::part{}::Message{next}>> {{\n\
-                 sqlx::query(\"insert into item values (?)\").bind(m.id).execute(db).await?;\nOk(None)\n}}\n\
+                 {shared}sqlx::query(\"insert into item values (?)\").bind(m.id).execute(db).await?;\nOk(None)\n}}\n\
                  pub fn after_commit(m: &Message{n}, clock: &Clock) {{}}\n}}\n",
                 next / 10,
             )

@@ -83,8 +83,29 @@ fn the_readme_runs_and_shows_its_own_glue_and_a_real_diagnostic() {
     for line in samples["generated"].lines().filter_map(|line| line.split(" //").next()) {
         rest = rest.split_once(line.trim()).unwrap_or_else(|| panic!("no `{line}` in {glue}")).1;
     }
-    let hazard = Project::new(&fixture("diagnostics/unsequenced-batch.txt"));
+    let hazard = Project::new(&fixture("diagnostics/lost-update.txt"));
     hazard.wolverine("codegen").says(&samples["text"]);
+}
+
+#[test]
+fn the_samples_of_the_hazards_compile_and_draw_the_warnings_in_their_comments() {
+    let source = samples("docs/hazards.md").remove("src/main.rs").unwrap();
+    let project = Project::to_compile().with(&format!("{source}fn main() {{}}"));
+    project.replace(
+        "Cargo.toml",
+        "\"signalr\", \"sqlite\"",
+        "\"signalr\", \"mysql\", \"postgres\"",
+    );
+    let commented = source
+        .lines()
+        .zip(1..)
+        .filter_map(|(line, number)| Some((line.split_once("; // ")?.1, number)));
+    let expected: Vec<_> = commented.map(|(code, number)| format!("\"{code}\" {number}")).collect();
+    let found: Vec<_> =
+        project.diagnostics().iter().map(|it| format!("{} {}", it["code"], it["line"])).collect();
+    assert_eq!(found, expected);
+    project.wolverine("codegen").succeeds();
+    project.cargo("build -q").succeeds();
 }
 
 #[test]

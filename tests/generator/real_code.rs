@@ -108,8 +108,10 @@ fn the_tables_of_published_statements_are_those_that_postgres_locks() {
 
     let (mut agreeing, mut complete) = (0, 0);
     for (chain, (sql, expected)) in chains.iter().zip(&statements) {
-        let found: [BTreeSet<String>; 2] =
+        let mut found: [BTreeSet<String>; 2] =
             ["reads", "writes"].map(|key| serde_json::from_value(chain[key].clone()).unwrap());
+        // The oracle's own query locks the catalog, so that is left out on both sides.
+        found[0].retain(|table| !table.starts_with("pg_"));
         assert!(
             found == *expected || chain["complete"] == false,
             "{found:?} and not {expected:?} for {sql}"
@@ -291,14 +293,6 @@ fn the_warnings_on_published_crates_are_the_labelled_ones() {
             let [code, file, message] =
                 ["code", "file", "message"].map(|key| found[key].as_str().unwrap());
             report += &format!("    {code} {file}:{} {message}\n", found["line"]);
-        }
-        if let Ok(keep) = std::env::var("KEEP") {
-            Command::new("cp")
-                .arg("-r")
-                .arg(project.path(""))
-                .arg(format!("{keep}/{package}"))
-                .status()
-                .unwrap();
         }
     }
     insta::assert_snapshot!(report);

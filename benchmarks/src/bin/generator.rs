@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use serde_json::{Value, json};
 use wolverine_benchmarks::manifest;
 
 /// Large crates that people wrote. Generated tables would flatter a skimmer.
@@ -31,6 +31,24 @@ const CORPUS: &[(&str, &str)] = &[
     ("tokio", "1.45.1"),
 ];
 const RUNS: usize = 9;
+
+/// Every handler calls these, so all read and overwrite one table and are rivals of each other.
+const HELPERS: &str = r#"
+pub struct Ledger;
+impl Ledger {
+    pub async fn add(db: &mut sqlx::SqliteConnection, id: i64, cents: i64) -> sqlx::Result<()> {
+        let balance = Self::balance(db, id).await?;
+        Self::set_balance(db, id, balance + cents).await
+    }
+    async fn balance(db: &mut sqlx::SqliteConnection, id: i64) -> sqlx::Result<i64> {
+        sqlx::query_scalar("select cents from account where id = ?").bind(id).fetch_one(db).await
+    }
+    async fn set_balance(db: &mut sqlx::SqliteConnection, id: i64, cents: i64) -> sqlx::Result<()> {
+        sqlx::query("update account set cents = ? where id = ?").bind(cents).bind(id).execute(db).await?;
+        Ok(())
+    }
+}
+"#;
 
 fn main() -> Result<()> {
     let repository = Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("no repository")?;
@@ -57,6 +75,7 @@ fn main() -> Result<()> {
             model["chains"].as_array().map(Vec::len) == Some(handlers),
             "{name} has lost chains"
         );
+        ensure!(model["chains"][0]["writes"] == json!(["account", "item"]), "{name} was not read");
         Ok(app)
     };
     let as_script = |app: &Path| {
@@ -154,7 +173,11 @@ fn build_script(repository: &Path, folder: &Path) -> Result<PathBuf> {
     write(&folder.join("Cargo.toml"), &manifest("script", &dependency))?;
     write(&folder.join("src/main.rs"), "fn main() { wolverine_codegen::build().unwrap() }")?;
     fs::copy(repository.join("Cargo.lock"), folder.join("Cargo.lock"))?;
+    output(&mut cargo(folder, "fetch"))?;
+    output(cargo(folder, "clean").env("CARGO_TARGET_DIR", folder.join("target")))?;
+    let start = Instant::now();
     output(cargo(folder, "build").env("CARGO_TARGET_DIR", folder.join("target")))?;
+    println!("build.rs, compiled from cold: {} s", start.elapsed().as_secs());
     Ok(folder.join("target/debug/script"))
 }
 
@@ -174,8 +197,9 @@ fn write_app(
             vendor(name, version, app)?
         );
     }
-    let modules = wolverine_benchmarks::handlers(&app.join("src"), handlers)?;
-    let root = format!("mod generated;\npub struct Clock;\nfn main() {{}}\n{modules}");
+    let shared = "crate::Ledger::add(db, m.id, 1).await?;\n";
+    let modules = wolverine_benchmarks::handlers(&app.join("src"), handlers, shared)?;
+    let root = format!("mod generated;\npub struct Clock;\nfn main() {{}}\n{modules}{HELPERS}");
     write(&app.join("src/main.rs"), &root)?;
     write(&app.join("wolverine.toml"), "[app]\nstore = 'sqlite'\n")?;
     write(&app.join("Cargo.toml"), &manifest("app", &dependencies))

@@ -247,7 +247,7 @@ impl<'r, 'a> Reader<'r, 'a> {
 
         // The position in `log` of each of the summary's events.
         let mut positions: Vec<Option<usize>> = Vec::new();
-        let replace = |positions: &[Option<usize>], root: &Root| match *root {
+        let replace = |origins: &[Origin], positions: &[Option<usize>], root: &Root| match *root {
             Root::Input(number) | Root::SelectedInput(number) => origins.get(number).cloned(),
             Root::Row(event) => Some(
                 positions
@@ -261,12 +261,19 @@ impl<'r, 'a> Reader<'r, 'a> {
             _ => None,
         };
         let mut frame = None;
+        // The last event's decision in the summary and in `log`. Most events share it with the next.
+        let mut last = (Sources::default(), decision.clone());
+        let selected: Vec<_> = origins.iter().map(Origin::selected).collect();
         for event in &summary.log.events {
             if log.is_full() {
                 break;
             }
-            let replace = |root: &Root| replace(&positions, root);
-            let decision = event.decision.replaced(&replace).selected().and(decision);
+            if !event.decision.is_copy_of(&last.0) {
+                let own = event.decision.replaced(&|root| replace(&selected, &positions, root));
+                last = (event.decision.clone(), decision.clone().and(&own.selected()));
+            }
+            let decision = last.1.clone();
+            let replace = |root: &Root| replace(origins, &positions, root);
             let position = match event.action.map_origins(&mut |origin| origin.replaced(&replace)) {
                 Action::Outside(..) if does.is_some() => None,
                 Action::Recursion(id, arguments) => {
@@ -295,7 +302,7 @@ impl<'r, 'a> Reader<'r, 'a> {
             positions.push(position);
         }
 
-        let replace = |root: &Root| replace(&positions, root);
+        let replace = |root: &Root| replace(origins, &positions, root);
         summary.log.unknowns.iter().for_each(|(span, why)| log.lose(span, why));
         for (span, why, receiver) in &summary.log.doubts {
             log.doubt(span, why, receiver.replaced(&replace));

@@ -9,6 +9,8 @@ use crate::index::body::Word;
 const PATH_LIMIT: usize = 4;
 /// How many places one value is known to depend on.
 const SOURCE_LIMIT: usize = 128;
+/// How many places a value can be a copy of. It only depends on any further ones.
+const ALTERNATIVE_LIMIT: usize = 8;
 /// The field of a [`Root::Row`] that stands for whether the statement found a row.
 pub(in crate::effects) const PRESENCE: &str = "?";
 
@@ -97,12 +99,23 @@ impl Sources {
     }
 
     pub(in crate::effects) fn add(&mut self, other: &Self) {
-        match (&self.0, &other.0) {
+        match (&mut self.0, &other.0) {
             (_, None) => {}
             (None, _) => self.clone_from(other),
-            (Some(own), Some(others)) if Rc::ptr_eq(own, others) => {}
-            _ => other.iter().for_each(|place| self.insert(place)),
+            (Some(own), Some(others)) if Rc::ptr_eq(own, others) || own.len() >= SOURCE_LIMIT => {}
+            (Some(own), Some(others)) => {
+                let room = SOURCE_LIMIT - own.len();
+                let new: Vec<_> = others.difference(own).take(room).cloned().collect();
+                if !new.is_empty() {
+                    Rc::make_mut(own).extend(new);
+                }
+            }
         }
+    }
+
+    /// Whether one is a copy of the other. It is much cheaper than a comparison.
+    pub(in crate::effects) fn is_copy_of(&self, other: &Self) -> bool {
+        self.0.as_ref().map(Rc::as_ptr) == other.0.as_ref().map(Rc::as_ptr)
     }
 
     pub(super) fn add_origin(&mut self, origin: &Origin) {
@@ -129,7 +142,17 @@ impl Sources {
     /// `replace` gives the origin of each root that is to be replaced.
     pub(in crate::effects) fn replaced(&self, replace: &impl Fn(&Root) -> Option<Origin>) -> Self {
         let mut all = Self::default();
-        self.iter().for_each(|place| all.add_origin(&Origin::of(place, replace)));
+        // The fields of one root come together, and share most of their sources.
+        let mut added = Self::default();
+        for place in self.iter() {
+            let mut origin = Origin::of(place, replace);
+            if origin.others.is_copy_of(&added) {
+                origin.others = Self::default();
+            } else {
+                added = origin.others.clone();
+            }
+            all.add_origin(&origin);
+        }
         all
     }
 }
@@ -163,9 +186,24 @@ impl Origin {
     }
 
     fn add_alternative(&mut self, origin: &Self) {
-        origin.place.iter().for_each(|place| self.alternatives.insert(place));
-        self.alternatives.add(&origin.alternatives);
+        for place in origin.place.iter().chain(origin.alternatives.iter()) {
+            let known = self.alternatives.0.as_ref();
+            if known.is_none_or(|it| it.len() < ALTERNATIVE_LIMIT || it.contains(place)) {
+                self.alternatives.insert(place);
+            } else {
+                self.others.insert(place);
+            }
+        }
         self.others.add(&origin.others);
+    }
+
+    /// The part of it that depends on a statement.
+    pub(in crate::effects) fn selected(&self) -> Self {
+        Self {
+            place: self.place.clone().filter(|place| place.root.is_selected()),
+            alternatives: self.alternatives.selected(),
+            others: self.others.selected(),
+        }
     }
 
     /// Whether it depends on what a statement has selected.

@@ -68,7 +68,7 @@ fn write_package(package: &Path, count: usize) -> Result<()> {
          wolverine-codegen = {{ path = '{repository}', default-features = false }}\n\
          [features]\nglue = []"
     );
-    let modules = handlers(&package.join("src"), count)?;
+    let modules = handlers(&package.join("src"), count, "")?;
     fs::write(package.join("src/lib.rs"), format!("{ROOT}{modules}"))?;
     fs::write(package.join("build.rs"), include_str!("../../app/build.rs"))?;
     fs::write(package.join("wolverine.toml"), "[app]\nstore = 'sqlite'\n")?;
