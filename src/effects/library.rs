@@ -165,6 +165,10 @@ pub(super) enum Role {
     FetchOne,
     FetchOptional,
     FetchAll,
+    /// Takes a closure that each row goes through.
+    MapRows,
+    /// Yields a connection from the subject, if that is a pool, or else the subject's own.
+    Acquire,
     /// Yields a transaction on the subject.
     Begin,
     /// Takes a closure, and calls it with a transaction on the subject.

@@ -98,7 +98,8 @@ fn interpret(
                     accesses.partition(|access| access.verb.is_read());
                 let [reads, writes] = [reads, writes]
                     .map(|all| all.iter().map(|access| access.table.clone()).collect());
-                let run = Run { forms, connection, dialect, decision: event.decision };
+                let run =
+                    Run { forms, connection, dialect, decision: event.decision, arms: event.arms };
                 chain.changes.extend(tracker.add(position, chain.statements.len(), run));
                 chain.statements.push(Executed {
                     trace,
@@ -108,6 +109,7 @@ fn interpret(
                     writes,
                 });
             }
+            Action::Begin => tracker.end_own_transaction(),
             Action::Outside(..) if event.is_detached => {}
             Action::Outside(does, None) => chain.outside.push(OutsideEffect { trace, does }),
             Action::Outside(does, Some(method)) => {

@@ -219,8 +219,9 @@ impl Rows {
 pub(crate) enum Key {
     /// It comes from these fields of the message, and from nothing else that is known.
     Fields(BTreeSet<Word>),
-    /// It is one field of the message on some paths, and another on others.
-    OneOf,
+    /// It is one field of the message on some paths and another on others, or has been looked up in
+    /// another table. So two messages with different keys can select one row.
+    Other,
     Constant(Word),
     Unseen,
 }

@@ -6,7 +6,7 @@ use super::value::{Root, Shape, Type, Value};
 use crate::discover::shape::{awaited, is_result};
 use crate::index::Resolver;
 use crate::index::body::Word;
-use crate::index::syntax::TypeDef;
+use crate::index::syntax::{Field, TypeDef};
 use crate::index::ty::{Ty, VEC};
 
 /// Unscanned types that stand for their last argument.
@@ -78,7 +78,7 @@ pub(super) fn is_map(ty: &Type) -> bool {
 }
 
 /// What an `Option`, a `Result` or a collection holds.
-fn element(ty: &Ty) -> Option<Ty> {
+pub(super) fn element(ty: &Ty) -> Option<Ty> {
     let mut parts = ty.parts().iter().filter(|part| **part != Ty::Lifetime).cloned();
     match ty {
         _ if is_one_of(ty, MAPS) => Some(Ty::Tuple(parts.take(2).collect())),
@@ -150,7 +150,12 @@ pub(super) fn variant_field(
     let part = value.field(name);
     let Some(ty) = value.ty.exact() else { return part };
     match field_type(resolver, ty, variant, name) {
-        Some(declared) => typed(&part, &declared),
+        Some((declared, Some(column)))
+            if value.origin.is_selected() && value.fields().all(|(given, _)| given != name) =>
+        {
+            typed(&value.field(&column), &declared)
+        }
+        Some((declared, _)) => typed(&part, &declared),
         // It is the `.0` of an extractor, which the type has been taken out of.
         None if &**name == "0"
             && variant.is_none()
@@ -166,9 +171,15 @@ pub(super) fn variant_field(
     }
 }
 
-fn field_type(resolver: &Resolver<'_>, ty: &Ty, variant: Option<&str>, name: &str) -> Option<Ty> {
+/// Also returns the column that an attribute renames the field to.
+fn field_type(
+    resolver: &Resolver<'_>,
+    ty: &Ty,
+    variant: Option<&str>,
+    name: &str,
+) -> Option<(Ty, Option<Word>)> {
     if let Ty::Tuple(parts) = ty {
-        return parts.get(name.parse::<usize>().ok()?).cloned();
+        return parts.get(name.parse::<usize>().ok()?).map(|part| (part.clone(), None));
     }
     resolver.definitions(ty.path()?).into_iter().find_map(|definition| {
         let owner: &TypeDef = match variant {
@@ -176,7 +187,18 @@ fn field_type(resolver: &Resolver<'_>, ty: &Ty, variant: Option<&str>, name: &st
             None => definition.def,
         };
         let field = owner.fields().iter().find(|field| field.name.text == name)?;
-        resolver.resolve_part(definition, ty, &field.ty).pop()
+        Some((resolver.resolve_part(definition, ty, &field.ty).pop()?, column_name(field)))
+    })
+}
+
+fn column_name(field: &Field) -> Option<Word> {
+    let keys = [("sqlx", "rename"), ("sea_orm", "column_name"), ("diesel", "column_name")];
+    keys.into_iter().find_map(|(library, key)| {
+        field.attributes.named(library).find_map(|attribute| {
+            let path =
+                attribute.types.iter().find(|(own, _)| own == key).map(|(_, path)| path.last());
+            path.or(attribute.strings(key).next().map(|name| name.text.as_str())).map(Word::from)
+        })
     })
 }
 

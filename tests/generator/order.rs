@@ -32,6 +32,7 @@ const SUPPORT: &str = r#"
 mod generated;
 pub struct Witness(sqlx::SqlitePool);
 impl Witness {
+    #[wolverine::allow_lint(pool_in_transaction)]
     async fn see(&self, phase: &str) {
         let rows: i64 = sqlx::query_scalar("select count(*) from item").fetch_one(&self.0).await.unwrap();
         println!("{phase} {rows}");

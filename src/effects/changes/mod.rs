@@ -1,18 +1,21 @@
 //! Follows one chain's statements in their order: what each changes, what the chain has locked by
 //! then, and which unlocked reads each change depends on.
 
+mod locks;
 mod rows;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use self::locks::Locks;
 use self::rows::{
-    are_other_rows, are_same_rows, is_compare_and_set, is_input, is_newer_than, key, keys, yields,
+    are_other_rows, are_same_rows, is_compare_and_set, is_newer_than, key, keys, yields,
 };
 use super::model::{
     Alteration, Change, Connection, ConnectionKind, Key, Lock, Rows, Setting, StaleRead,
 };
+use super::reader::Arms;
 use super::statement::{Access, Bound, Filter, Set, Verb};
-use super::value::{Origin, Root, Sources};
+use super::value::{Root, Sources};
 use crate::config::Dialect;
 use crate::index::body::Word;
 
@@ -22,6 +25,7 @@ pub(super) struct Run {
     pub(super) connection: Connection,
     pub(super) dialect: Dialect,
     pub(super) decision: Sources,
+    pub(super) arms: Arms,
 }
 
 impl Run {
@@ -51,14 +55,7 @@ struct Earlier {
 pub(super) struct Tracker {
     /// By their positions in the log.
     earlier: BTreeMap<usize, Earlier>,
-    /// Each lock, with what the rows were selected by if it is only the by-product of a write.
-    locks: BTreeMap<Lock, Option<Vec<Origin>>>,
-    /// Those that came too late to make a plain read see the newest rows.
-    late_locks: BTreeSet<Lock>,
-    /// What the locked rows of each table were selected by.
-    locked_rows: BTreeMap<Word, Vec<Vec<(Word, Origin)>>>,
-    /// Whether a plain read has fixed what MariaDB's later plain reads see.
-    has_snapshot: bool,
+    locks: Locks,
 }
 
 impl Tracker {
@@ -74,66 +71,45 @@ impl Tracker {
 
         let read_keys: Vec<_> =
             run.accesses().flat_map(|(form, access)| keys(form, access)).collect();
-        let mut locks = self.locks_around(&read_keys);
-        locks.retain(|lock| run.is_in_transaction() && !self.late_locks.contains(lock));
-        self.take_locks(&run);
+        let mut locks = self.locks.around(&run, &read_keys, true);
+        locks.retain(|_| run.is_in_transaction());
+        self.locks.take(&run);
         self.earlier.insert(position, Earlier { statement, run, locks, protected });
         changes
     }
 
-    /// The locks that another run would wait for, if it selected the rows of `keys` too.
-    fn locks_around(&self, keys: &[(Word, Origin)]) -> BTreeSet<Lock> {
-        let is_shared = |origin: &Origin| {
-            !is_input(origin)
-                || keys.is_empty()
-                || keys.iter().any(|(_, key)| key == origin || !is_input(key))
-        };
-        let held = self.locks.iter().filter(|(_, by)| by.iter().flatten().all(is_shared));
-        held.map(|(lock, _)| lock.clone()).collect()
+    /// A step begins another transaction of its own, so the last one has ended.
+    pub(super) fn end_own_transaction(&mut self) {
+        self.locks.end_own_transaction();
+        for earlier in self.earlier.values_mut() {
+            if earlier.run.connection.kind == ConnectionKind::OwnTransaction {
+                earlier.protected.clear();
+                earlier.locks.clear();
+            }
+        }
     }
 
     fn is_protected(&self, run: &Run, form: &Bound, read: &Access) -> bool {
         let keys = keys(form, read);
-        let mut rows = self.locked_rows.get(&read.table).into_iter().flatten();
+        // No other run can see a row that this transaction has inserted.
+        let is_new = keys.iter().any(|(_, key)| {
+            matches!(key.root(), Some(&Root::Row(position)) if self.has(position, &read.table, |verb| verb == Verb::Insert))
+        });
         let is_locked = read.verb != Verb::Read
             || run.dialect.serialises_writers()
-            || self.locks.contains_key(&Lock::Isolation)
-            || self.locks.contains_key(&Lock::Table(read.table.clone()))
-            || rows.any(|locked| !are_other_rows(locked, &keys));
+            || is_new
+            || self.locks.cover(run, &read.table, &keys);
         form.statement.is_loose || (is_locked && run.is_in_transaction())
     }
 
-    fn take_locks(&mut self, run: &Run) {
-        if !run.is_in_transaction() {
-            return;
-        }
-        // A lock that is taken after the snapshot does not make a plain read see newer rows.
-        let is_late = self.has_snapshot && run.dialect == Dialect::MySql;
-        for (form, access) in
-            run.accesses().filter(|(_, access)| !matches!(access.verb, Verb::Read | Verb::Insert))
-        {
-            if !is_late || !access.verb.is_read() {
-                self.locked_rows.entry(access.table.clone()).or_default().push(keys(form, access));
-            }
-            if access.verb != Verb::ReadShared {
-                let by = keys(form, access).into_iter().map(|(_, origin)| origin);
-                let by = (!access.verb.is_read()).then(|| by.collect());
-                self.hold(Lock::Row(access.table.clone()), by, is_late);
-            }
-        }
-        for lock in run.forms.iter().flat_map(|form| &form.statement.locks) {
-            self.hold(lock.clone(), None, is_late);
-        }
-        self.has_snapshot |= run.accesses().any(|(_, access)| access.verb == Verb::Read);
-    }
-
-    fn hold(&mut self, lock: Lock, by: Option<Vec<Origin>>, is_late: bool) {
-        if is_late && !self.locks.contains_key(&lock) {
-            self.late_locks.insert(lock.clone());
-        }
-        if by.is_none() || !self.locks.contains_key(&lock) {
-            self.locks.insert(lock, by);
-        }
+    /// Whether the statement at `position` in the log does something to `table`.
+    fn has(&self, position: usize, table: &Word, is_wanted: fn(Verb) -> bool) -> bool {
+        self.earlier.get(&position).is_some_and(|earlier| {
+            earlier
+                .run
+                .accesses()
+                .any(|(_, access)| access.table == *table && is_wanted(access.verb))
+        })
     }
 
     fn change(&self, statement: usize, run: &Run, form: &Bound, access: &Access) -> Change {
@@ -160,8 +136,13 @@ impl Tracker {
             .iter()
             .map(|filter| &filter.column)
             .filter(|it| !it.is_empty() && !is_set(it));
-        let mut rows: Vec<_> =
-            access.filters.iter().filter_map(|filter| key(form, filter)).collect();
+        let mut rows: Vec<_> = access
+            .filters
+            .iter()
+            .filter_map(|filter| {
+                key(form, filter, |position| !self.has(position, &access.table, |_| true))
+            })
+            .collect();
         rows.extend(form.statement.is_loose.then(|| (Word::default(), Key::Unseen)));
         Change {
             statement,
@@ -172,7 +153,7 @@ impl Tracker {
                 conditions: conditions.cloned().collect(),
                 rows: Rows(rows),
             },
-            locks: self.locks_around(&keys(form, access)),
+            locks: self.locks.around(run, &keys(form, access), false),
             stale_reads,
         }
     }
@@ -197,10 +178,7 @@ impl Tracker {
             let Root::Row(position) = place.root else { continue };
             let Some(earlier) = self.earlier.get(&position) else { continue };
             // What a statement returns of the rows that it changes is no plain read of them.
-            let has_changed = earlier
-                .run
-                .accesses()
-                .any(|(_, it)| !it.verb.is_read() && it.table == access.table);
+            let has_changed = self.has(position, &access.table, |verb| !verb.is_read());
             if has_changed || earlier.run.dialect != run.dialect {
                 continue;
             }
@@ -232,7 +210,7 @@ impl Tracker {
             let comparisons: Vec<_> = comparisons.collect();
             // A version that the statement raises itself tells only of the writers that raise it too.
             let is_own_version = |filter: &Filter| {
-                filter.is_equality
+                filter.is_equality()
                     && filter.column != column
                     && access.sets.iter().any(|it| it.column == filter.column)
             };

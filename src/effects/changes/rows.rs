@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 
 use crate::effects::model::{Key, Setting};
-use crate::effects::statement::{ALL_COLUMNS, Access, Bound, Filter, Set};
+use crate::effects::statement::{ALL_COLUMNS, Access, Bound, Comparison, Filter, Set};
 use crate::effects::value::{Origin, PRESENCE, Place, Root};
 use crate::index::body::Word;
 
 /// Columns that a database or a trigger changes with every write, so that comparing one is a guard.
-const VERSIONS: &[&str] =
-    &["etag", "modified_at", "revision", "row_version", "updated_at", "version", "xmin"];
+const AUTOMATIC: &[&str] = &["etag", "modified_at", "row_version", "updated_at", "xmin"];
+/// Columns that the code is taken to raise when it replaces a whole row.
+const VERSIONS: &[&str] = &["revision", "version"];
 
 /// The column that a part of a read's row stands for, if that can be `wanted`.
 ///
@@ -26,11 +27,8 @@ pub(super) fn yields(
     let field = place.fields.first().map(|field| &**field);
     let has_wildcard = outputs.iter().any(|output| *output.name == *ALL_COLUMNS);
     let replaces_row = **wanted == *ALL_COLUMNS && !is_decision;
-    let by_name = || {
-        outputs
-            .iter()
-            .find(|output| field.is_some_and(|field| output.name.eq_ignore_ascii_case(field)))
-    };
+    let by_name =
+        || outputs.iter().find(|output| field.is_some_and(|field| is_named(field, &output.name)));
     let by_position = || outputs.get(field?.parse::<usize>().ok().filter(|_| !has_wildcard)?);
     let outputs: Vec<_> = match by_name().or_else(by_position) {
         _ if field == Some(PRESENCE) => Vec::new(),
@@ -47,8 +45,15 @@ pub(super) fn yields(
     {
         match field.filter(|field| field.parse::<usize>().is_err()) {
             _ if **column != *ALL_COLUMNS => columns.push(column.clone()),
+            // A nested struct may be flattened, and the fields may be in another case.
+            Some(_) if place.fields.iter().any(|field| is_named(field, wanted)) => {
+                return Some(wanted.clone());
+            }
             Some(field) => columns = vec![field.into()],
-            None if replaces_row => return Some(wanted.clone()),
+            // Which column a position stands for is not known.
+            None if replaces_row || (field.is_some() && !is_decision) => {
+                return Some(wanted.clone());
+            }
             None => {}
         }
     }
@@ -59,6 +64,11 @@ pub(super) fn yields(
     columns.into_iter().find(|column| {
         !column.is_empty() && (column.eq_ignore_ascii_case(wanted) || **wanted == *ALL_COLUMNS)
     })
+}
+
+fn is_named(field: &str, column: &str) -> bool {
+    let letters = |name: &str| name.replace('_', "").to_lowercase();
+    letters(field) == letters(column)
 }
 
 /// Whether a condition of a write fails once another run of it has changed the row.
@@ -74,15 +84,15 @@ pub(super) fn is_compare_and_set(
         let is_same = compared.place.is_some()
             && form.origin(&set.value) == compared
             && set.setting == Setting::Overwrite;
-        (set.column == filter.column
-            || (*set.column == *ALL_COLUMNS && VERSIONS.contains(&&*filter.column)))
-            && !is_same
+        let still_matches = matches!((&filter.comparison, form.origin(&set.value).constant()), (Comparison::In(list), Some(new)) if list.contains(new));
+        let is_version = AUTOMATIC.iter().chain(VERSIONS).any(|name| **name == *filter.column);
+        (set.column == filter.column || (*set.column == *ALL_COLUMNS && is_version)) && !is_same && !still_matches
     });
-    filter.is_equality && (is_changed || (is_from_read && VERSIONS.contains(&&*filter.column)))
+    filter.is_equality() && (is_changed || (is_from_read && AUTOMATIC.contains(&&*filter.column)))
         || is_newer_than(form, filter, access)
 }
 
-/// Whether a write is of the form `set at = $1 where at < $1`.
+/// Whether a write is of the form `set at = $1 where at < $1`, with a value that no statement has selected.
 pub(super) fn is_newer_than(form: &Bound, filter: &Filter, access: &Access) -> bool {
     let compared = form.origin(&filter.value).sources();
     let is_set_to_it = |set: &Set| {
@@ -90,12 +100,15 @@ pub(super) fn is_newer_than(form: &Bound, filter: &Filter, access: &Access) -> b
             && set.setting == Setting::Overwrite
             && form.origin(&set.value).sources() == compared
     };
-    !filter.is_equality && !compared.is_empty() && access.sets.iter().any(is_set_to_it)
+    filter.comparison == Comparison::Order
+        && !compared.is_empty()
+        && compared.selected().is_empty()
+        && access.sets.iter().any(is_set_to_it)
 }
 
 pub(super) fn keys(form: &Bound, access: &Access) -> Vec<(Word, Origin)> {
     let equalities =
-        access.filters.iter().filter(|filter| filter.is_equality && !filter.column.is_empty());
+        access.filters.iter().filter(|filter| filter.is_equality() && !filter.column.is_empty());
     equalities.map(|filter| (filter.column.clone(), form.origin(&filter.value))).collect()
 }
 
@@ -137,17 +150,28 @@ pub(super) fn is_input(origin: &Origin) -> bool {
     matches!(origin.root(), Some(Root::Message | Root::Request(_)))
 }
 
-pub(super) fn key(form: &Bound, filter: &Filter) -> Option<(Word, Key)> {
+/// `is_looked_up` says whether the statement at a position in the log reads only other tables.
+pub(super) fn key(
+    form: &Bound,
+    filter: &Filter,
+    is_looked_up: impl Fn(usize) -> bool,
+) -> Option<(Word, Key)> {
+    if filter.comparison == Comparison::Order {
+        return None;
+    }
     let origin = form.origin(&filter.value);
     let sources = origin.sources();
     let field =
         |place: &Place| place.fields.first().filter(|_| place.root == Root::Message).cloned();
     let key = match (origin.constant(), sources.iter().map(field).collect::<Option<BTreeSet<_>>>())
     {
-        (_, Some(fields)) if fields.len() > 1 && !origin.alternatives.is_empty() => Key::OneOf,
+        (_, Some(fields)) if fields.len() > 1 && !origin.alternatives.is_empty() => Key::Other,
         (_, Some(fields)) if !fields.is_empty() => Key::Fields(fields),
-        _ if !filter.is_equality => return None,
+        _ if !filter.is_equality() => return None,
         (Some(constant), _) => Key::Constant(constant.clone()),
+        _ if matches!(origin.root(), Some(&Root::Row(position)) if is_looked_up(position)) => {
+            Key::Other
+        }
         _ => Key::Unseen,
     };
     Some((filter.column.clone(), key))

@@ -147,6 +147,12 @@ impl<'r, 'a> Program<'r, 'a> {
         self.resolve_with(function, &function.bindings, function.output())
     }
 
+    pub(super) fn first_parameter(&self, id: FunctionId) -> Option<Ty> {
+        let function = self.function(id);
+        let parameter = function.signature()?.parameters.first()?;
+        Some(self.resolve_with(&function, &function.bindings, &parameter.ty))
+    }
+
     /// A generic function, with the type parameters that a turbofish or the arguments decide.
     pub(super) fn instantiate(
         &mut self,

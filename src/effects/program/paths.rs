@@ -76,6 +76,18 @@ impl<'a> Program<'_, 'a> {
         ))
     }
 
+    /// The table that a struct's `#[diesel(table_name = ..)]` names.
+    pub(in crate::effects) fn diesel_table_of(&self, ty: &Ty) -> Option<Rc<Table>> {
+        let entry = self.resolver.definitions(ty.path()?).first()?.entry;
+        let mut settings =
+            entry.item.attributes.named("diesel").flat_map(|attribute| &attribute.types);
+        let (_, module) = settings.find(|(key, _)| key == "table_name")?;
+        let mut table = module.clone();
+        table.segments.push("table".into());
+        let paths = self.resolver.meanings(entry.module, &table, Namespace::Value);
+        paths.iter().find_map(|path| self.resolver.diesel_table(&path.parent()?)).map(Rc::new)
+    }
+
     /// A glob import of the body outranks the module where it surely has the name.
     fn through_globs(&mut self, scope: &Scope<'a>, path: &ItemPath) -> Target {
         let mut presumed = Vec::new();

@@ -8,7 +8,59 @@ use crate::effects::types::{field, inside, typed, variant_field};
 use crate::effects::value::{Shape, Sources, Type, Value};
 use crate::index::body::{Expr, ItemPath, Operator, Pattern, Slot, Word};
 
+/// The local that a `&mut` points into.
+#[derive(Clone, Copy)]
+pub(super) struct Loan {
+    lender: Slot,
+    /// Whether it points at all of that local, and not at a part.
+    is_whole: bool,
+}
+
 impl Walk<'_, '_, '_> {
+    /// Notes that the names of `pattern` are `&mut`s, if `expr` is a call such as `list.iter_mut()`.
+    pub(super) fn note_loan(&mut self, pattern: &Pattern, expr: &Expr, value: &Value) {
+        let mut methods = Vec::new();
+        let mut has_part = false;
+        let mut root = expr;
+        while let Expr::Method(inner, ..)
+        | Expr::Field(inner, _)
+        | Expr::Index(inner, _)
+        | Expr::Try(inner) = root
+        {
+            match root {
+                Expr::Method(_, name, _) => methods.push(&**name),
+                _ => has_part = true,
+            }
+            root = inner;
+        }
+        let &Expr::Local(lender) = root else { return };
+        let is_builder = matches!(value.shape, Shape::Built(..))
+            && methods.iter().any(|name| name.starts_with("push"));
+        let is_mutable = |name: &&str| name.ends_with("_mut") || **name == *"entry";
+        if !is_builder && !methods.iter().any(is_mutable) {
+            return;
+        }
+        let is_whole = matches!(pattern, Pattern::Bind(_))
+            && !has_part
+            && (is_builder || methods == ["as_mut"]);
+        let mut pending = vec![pattern];
+        while let Some(pattern) = pending.pop() {
+            match pattern {
+                &Pattern::Bind(slot) if slot > lender => {
+                    self.loans.insert(slot, Loan { lender, is_whole });
+                }
+                Pattern::Present(inner) | Pattern::Typed(inner, _) | Pattern::Guard(inner, _) => {
+                    pending.push(inner)
+                }
+                Pattern::Record { fields, .. } => {
+                    pending.extend(fields.iter().map(|(_, part)| part))
+                }
+                Pattern::All(parts) => pending.extend(parts),
+                Pattern::Bind(_) | Pattern::Absent(_) | Pattern::Test => {}
+            }
+        }
+    }
+
     /// Returns what decides whether the pattern matches.
     pub(super) fn bind(&mut self, pattern: &Pattern, value: &Value) -> Sources {
         match pattern {
@@ -24,7 +76,10 @@ impl Walk<'_, '_, '_> {
             Pattern::All(patterns) => patterns
                 .iter()
                 .fold(Sources::default(), |all, pattern| all.and(&self.bind(pattern, value))),
-            Pattern::Typed(inner, ty) => self.bind(inner, &self.typed(value, ty)),
+            Pattern::Typed(inner, ty) => {
+                let value = self.typed(value, ty);
+                self.bind(inner, &value)
+            }
             Pattern::Guard(inner, guard) => {
                 self.bind(inner, value).and(&self.eval(guard).sources())
             }
@@ -95,6 +150,15 @@ impl Walk<'_, '_, '_> {
                     *slot,
                     if keeps_type { value.with_type(self.locals[*slot].ty.clone()) } else { value },
                 );
+                let mut borrower = *slot;
+                while let Some(&Loan { lender, is_whole }) = self.loans.get(&borrower) {
+                    let new = self.locals[borrower].clone();
+                    self.set(
+                        lender,
+                        if is_whole { new } else { self.locals[lender].changed_by(&new.sources()) },
+                    );
+                    borrower = lender;
+                }
             }
             Expr::Field(base, name) if is_place(base) => {
                 let changed = self.eval(base).with_field(name, value);

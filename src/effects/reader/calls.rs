@@ -3,7 +3,7 @@
 use super::flow::Fork;
 use super::walk::{Walk, constructed};
 use crate::effects::program::{FunctionId, Target};
-use crate::effects::types::typed;
+use crate::effects::types::{core, element, typed};
 use crate::effects::value::{Origin, Shape, Type, Value, sources_of};
 use crate::index::body::{Arguments, Expr, Word};
 use crate::index::ty::Ty;
@@ -134,6 +134,9 @@ impl Walk<'_, '_, '_> {
     pub(super) fn method(&mut self, name: &Word, mut call: Call<'_>) -> Value {
         for _ in 0..DEREF_LIMIT {
             let receiver = call.value(0);
+            if &**name == "as_mut" && call.values.len() == 1 {
+                return receiver;
+            }
             let scanned = self.scanned_methods(&receiver, name);
             if !scanned.is_empty() {
                 return self.call_functions(&scanned, &call);
@@ -194,6 +197,31 @@ impl Walk<'_, '_, '_> {
             });
         }
         self.merge(fork)
+    }
+
+    /// Runs the scanned `From` or `TryFrom` that an `into` has meant, now that its type is known.
+    pub(super) fn convert(&mut self, value: &Value, ty: &Ty) -> Value {
+        if !value.walk().any(|part| matches!(part.ty, Type::From(_))) {
+            return value.clone();
+        }
+        let ty = core(ty);
+        if let (Shape::Wrapped, Some(element)) = (&value.shape, element(&ty)) {
+            return value.with_parts(vec![self.convert(&value.parts[0], &element)]);
+        }
+        let Type::From(source) = &value.ty else { return value.clone() };
+        let program = &mut self.reader.program;
+        let mut found =
+            [program.members(&ty, &"from".into()), program.members(&ty, &"try_from".into())]
+                .concat();
+        found.retain(|&id| {
+            program.first_parameter(id).is_some_and(|taken| core(&taken) == **source)
+        });
+        if found.is_empty() {
+            return value.clone();
+        }
+        let span = self.scope.function.span.clone();
+        let argument = value.with_type(Type::Exact(source.clone()));
+        self.call_functions(&found, &Call::of(vec![argument], &span)).inner()
     }
 
     /// A function such as `default` or `from`, which a scanned type has and does not define.

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::mem;
+use std::ops::Range;
 
 use super::walk::Walk;
 use crate::effects::types::inside;
@@ -39,6 +40,8 @@ impl Flow {
 pub(super) struct Fork {
     pub(super) condition: Sources,
     values: Vec<Value>,
+    /// The positions in the log of the events of each branch that has any.
+    events: Vec<Range<usize>>,
     /// The values that the branches have left in the locals that they assign.
     assigned: BTreeMap<Slot, Vec<Value>>,
     exits: Sources,
@@ -60,17 +63,32 @@ impl Walk<'_, '_, '_> {
         let mut fork = Fork { condition: self.eval(condition).sources(), ..Fork::default() };
         self.branch(&mut fork, |this| this.eval(then));
         self.branch(&mut fork, |this| this.eval(otherwise));
+        self.mark_arms(&fork);
         self.merge(fork)
     }
 
-    pub(super) fn match_arms(&mut self, value: &Expr, arms: &[(Pattern, Expr)]) -> Value {
-        let value = self.eval(value);
+    pub(super) fn match_arms(&mut self, expr: &Expr, arms: &[(Pattern, Expr)]) -> Value {
+        let value = self.eval(expr);
         let mut fork = Fork::default();
         for (pattern, arm) in arms {
+            self.note_loan(pattern, expr, &value);
             fork.condition.add(&self.bind(pattern, &value));
             self.branch(&mut fork, |this| this.eval(arm));
         }
+        self.mark_arms(&fork);
         self.merge(fork)
+    }
+
+    /// Notes on each event which branch it is in, so that no branch counts on another's locks.
+    fn mark_arms(&mut self, fork: &Fork) {
+        if fork.events.len() > 1 {
+            self.reader.forks += 1;
+            for (arm, range) in fork.events.iter().enumerate() {
+                for event in &mut self.log.events[range.clone()] {
+                    event.arms.add(self.reader.forks, arm);
+                }
+            }
+        }
     }
 
     /// Reads code that runs only if `condition` has it so.
@@ -91,7 +109,11 @@ impl Walk<'_, '_, '_> {
             [&self.flow.branches, &self.flow.exits, &self.flow.loop_exits].map(Sources::clone);
         let first_assignment = self.assigned.len();
         self.flow.branches.add(&fork.condition.selected());
+        let first_event = self.log.events.len();
         fork.values.push(read(self));
+        if self.log.events.len() > first_event {
+            fork.events.push(first_event..self.log.events.len());
+        }
 
         let mut latest = BTreeMap::new();
         for (slot, earlier) in self.assigned.drain(first_assignment..).rev() {

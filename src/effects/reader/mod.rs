@@ -18,7 +18,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 
-pub(super) use self::log::{Action, Event, Log};
+pub(super) use self::log::{Action, Arms, Event, Log};
 use self::walk::Walk;
 use super::model::{Call, Connection};
 use super::outside::Outside;
@@ -83,6 +83,8 @@ pub(super) struct Reader<'r, 'a> {
     /// How many readings of each function that has been reached are open, by the place of its name.
     open: BTreeMap<Span, usize>,
     fuel: usize,
+    /// How many forks have been given a number.
+    forks: usize,
 }
 
 impl<'r, 'a> Reader<'r, 'a> {
@@ -103,6 +105,7 @@ impl<'r, 'a> Reader<'r, 'a> {
             summaries: BTreeMap::new(),
             open: BTreeMap::new(),
             fuel: FUEL[0],
+            forks: 0,
         }
     }
 
@@ -141,7 +144,7 @@ impl<'r, 'a> Reader<'r, 'a> {
             Some(Some(summary)) => summary,
             Some(None) => {
                 let value = self.opaque_result(&function, &arguments);
-                if log.pending.insert(id) {
+                if log.pending.insert((id, texts(&arguments))) {
                     log.add(Action::Recursion(id, arguments), span, decision.clone());
                 }
                 return Returned::of(value);
@@ -277,7 +280,7 @@ impl<'r, 'a> Reader<'r, 'a> {
             let position = match event.action.map_origins(&mut |origin| origin.replaced(&replace)) {
                 Action::Outside(..) if does.is_some() => None,
                 Action::Recursion(id, arguments) => {
-                    if log.followed.insert(id) {
+                    if log.followed.insert((id, texts(&arguments))) {
                         self.call(log, &event.span, &decision, id, arguments);
                     }
                     None
@@ -296,6 +299,7 @@ impl<'r, 'a> Reader<'r, 'a> {
                         calls: Some(call.into()),
                         span: event.span.clone(),
                         is_detached: event.is_detached,
+                        arms: event.arms.clone(),
                     })
                 }
             };
@@ -339,6 +343,13 @@ impl<'r, 'a> Reader<'r, 'a> {
 /// What is inside a `Delayed`.
 fn delayed_message(value: &Value) -> Option<Value> {
     value.fields().find(|(name, _)| ***name == *DELAYED).map(|(_, message)| message.clone())
+}
+
+fn texts(arguments: &[Value]) -> Vec<Word> {
+    let roots = arguments.iter().flat_map(Value::walk).filter_map(|value| value.origin.root());
+    roots
+        .filter_map(|root| if let Root::Text(text) = root { Some(text.clone()) } else { None })
+        .collect()
 }
 
 fn without_parts(value: &Value) -> Value {

@@ -6,7 +6,7 @@ use super::bind::is_place;
 use super::calls::{Call, is_callable};
 use super::log::{Action, Log};
 use super::walk::{Walk, row_type};
-use crate::effects::library::{LIBRARIES, LibraryId, Role, SEA_ORM, library_of};
+use crate::effects::library::{DIESEL, LIBRARIES, LibraryId, Role, SEA_ORM, library_of};
 use crate::effects::model::{Connection, ConnectionKind};
 use crate::effects::types::{field, inside, typed};
 use crate::effects::value::{Origin, PRESENCE, Root, Shape, Sources, Type, Value, join};
@@ -80,7 +80,7 @@ impl Walk<'_, '_, '_> {
         let (library, is_exact) = match &receiver.ty {
             Type::Exact(ty) => (library_of(ty.head()?)?, true),
             Type::MadeBy(path) => (library_of(path)?, false),
-            Type::Unknown => return None,
+            Type::Unknown | Type::From(_) => return None,
         };
         let calls = &LIBRARIES[library];
         let roles =
@@ -127,7 +127,10 @@ impl Walk<'_, '_, '_> {
             subject = match role {
                 Role::Keep => subject,
                 Role::Skip => Some(next()).and(subject),
-                Role::Subject => Some(next()),
+                Role::Subject => {
+                    let subject = next();
+                    Some(self.row_of_record(library, &subject, call).unwrap_or(subject))
+                }
                 Role::RowType => {
                     row = Some(next().ty.clone());
                     subject
@@ -146,7 +149,7 @@ impl Walk<'_, '_, '_> {
                     subject
                 }
                 Role::Get => return column_of(&current, &next(), call),
-                Role::Begin | Role::Pool | Role::Transaction => {
+                Role::Acquire | Role::Begin | Role::Pool | Role::Transaction => {
                     return self.connect(role, &current, &next(), call.span);
                 }
                 _ if role.runs() && !LIBRARIES[library].runs_when_awaited => {
@@ -231,6 +234,24 @@ impl Walk<'_, '_, '_> {
         built.with_type(row)
     }
 
+    /// In diesel, a struct with a key stands for its own row, as in `update(&account)`.
+    fn row_of_record(
+        &mut self,
+        library: LibraryId,
+        record: &Value,
+        call: &Call<'_>,
+    ) -> Option<Value> {
+        if library != DIESEL || !matches!(record.shape, Shape::Plain | Shape::Record(_)) {
+            return None;
+        }
+        let table = self.reader.program.diesel_table_of(record.ty.exact()?)?;
+        let mut parts: Vec<_> =
+            table.key.iter().map(|name| record.field(&name.as_str().into())).collect();
+        let key = if parts.len() == 1 { parts.remove(0) } else { Value::tuple(parts) };
+        let table = Value::of(Shape::Table(DIESEL, table), Vec::new());
+        Some(self.build(DIESEL, Role::Key, Some(table), vec![key], call))
+    }
+
     /// A struct that stands for all its fields, as a changeset does. SeaORM's active models set only some.
     fn with_all_fields(&self, value: &Value) -> Value {
         let resolver = self.reader.program.resolver;
@@ -286,13 +307,21 @@ impl Walk<'_, '_, '_> {
         row: Type,
         span: &Span,
     ) -> Value {
+        let stages = std::iter::successors(Some(&statement), |stage| stage.parts.first());
+        let mappings =
+            stages.filter(|stage| matches!(stage.shape, Shape::Built(_, Role::MapRows, _)));
+        let mappings: Vec<_> = mappings.filter_map(|stage| stage.parts.last().cloned()).collect();
         let position = self.log.add(Action::Run(statement, connection), span, self.flow.decision());
         let origin = position.map(Root::Row).map(Origin::at).unwrap_or_default();
         let presence = origin.field(&PRESENCE.into()).sources();
-        let row = match row {
+        let mut row = match row {
             Type::Exact(ty) => typed(&Value::plain(origin), &ty),
             other => Value::plain(origin).with_type(other),
         };
+        for mapping in mappings.iter().rev() {
+            let mapped = self.call_value(mapping, std::slice::from_ref(&row), span);
+            row = mapped.map_or_else(|| Value::computed(row.sources()), |mapped| inside(&mapped));
+        }
         match role {
             Role::FetchOne => Value::wrapped(presence, row),
             Role::FetchOptional | Role::FetchAll => Value::present(Value::wrapped(presence, row)),
@@ -304,7 +333,11 @@ impl Walk<'_, '_, '_> {
         let mut connection = self.connection_in(from, span);
         connection.kind = match (role, connection.kind) {
             (Role::Pool, _) => ConnectionKind::Pool,
-            (_, ConnectionKind::Pool) => ConnectionKind::OwnTransaction,
+            (Role::Acquire, same) => same,
+            (_, ConnectionKind::Pool) => {
+                self.log.add(Action::Begin, span, Sources::default());
+                ConnectionKind::OwnTransaction
+            }
             (_, nested) => nested,
         };
         let connection = Value::of(Shape::Connection(connection), Vec::new());

@@ -107,6 +107,14 @@ impl Walk<'_, '_, '_> {
             ("LazyLock", "new") => self.apply(&first, Vec::new(), call),
             (_, "spawn_blocking") => Value::present(self.apply(&first, Vec::new(), call)),
             (_, "timeout") => Value::present(call.value(1)),
+            ("mem", "replace" | "swap") => {
+                let values = [call.value(1), first.clone()];
+                let changed = if path.name() == "swap" { 2 } else { 1 };
+                for (target, value) in call.exprs.iter().zip(values).take(changed) {
+                    self.assign(target, value);
+                }
+                first
+            }
             (_, "drop") => Value::tuple([]),
             _ => return None,
         })
@@ -131,8 +139,9 @@ impl Walk<'_, '_, '_> {
             "get" if call.values.len() == 1 && is_own_or_connection => Value::present(receiver),
             _ if SAME.contains(&name) => receiver,
             "into" | "to_string" if receiver.is_text() => receiver,
-            "into" | "to_string" => receiver.with_type(Type::Unknown),
-            "try_into" => Value::present(receiver.with_type(Type::Unknown)),
+            "to_string" => receiver.with_type(Type::Unknown),
+            "into" => converted(&receiver),
+            "try_into" => Value::present(converted(&receiver)),
             "expect" | "unwrap" | "unwrap_or_default" => inside(&receiver),
             "unwrap_or" => either(&receiver, inside(&receiver), call.value(1)),
             "unwrap_or_else" => {
@@ -169,6 +178,10 @@ impl Walk<'_, '_, '_> {
                 .map_or(receiver.with_type(Type::Unknown), |ty| typed(&receiver, ty)),
             "get" | "remove" if !receiver.is_container() && receiver.ty.exact().is_none() => {
                 return None;
+            }
+            "max" | "min" if call.values.len() > 1 => Value::computed(sources_of(&call.values)),
+            "drain" | "pop" | "remove" if receiver.is_text() => {
+                return self.mutation("truncate", call);
             }
             _ if SOME_ELEMENTS.contains(&name) => receiver,
             "try_next" if receiver.is_container() => receiver,
@@ -245,9 +258,23 @@ impl Walk<'_, '_, '_> {
                     Shape::Wrapped,
                     vec![arguments.into_iter().next().unwrap_or_else(Value::unknown)],
                 ),
-                _ => Value::computed(sources_of(&arguments)).with_type(function.ty.clone()),
+                _ => {
+                    let why = "this calls a function that is only known at run time";
+                    self.log.doubt(call.span, why, function.origin.clone());
+                    Value::computed(sources_of(&arguments)).with_type(function.ty.clone())
+                }
             }
         })
+    }
+}
+
+/// What it is converted to is only known once the code names its type.
+fn converted(value: &Value) -> Value {
+    match &value.ty {
+        Type::Exact(ty) if ty.path().is_some_and(|path| path.krate.is_some()) => {
+            value.with_type(Type::From(ty.clone()))
+        }
+        _ => value.with_type(Type::Unknown),
     }
 }
 

@@ -65,9 +65,10 @@ impl Walk<'_, '_, '_> {
         let is_trait_method = library_of(path).is_some() || path.segments[0] == "std";
         if owner.is_some() && is_trait_method && !call.values.is_empty() {
             let name = path.name().into();
-            if let Some(value) =
-                self.library_method(&name, &call).or_else(|| self.standard_method(&name, &call))
-            {
+            if let Some(value) = self.library_method(&name, &call).or_else(|| match &*name {
+                "into" | "try_into" => self.conversion(&name, &call),
+                _ => self.standard_method(&name, &call),
+            }) {
                 return value;
             }
         }
@@ -90,7 +91,7 @@ impl Walk<'_, '_, '_> {
             }
             Type::Exact(ty) => ty.path().into_iter().collect(),
             Type::MadeBy(path) => vec![path],
-            Type::Unknown => Vec::new(),
+            Type::Unknown | Type::From(_) => Vec::new(),
         };
         // `read` and `write` without an argument are those of a lock.
         let is_lock = call.values.len() == 1 && &**name == "write";
@@ -173,12 +174,14 @@ impl Walk<'_, '_, '_> {
         if let Some((library, roles)) = of_library {
             return self.play(library, roles, None, &call.values, &call);
         }
+        let krate = resolver.index.modules[self.scope.function.entry.module].krate;
+        let is_scanned = !resolver.index.macros_named(krate, written.last()).is_empty();
         match paths.iter().find(|path| path.krate.is_none()) {
             Some(path) if self.reader.outside.effect(path).is_some() => {
                 self.outside_call(path, &call, 0)
             }
             // Printing a pool does nothing with it.
-            _ if USUAL_MACROS.contains(&written.last()) => {
+            found if USUAL_MACROS.contains(&written.last()) && (found.is_some() || !is_scanned) => {
                 Value::computed(sources_of(&call.values))
             }
             Some(_) => self.pass_to_unknown(&call),

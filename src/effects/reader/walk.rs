@@ -1,8 +1,10 @@
 //! Evaluates the expressions of one body.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use super::bind::Loan;
 use super::calls::Call;
 use super::flow::Flow;
 use super::{Log, Reader, Returned, STACK};
@@ -24,6 +26,8 @@ pub(super) struct Walk<'w, 'r, 'a> {
     pub(super) locals: Vec<Value>,
     /// Each assignment with the value that it replaced, so that a branch can be taken back.
     pub(super) assigned: Vec<(Slot, Value)>,
+    /// The locals that hold a `&mut` into another local.
+    pub(super) loans: BTreeMap<Slot, Loan>,
     pub(super) flow: Flow,
     /// The closures of this body that are being called.
     running: Vec<usize>,
@@ -43,6 +47,7 @@ impl<'w, 'r, 'a> Walk<'w, 'r, 'a> {
             scope,
             locals,
             assigned: Vec::new(),
+            loans: BTreeMap::new(),
             flow: Flow::under(decision),
             running: Vec::new(),
         }
@@ -105,8 +110,9 @@ impl<'w, 'r, 'a> Walk<'w, 'r, 'a> {
             }
             Expr::Operation(operator, operands) => operate(*operator, self.eval_all(operands)),
             Expr::Assign(target, operator, value) => self.assign_expr(target, *operator, value),
-            Expr::Let(pattern, value) => {
-                let value = self.eval(value);
+            Expr::Let(pattern, expr) => {
+                let value = self.eval(expr);
+                self.note_loan(pattern, expr, &value);
                 Value::computed(self.bind(pattern, &value))
             }
             Expr::Closure(index) => {
@@ -140,8 +146,9 @@ impl<'w, 'r, 'a> Walk<'w, 'r, 'a> {
         exprs.iter().map(|expr| self.eval(expr)).collect()
     }
 
-    pub(super) fn typed(&self, value: &Value, ty: &Ty<Written>) -> Value {
-        typed(value, &self.reader.program.resolve(&self.scope, ty))
+    pub(super) fn typed(&mut self, value: &Value, ty: &Ty<Written>) -> Value {
+        let ty = self.reader.program.resolve(&self.scope, ty);
+        typed(&self.convert(value, &ty), &ty)
     }
 
     /// Calls a closure. `None` if the value is not one.
@@ -235,11 +242,16 @@ impl<'w, 'r, 'a> Walk<'w, 'r, 'a> {
 
     fn index(&mut self, base: &Expr, index: &Expr) -> Value {
         let base = self.eval(base);
-        self.eval(index);
-        if is_map(&base.ty) {
+        let chosen_by = self.eval(index).sources().selected();
+        let element = if is_map(&base.ty) {
             field(self.reader.program.resolver, &inside(&base), &"1".into())
         } else {
             inside(&base)
+        };
+        if element.sources().selected().is_empty() && !chosen_by.is_empty() {
+            Value::computed(element.sources().and(&chosen_by)).with_type(element.ty.clone())
+        } else {
+            element
         }
     }
 

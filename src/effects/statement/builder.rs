@@ -2,7 +2,9 @@
 
 use std::rc::Rc;
 
-use super::{ALL_COLUMNS, Access, Filter, Operand, Output, Set, Statement, Verb, parameter};
+use super::{
+    ALL_COLUMNS, Access, Comparison, Filter, Operand, Output, Set, Statement, Verb, parameter,
+};
 use crate::effects::library::Role;
 use crate::effects::model::Setting;
 use crate::effects::value::{Origin, Root, Shape, Value};
@@ -26,7 +28,7 @@ pub(super) fn read(stages: &[&Value]) -> (Statement, Vec<Origin>) {
     let mut builder = table_of(stages[0]).map(Builder::new);
     if let Some(builder) = &mut builder {
         stages[1..].iter().for_each(|stage| builder.stage(stage));
-    } else if !matches!(stages[0].shape, Shape::Record(_)) {
+    } else if !matches!(stages[0].shape, Shape::Record(_)) || stages.iter().any(|it| is_write(it)) {
         statement.unknown = Some("the table of this statement is not known".into());
     }
 
@@ -59,6 +61,10 @@ pub(super) fn read(stages: &[&Value]) -> (Statement, Vec<Origin>) {
     statement.outputs = builder.outputs.unwrap_or_else(|| vec![wildcard()]);
     statement.accesses.insert(0, builder.access);
     (statement, builder.parameters)
+}
+
+fn is_write(stage: &Value) -> bool {
+    matches!(stage.shape, Shape::Built(_, Role::Insert | Role::Update | Role::Delete, _))
 }
 
 fn table_of(start: &Value) -> Option<Rc<Table>> {
@@ -111,7 +117,10 @@ impl Builder {
             (Role::Select, _) => arguments.iter().for_each(|selected| self.select(selected)),
             (Role::Filter, [condition]) => self.filter(condition, true),
             (Role::Any, [condition]) => {
-                self.access.filters.iter_mut().for_each(|filter| filter.is_equality = false);
+                self.access
+                    .filters
+                    .iter_mut()
+                    .for_each(|filter| filter.comparison = Comparison::Other);
                 self.filter(condition, false);
             }
             (Role::Key, [key]) => self.key(key),
@@ -291,11 +300,7 @@ impl Builder {
         }
         for column in target.walk().filter_map(column_name) {
             if self.access.sets.iter().all(|set| *set.column != *column) {
-                self.access.filters.push(Filter {
-                    column: column.into(),
-                    is_equality: true,
-                    value: self.inserted_value(column),
-                });
+                self.access.filters.push(Filter::equal(column.into(), self.inserted_value(column)));
             }
         }
     }
@@ -328,7 +333,9 @@ impl Builder {
 
     fn add_filter(&mut self, column: &str, is_equality: bool, value: &Value) {
         let value = self.operand(value);
-        self.access.filters.push(Filter { column: column.into(), is_equality, value });
+        // A builder's other comparisons are not told apart, and most are `lt`, `ge` and their like.
+        let comparison = if is_equality { Comparison::Equal } else { Comparison::Order };
+        self.access.filters.push(Filter { column: column.into(), comparison, value });
     }
 
     fn operand(&mut self, value: &Value) -> Operand {

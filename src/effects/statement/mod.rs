@@ -68,8 +68,28 @@ pub(super) struct Set {
 #[derive(Clone)]
 pub(super) struct Filter {
     pub(super) column: Word,
-    pub(super) is_equality: bool,
+    pub(super) comparison: Comparison,
     pub(super) value: Operand,
+}
+
+impl Filter {
+    pub(super) fn equal(column: Word, value: Operand) -> Self {
+        Self { column, comparison: Comparison::Equal, value }
+    }
+
+    pub(super) fn is_equality(&self) -> bool {
+        matches!(self.comparison, Comparison::Equal | Comparison::In(_))
+    }
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub(super) enum Comparison {
+    Equal,
+    /// With the constants of the list.
+    In(Vec<Word>),
+    /// `<`, `<=`, `>` or `>=`.
+    Order,
+    Other,
 }
 
 /// A value in a statement.

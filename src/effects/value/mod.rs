@@ -42,6 +42,8 @@ pub(super) enum Type {
     Exact(Rc<Ty>),
     /// Unknown, but returned by this unscanned function or by a method of this unscanned type.
     MadeBy(Path),
+    /// Unknown, but converted from this scanned type by `into` or `try_into`.
+    From(Rc<Ty>),
 }
 
 impl Type {

@@ -9,7 +9,7 @@ use sqlparser::ast::{
 use super::functions::is_clock;
 use crate::effects::model::Setting;
 use crate::effects::statement::text::{BOUND, HOLE};
-use crate::effects::statement::{ALL_COLUMNS, Filter, Operand, Output, Set};
+use crate::effects::statement::{ALL_COLUMNS, Comparison, Filter, Operand, Output, Set};
 use crate::index::body::Word;
 
 /// How many columns of one condition or output are told apart.
@@ -65,8 +65,10 @@ pub(super) fn filters(
             | Expr::IsNotDistinctFrom(left, right) => own(left)
                 .map(|name| (name, operand(right, inserted)))
                 .or_else(|| Some((own(right)?, operand(left, inserted)))),
-            Expr::In { expr, negated: false, .. } => {
-                own(expr).map(|name| (name, computed(condition, inserted)))
+            Expr::In { expr, negated: false, .. } if let Some(column) = own(expr) => {
+                let comparison = Comparison::In(constants(condition));
+                found.push(Filter { column, comparison, value: computed(condition, inserted) });
+                continue;
             }
             Expr::IsNull(tested) => own(tested).map(|name| (name, constant("null"))),
             Expr::UnaryOp { op: ast::UnaryOperator::Not, expr } => {
@@ -75,7 +77,7 @@ pub(super) fn filters(
             flag => own(flag).map(|name| (name, constant("true"))),
         };
         if let Some((column, value)) = equality {
-            found.push(Filter { column, is_equality: true, value });
+            found.push(Filter::equal(column, value));
             continue;
         }
         let value = match condition {
@@ -83,10 +85,21 @@ pub(super) fn filters(
             Expr::BinaryOp { left, right, .. } if own(right).is_some() => operand(left, inserted),
             _ => computed(condition, inserted),
         };
+        let comparison = match condition {
+            Expr::BinaryOp {
+                op:
+                    BinaryOperator::Gt
+                    | BinaryOperator::GtEq
+                    | BinaryOperator::Lt
+                    | BinaryOperator::LtEq,
+                ..
+            } => Comparison::Order,
+            _ => Comparison::Other,
+        };
         let columns = columns(condition).into_iter().filter(|column| column.is_of(source));
         found.extend(columns.map(|column| Filter {
             column: column.name,
-            is_equality: false,
+            comparison: comparison.clone(),
             value: value.clone(),
         }));
     }
@@ -141,6 +154,11 @@ pub(super) fn set(column: Word, value: &Expr, source: &Source, inserted: &Insert
     Set { value: operand(value, inserted), column, setting }
 }
 
+/// Whether `value` has a column that may be of another table than `source`.
+pub(super) fn has_other_column(value: &Expr, source: &Source) -> bool {
+    columns(value).iter().any(|column| column.qualifier.as_ref() != Some(&source.alias))
+}
+
 pub(super) fn output(item: &SelectItem, sources: &[Source]) -> Output {
     let table = |qualifier: Option<&str>| {
         sources.iter().find(|it| Some(&*it.alias) == qualifier)?.table.clone()
@@ -192,7 +210,21 @@ pub(super) fn operand(expr: &Expr, inserted: &Inserted) -> Operand {
     }
 }
 
-fn computed(expr: &Expr, inserted: &Inserted) -> Operand {
+fn constants(expr: &Expr) -> Vec<Word> {
+    let mut found = Vec::new();
+    let _: ControlFlow<()> = ast::visit_expressions(expr, |part| {
+        if let Expr::Value(_) = part
+            && let Operand::Constant(text) = operand(part, &[])
+        {
+            found.push(text);
+        }
+        if found.len() < COLUMN_LIMIT { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    });
+    found
+}
+
+/// A value that depends on every parameter in `expr`.
+pub(super) fn computed(expr: &impl ast::Visit, inserted: &Inserted) -> Operand {
     let mut indexes = Vec::new();
     let ControlFlow::<std::convert::Infallible>::Continue(()) =
         ast::visit_expressions(expr, |part| {

@@ -18,6 +18,18 @@ impl BodyLowering<'_, '_> {
         Box::new(self.expr(expr))
     }
 
+    /// The value that a pattern takes apart. `&mut x` is kept there, as `x.as_mut()`.
+    pub(super) fn matched(&mut self, expr: &E) -> Box<Expr> {
+        match expr {
+            E::Reference(borrow) if borrow.mutability.is_some() => {
+                let span = self.file.span(borrow.and_token.span);
+                let arguments = Arguments { values: Vec::new(), types: Vec::new(), span };
+                Expr::Method(self.boxed(&borrow.expr), "as_mut".into(), arguments).into()
+            }
+            _ => self.boxed(expr),
+        }
+    }
+
     fn all<'e>(&mut self, exprs: impl IntoIterator<Item = &'e E>) -> Vec<Expr> {
         exprs.into_iter().map(|expr| self.expr(expr)).collect()
     }
@@ -81,7 +93,7 @@ impl BodyLowering<'_, '_> {
                 (it.inputs.iter().map(|input| this.pattern(input)).collect(), this.expr(&it.body))
             }),
             E::Let(it) => {
-                let value = self.boxed(&it.expr);
+                let value = self.matched(&it.expr);
                 Expr::Let(self.pattern(&it.pat).into(), value)
             }
             E::If(it) => {
@@ -91,7 +103,7 @@ impl BodyLowering<'_, '_> {
                 Expr::If([condition, then, otherwise].into())
             }
             E::Match(it) => {
-                let value = self.boxed(&it.expr);
+                let value = self.matched(&it.expr);
                 let arm = |arm: &syn::Arm| {
                     self.is_compiled(&arm.attrs)
                         .then(|| self.scoped(|this| (this.pattern(&arm.pat), this.expr(&arm.body))))
@@ -103,7 +115,7 @@ impl BodyLowering<'_, '_> {
                 self.scoped(|this| repeat_while(this.expr(&it.cond), this.block(&it.body)))
             }
             E::ForLoop(it) => {
-                let list = self.boxed(&it.expr);
+                let list = self.matched(&it.expr);
                 self.scoped(|this| {
                     let element = Pattern::Present(this.pattern(&it.pat).into());
                     repeat_while(Expr::Let(element.into(), list), this.block(&it.body))

@@ -20,7 +20,9 @@ impl BodyLowering<'_, '_> {
         let path = self.with_imports(&self.file.written(&call.path));
         let mut span = self.file.span(call.delimiter.span().join());
         span.start = path.span.start;
-        if depth::check(call.tokens.clone(), self.depth).is_err() {
+        if self.macros.contains(path.last())
+            || depth::check(call.tokens.clone(), self.depth).is_err()
+        {
             return Expr::Unreadable(span);
         }
         self.depth += MACRO_DEPTH;

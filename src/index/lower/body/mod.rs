@@ -4,7 +4,7 @@ mod expressions;
 mod macros;
 mod patterns;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 
 use super::{Lowering, lower, text};
@@ -51,6 +51,8 @@ struct BodyLowering<'l, 'a> {
     slots: usize,
     closures: Vec<Closure>,
     globs: Vec<Written>,
+    /// The macros that the body itself defines.
+    macros: HashSet<String>,
 }
 
 impl<'l, 'a> BodyLowering<'l, 'a> {
@@ -64,6 +66,7 @@ impl<'l, 'a> BodyLowering<'l, 'a> {
             slots: 0,
             closures: Vec::new(),
             globs: Vec::new(),
+            macros: HashSet::new(),
         }
     }
 
@@ -127,6 +130,10 @@ impl<'l, 'a> BodyLowering<'l, 'a> {
                     self.import(it);
                     continue;
                 }
+                syn::Item::Macro(syn::ItemMacro { ident: Some(name), .. }) => {
+                    self.macros.insert(text(name));
+                    continue;
+                }
                 syn::Item::Const(it) => (&it.attrs, &it.ident),
                 syn::Item::Static(it) => (&it.attrs, &it.ident),
                 syn::Item::Fn(it) => (&it.attrs, &it.sig.ident),
@@ -175,8 +182,8 @@ impl<'l, 'a> BodyLowering<'l, 'a> {
 
     fn local(&mut self, local: &syn::Local) -> Expr {
         let init = local.init.as_ref();
-        let value =
-            init.map_or(Expr::Operation(Operator::Other, Vec::new()), |init| self.expr(&init.expr));
+        let value = init
+            .map_or(Expr::Operation(Operator::Other, Vec::new()), |init| *self.matched(&init.expr));
         let otherwise =
             init.and_then(|init| init.diverge.as_ref()).map(|(_, block)| self.expr(block));
         let binding = Expr::Let(self.pattern(&local.pat).into(), value.into());

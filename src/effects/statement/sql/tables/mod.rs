@@ -35,6 +35,8 @@ struct Scope {
     ctes: Vec<(Word, Option<*const Query>)>,
     /// The tables that it locks. `None` stands for all.
     locks: Vec<Option<Word>>,
+    /// Its subqueries in `FROM` or in parentheses. Its locks reach into these, and into no others.
+    inner: Vec<*const Query>,
 }
 
 pub(super) fn read(
@@ -77,10 +79,18 @@ impl Visitor for Finder {
             (clauses::name(&cte.alias.name), (!is_recursive).then_some(&raw const *cte.query))
         });
         let locks = query.locks.iter().filter(|lock| lock.lock_type == ast::LockType::Update);
-        self.queries.push(Scope {
-            ctes: ctes.collect(),
-            locks: locks.map(|lock| lock.of.as_ref().map(last_name)).collect(),
-        });
+        let mut locks: Vec<_> = locks.map(|lock| lock.of.as_ref().map(last_name)).collect();
+        if let Some(outer) =
+            self.queries.last().filter(|outer| outer.inner.contains(&&raw const *query))
+        {
+            locks.extend(outer.locks.iter().cloned());
+        }
+        let inner = if let SetExpr::Query(inner) = &*query.body {
+            vec![&raw const **inner]
+        } else {
+            Vec::new()
+        };
+        self.queries.push(Scope { ctes: ctes.collect(), locks, inner });
         if matches!(*query.body, SetExpr::Table(_)) {
             self.lose("`TABLE` is not read");
         }
@@ -109,6 +119,11 @@ impl Visitor for Finder {
             factor
         {
             self.add_call(name);
+        }
+        if let (TableFactor::Derived { subquery, .. }, Some(scope)) =
+            (factor, self.queries.last_mut())
+        {
+            scope.inner.push(&raw const **subquery);
         }
         ControlFlow::Continue(())
     }
@@ -196,7 +211,7 @@ impl Visitor for Finder {
 impl Finder {
     fn add_reads(&mut self, sources: &[Source], condition: Option<&Expr>) {
         for source in sources {
-            let mut locks = self.queries.iter().flat_map(|scope| &scope.locks);
+            let mut locks = self.queries.last().into_iter().flat_map(|scope| &scope.locks);
             let is_locked = locks.any(|of| of.as_ref().is_none_or(|alias| **alias == source.alias));
             let verb = if is_locked { self.locked } else { Verb::Read };
             self.add(source, verb, Vec::new(), self.filters(condition, source, sources));
@@ -211,11 +226,7 @@ impl Finder {
             Vec::new()
         };
         if all.len() > 1 {
-            filters.push(Filter {
-                column: Word::default(),
-                is_equality: true,
-                value: Operand::Computed(Vec::new()),
-            });
+            filters.push(Filter::equal(Word::default(), Operand::Computed(Vec::new())));
         }
         filters
     }

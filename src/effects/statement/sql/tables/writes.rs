@@ -25,10 +25,16 @@ impl Finder {
         };
         let columns =
             insert.columns.iter().map(last_name).chain(std::iter::repeat_with(Word::default));
-        let inserted: Vec<_> = columns
-            .zip(values)
-            .map(|(column, value)| (column, clauses::operand(value, &[])))
-            .collect();
+        let inserted: Vec<_> = if values.len() >= insert.columns.len() {
+            columns
+                .zip(values)
+                .map(|(column, value)| (column, clauses::operand(value, &[])))
+                .collect()
+        } else {
+            // The rows come from a query or a list, so any column may come from any parameter.
+            let any = clauses::computed(&insert.source, &[]);
+            columns.take(insert.columns.len()).map(|column| (column, any.clone())).collect()
+        };
 
         let (sets, condition, keys) = match &insert.on {
             Some(ast::OnInsert::DuplicateKeyUpdate(assignments)) => {
@@ -51,10 +57,8 @@ impl Finder {
             }
             _ => return self.add(&target, Verb::Insert, Vec::new(), Vec::new()),
         };
-        let key = |column: Word, value: Option<&Operand>| Filter {
-            column,
-            is_equality: true,
-            value: value.cloned().unwrap_or(Operand::Computed(Vec::new())),
+        let key = |column: Word, value: Option<&Operand>| {
+            Filter::equal(column, value.cloned().unwrap_or(Operand::Computed(Vec::new())))
         };
         let mut filters: Vec<_> = match keys {
             Some(keys) => keys
@@ -101,7 +105,17 @@ impl Finder {
         }
         for (position, source) in sources.iter().enumerate() {
             let own = update.assignments.iter().filter(|it| owner(it).unwrap_or(0) == position);
-            let sets = sets(own, source, &[]);
+            let mut sets = sets(own.clone(), source, &[]);
+            // As in `set n = new.n from unnest($1, $2) new (id, n)`.
+            if sources.iter().any(|source| source.table.is_none())
+                && sets.len() == own.clone().count()
+            {
+                for (set, assignment) in sets.iter_mut().zip(own) {
+                    if clauses::has_other_column(&assignment.value, source) {
+                        set.value = clauses::computed(update, &[]);
+                    }
+                }
+            }
             let verb = if sets.is_empty() { Verb::Read } else { Verb::Update };
             self.add(source, verb, sets, self.filters(update.selection.as_ref(), source, &sources));
         }
