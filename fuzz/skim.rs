@@ -5,8 +5,9 @@
 
 #[path = "../src/index"]
 mod index {
-    pub(crate) mod convention;
     pub(crate) mod skim;
+    mod watchlist;
+    pub(crate) use watchlist::Watchlist;
 }
 
 libfuzzer_sys::fuzz_target!(|text: &str| {

@@ -54,7 +54,7 @@ impl fmt::Display for Error {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
             Kind::Diagnostics(diagnostics) => {
-                let errors = diagnostics.iter().filter(|it| it.is_error()).count();
+                let errors = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count();
                 let plural = if errors == 1 { "" } else { "s" };
                 write!(formatter, "wolverine found {errors} error{plural}")?;
                 diagnostics.iter().try_for_each(|it| write!(formatter, "\n\n{it}"))

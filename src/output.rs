@@ -10,7 +10,7 @@ use crate::Error;
 use crate::config::Config;
 use crate::diagnostic::Diagnostic;
 use crate::diagnostic::errors::{FOREIGN_FILE, STALE_GLUE};
-use crate::emit::{File, MARK};
+use crate::emit::{File, MARK, include_file};
 use crate::index::Index;
 use crate::source::{Source, relative};
 use crate::workspace::APP;
@@ -54,7 +54,7 @@ pub(crate) fn misplaced(config: &Config, index: &Index<'_>) -> Option<Diagnostic
     if index.glue.1.is_some() {
         return None;
     }
-    let own = (0..index.modules.len()).filter(|&module| index.modules[module].krate == APP);
+    let own = index.modules.keys().filter(|&module| index.modules[module].krate == APP);
     let mut starts = own.filter_map(|module| index.start_of(module));
     let start = starts.find(|line| line.text().starts_with(MARK))?;
     let output = relative(&config.folder, &index.workspace.output);
@@ -74,11 +74,13 @@ pub(crate) fn compare<'f>(
     folder: &Path,
     files: &'f [File],
 ) -> Result<Vec<Change<'f>>, Error> {
-    let (mut changes, mut in_the_way) = (Vec::new(), Vec::new());
+    let mut changes = Vec::new();
+    let mut in_the_way = Vec::new();
     let mut others: BTreeSet<_> = names_in(folder)?;
     for File { name, text } in files {
         others.remove(&OsString::from(name));
-        let (path, new) = (folder.join(name), Some(text.as_str()));
+        let path = folder.join(name);
+        let new = Some(text.as_str());
         match look(&path)? {
             Found::Own(old) if old == *text => {}
             Found::Own(old) => changes.push(Change { path, old: Some(old), new }),
@@ -128,6 +130,14 @@ pub(crate) fn write<'f>(
     written.map(|()| changes)
 }
 
+/// Writes the glue where `include_generated!` looks for it.
+pub(crate) fn write_included(config: &Config, out_dir: &Path, files: &[File]) -> Result<(), Error> {
+    const FOLDER: &str = "wolverine";
+    write(config, &out_dir.join(FOLDER), files)?;
+    let path = out_dir.join("wolverine.rs");
+    fs::write(&path, include_file(FOLDER)).map_err(|error| Error::io("write", &path, error))
+}
+
 /// All drafts are written before the first takes its place, so a full disk changes nothing.
 fn apply(changes: &[Change<'_>], draft: impl Fn(usize) -> PathBuf) -> Result<(), Error> {
     for (position, Change { path, new, .. }) in changes.iter().enumerate() {
@@ -157,7 +167,8 @@ fn look(path: &Path) -> Result<Found, Error> {
         if !fs::symlink_metadata(path)?.is_file() {
             return Ok(Found::Foreign);
         }
-        let (mut file, mut bytes) = (fs::File::open(path)?, Vec::new());
+        let mut file = fs::File::open(path)?;
+        let mut bytes = Vec::new();
         file.by_ref().take(64).read_to_end(&mut bytes)?;
         if !String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').starts_with(MARK) {
             return Ok(Found::Foreign);

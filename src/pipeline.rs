@@ -6,10 +6,13 @@ use std::path::Path;
 
 use crate::describe::Model;
 use crate::diagnostic::{Diagnostic, tidy};
+use crate::discover::convention::WATCHLIST;
+use crate::disk::Disk;
 use crate::emit::{self, File};
 use crate::index::{Index, Resolver};
 use crate::lint::{self, App};
-use crate::workspace::{self, Disk};
+use crate::source::Source;
+use crate::workspace::{self};
 use crate::{Error, chain, config, discover, effects, output};
 
 /// Holds the deepest input that the limits let through, even unoptimised. Only the pages that are
@@ -26,7 +29,7 @@ pub struct Glue {
 }
 
 impl Glue {
-    /// One file for each chain, and then `mod.rs`.
+    /// The files of the modules, and then `mod.rs`.
     pub fn files(&self) -> &[File] {
         &self.files
     }
@@ -80,7 +83,8 @@ impl Analysis<'_> {
         if self.diagnostics.iter().any(Diagnostic::is_error) {
             return Err(Error::of(self.diagnostics.clone()));
         }
-        Ok(emit::emit(self.app))
+        let App { config, index, model, plan, .. } = self.app;
+        emit::emit(emit::Input { config, workspace: index.workspace, model, plan })
     }
 }
 
@@ -91,6 +95,8 @@ pub(crate) struct Script<'a> {
     pub(crate) package: &'a Path,
     /// Whether it generates the glue, and does not just check it.
     pub(crate) generates: bool,
+    /// What stands in for the config's file.
+    pub(crate) config_text: Option<&'a str>,
 }
 
 /// Analyses an app, and lends the result to `then`.
@@ -100,13 +106,18 @@ pub(crate) fn analyze<T: Send>(
     then: impl FnOnce(Analysis<'_>) -> Result<T, Error> + Send,
 ) -> Result<T, Error> {
     with_large_stacks(|| {
-        let config = config::load(config)?;
+        let config = match script {
+            Some(Script { package, config_text: Some(text), .. }) => {
+                config::parse(Source::new(package, config, text.to_owned()), package.to_owned())?
+            }
+            _ => config::load(config)?,
+        };
         let workspace = workspace::load(&config, script.map(|script| script.package))?;
-        let index = Index::build(&config, &workspace, &Disk);
+        let index = Index::build(&config, &workspace, &Disk, &WATCHLIST);
         let resolver = Resolver::new(&index);
         let (mut model, mut diagnostics) = discover::discover(&config, &resolver);
         if let Some(widened) = &workspace.widened {
-            let index = Index::build(&config, &widened.workspace, &Disk);
+            let index = Index::build(&config, &widened.workspace, &Disk, &WATCHLIST);
             let (wide, _) = discover::discover(&config, &Resolver::new(&index));
             model.skipped.extend(discover::left_out(&model, &wide, widened));
         }

@@ -57,6 +57,7 @@ pub fn check() -> Result<(), Error> {
 #[allow(clippy::needless_doctest_main, reason = "the example is a whole build script")]
 pub struct BuildScript {
     deny_warnings: bool,
+    config_text: Option<String>,
 }
 
 impl BuildScript {
@@ -68,6 +69,13 @@ impl BuildScript {
     /// Whether a warning fails the build, as under `codegen --deny-warnings`.
     pub fn deny_warnings(mut self, deny: bool) -> Self {
         self.deny_warnings = deny;
+        self
+    }
+
+    /// Takes `text` for the package's `wolverine.toml`. It lets wolverine's own tests share one.
+    #[doc(hidden)]
+    pub fn config_text(mut self, text: String) -> Self {
+        self.config_text = Some(text);
         self
     }
 
@@ -89,19 +97,31 @@ impl BuildScript {
 
     fn run(&self, generates: bool) -> Result<(), Error> {
         let package = from_cargo("CARGO_MANIFEST_DIR")?;
-        let out = from_cargo("OUT_DIR")?.join("wolverine");
+        let out = from_cargo("OUT_DIR")?;
         let package =
-            crate::workspace::real(&package).map_err(|error| Error::io("read", &package, error))?;
-        let script = Script { package: &package, generates };
-        pipeline::analyze(&config::find(&package)?, Some(script), |mut analysis| {
+            crate::disk::real(&package).map_err(|error| Error::io("read", &package, error))?;
+        let own_config = package.join(config::FILE_NAME);
+        if !generates && package.join("Cargo.toml.orig").exists() && !own_config.exists() {
+            tell(
+                "warning",
+                "the glue is not checked, since `cargo package` has left the config behind",
+            );
+            return Ok(());
+        }
+        let script =
+            Script { package: &package, generates, config_text: self.config_text.as_deref() };
+        let config =
+            if script.config_text.is_some() { own_config } else { config::find(&package)? };
+        pipeline::analyze(&config, Some(script), |mut analysis| {
             if self.deny_warnings {
                 let all = analysis.diagnostics.into_iter();
                 analysis.diagnostics = all.map(|it| it.at_level(Level::Error)).collect();
             }
             let files = analysis.emit()?;
-            let (config, index) = (analysis.app.config, analysis.app.index);
+            let config = analysis.app.config;
+            let index = analysis.app.index;
             if generates {
-                output::write(config, &out, &files)?;
+                output::write_included(config, &out, &files)?;
             } else if index.glue.1 == Some(GlueSource::BuildScript) {
                 return Err(Error::usage(
                     "this app has `include_generated!`, so its build script must call `build`, not `check`",
@@ -110,7 +130,9 @@ impl BuildScript {
             if !generates || index.glue.1 == Some(GlueSource::Committed) {
                 let changes = output::compare(config, &index.workspace.output, &files)?;
                 if !changes.is_empty() {
-                    return Err(Error::of(changes.iter().map(|it| it.as_error(config)).collect()));
+                    return Err(Error::of(
+                        changes.iter().map(|change| change.as_error(config)).collect(),
+                    ));
                 }
                 watch(&index.workspace.output);
             }
@@ -121,10 +143,12 @@ impl BuildScript {
 }
 
 fn report(analysis: &Analysis<'_>) {
-    let (config, index) = (analysis.app.config, analysis.app.index);
+    let config = analysis.app.config;
+    let index = analysis.app.index;
     // Cargo would run the script on every build for a file that is missing.
-    let sql = analysis.app.effects.files.iter().filter(|file| file.exists());
-    let others = index.workspace.inputs.iter().chain([&config.source.path]).chain(sql);
+    let others =
+        analysis.app.effects.files.iter().chain([&config.source.path]).filter(|file| file.exists());
+    let others = index.workspace.inputs.iter().chain(others);
     index.sources().chain(others.map(PathBuf::as_path)).for_each(watch);
     analysis.diagnostics.iter().for_each(|warning| tell("warning", &warning.to_string()));
 }
@@ -136,7 +160,7 @@ fn watch(input: &Path) {
 }
 
 fn fail_the_build(error: &Error) {
-    let errors = error.diagnostics().iter().filter(|it| it.is_error());
+    let errors = error.diagnostics().iter().filter(|diagnostic| diagnostic.is_error());
     errors.for_each(|it| tell("error", &headline(it)));
     if error.diagnostics().is_empty() {
         tell("error", &error.to_string());

@@ -147,7 +147,8 @@ pub(crate) fn normalize(path: &Path) -> PathBuf {
 
 /// The way from `base` to `path`, with forward slashes.
 pub(crate) fn relative(base: &Path, path: &Path) -> String {
-    let (base, path) = (normalize(base), normalize(path));
+    let base = normalize(base);
+    let path = normalize(path);
     let shared = base.components().zip(path.components()).take_while(|(a, b)| a == b).count();
     if shared == 0 {
         return path.display().to_string();

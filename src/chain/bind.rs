@@ -28,7 +28,8 @@ impl Binder<'_, '_, '_> {
         let is_subject = step.subject().is_some_and(|subject| std::ptr::eq(subject, parameter));
         let values = self.values_for(step, cfg, ty).chain(self.extractors_for(ty));
         let mut values = values.filter(|_| !is_subject);
-        let (first, second) = (values.next(), values.next());
+        let first = values.next();
+        let second = values.next();
         drop(values);
 
         let ambiguous = |values: &[ValueId]| {
@@ -79,10 +80,10 @@ impl Binder<'_, '_, '_> {
         }
 
         let unbound = |label: &str| self.unbound(parameter).label(label);
-        for (id, provider) in self.model.providers.iter().enumerate() {
+        for (id, provider) in self.model.providers.iter_enumerated() {
             if provider.sessions.iter().any(|session| session.is_like(ty.peeled())) {
                 return match ty {
-                    _ if step.phase.is_past_commit() => {
+                    _ if step.phase.is_after_commit() => {
                         let message =
                             format!("`{}` runs when the transaction has ended", step.title());
                         let error = SESSION_AFTER_COMMIT
@@ -113,12 +114,12 @@ impl Binder<'_, '_, '_> {
                 false => Err(unbound("the events have been appended by then")
                     .help("append them in the handler")),
             },
-            (.., Ty::Mut(inner)) if inner.is(DOCUMENTS) => match step.phase.is_past_commit() {
+            (.., Ty::Mut(inner)) if inner.is(DOCUMENTS) => match step.phase.is_after_commit() {
                 true => Err(SESSION_AFTER_COMMIT
                     .at(span, format!("`{}` runs when the transaction has ended", step.title()))
                     .label("documents are read in the transaction")
                     .help("read it in an `after` hook, and return it as `Local`")),
-                false => Ok(Some(Argument::Documents(self.app.config.keeper()))),
+                false => Ok(Some(Argument::Documents(self.app.config.state_provider()))),
             },
             _ if [OUTGOING, STREAMS, DOCUMENTS].iter().any(|it| ty.peeled().is(it)) => {
                 Err(self.unbound(parameter).help(format!("take `&mut {:#}`", ty.peeled())))
@@ -165,7 +166,7 @@ impl Binder<'_, '_, '_> {
         cfg: &Cfg,
         ty: &Ty,
     ) -> impl Iterator<Item = (ValueId, Passing)> {
-        let values = self.frames.values.iter().enumerate();
+        let values = self.frames.values.iter_enumerated();
         let visible = values.filter(|(id, value)| {
             value.origin != Origin::Request && self.can_see(step, *id) && value.cfg.overlaps(cfg)
         });

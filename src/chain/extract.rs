@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use super::Binder;
 use super::frames::{Extractor, Origin, Passing, Value, ValueId};
 use super::passing::core;
-use super::roster::Roster;
 use super::state::Source;
+use super::step_order::StepOrder;
 use crate::cfg::Cfg;
 use crate::diagnostic::errors::{AMBIGUOUS_ID, INVALID_ROUTE, UNBOUND_PARAMETER};
 use crate::diagnostic::{Diagnostic, list};
@@ -14,16 +14,24 @@ use crate::discover::endpoints::{axum_name, body_of, extracted, tried};
 use crate::discover::fields::{fields_of, has_field};
 use crate::discover::model::{Endpoint, Model, Parameter, Phase};
 use crate::index::Bound;
-use crate::index::convention::PRIMITIVES;
+use crate::index::prelude::PRIMITIVES;
 use crate::index::syntax::Field;
 use crate::index::ty::{ARC, OPTION, Ty};
 
+const EXTRACTOR: Bound = Bound::AnyOf(&[
+    "FromRequestParts",
+    "FromRequest",
+    "OptionalFromRequest",
+    "OptionalFromRequestParts",
+]);
+
 /// What all endpoints and their hooks extract.
-pub(super) fn all(model: &Model, rosters: &[Roster]) -> BTreeSet<Ty> {
-    let rosters = model.chains.iter().zip(rosters).filter(|(chain, _)| chain.endpoint().is_some());
-    let taken = rosters.flat_map(|(_, roster)| {
-        let parameters = roster.iter().flat_map(|(step, _)| &model.steps[*step].parameters);
-        parameters.filter(|it| is_extractor(model, roster, it))
+pub(super) fn all(model: &Model, step_orders: &[StepOrder]) -> BTreeSet<Ty> {
+    let step_orders =
+        model.chains.iter().zip(step_orders).filter(|(chain, _)| chain.endpoint().is_some());
+    let taken = step_orders.flat_map(|(_, step_order)| {
+        let parameters = step_order.iter().flat_map(|(step, _)| &model.steps[*step].parameters);
+        parameters.filter(|it| is_extractor(model, step_order, it))
     });
     taken.map(|it| it.ty.clone()).collect()
 }
@@ -31,15 +39,16 @@ pub(super) fn all(model: &Model, rosters: &[Roster]) -> BTreeSet<Ty> {
 /// Whether a parameter is taken by value, and is nothing that binds in every chain.
 fn is_extractor(
     model: &Model,
-    roster: &Roster,
+    step_order: &StepOrder,
     Parameter { ty, is_receiver, .. }: &Parameter,
 ) -> bool {
     let inner = ty.inside(OPTION).unwrap_or(ty);
-    let mut outputs = roster
+    let mut outputs = step_order
         .iter()
         .map(|(step, _)| &model.steps[*step])
         .filter(|it| it.phase == Phase::Before || axum_name(inner).is_none());
-    let mut providers = model.providers.iter().flat_map(|it| it.pools.iter().chain(&it.sessions));
+    let mut providers =
+        model.providers.iter().flat_map(|provider| provider.pools.iter().chain(&provider.sessions));
     let mut entities = model.aggregates.iter().chain(&model.sagas);
     inner.path().is_some_and(|path| path.krate.is_some() || path.segments[0] != "wolverine")
         && !is_receiver
@@ -49,7 +58,8 @@ fn is_extractor(
         && !entities.any(|it| it.ty == *inner)
         && !outputs.any(|step| {
             let is_value = |ty: &Ty| {
-                step.phase == Phase::Before || core(ty).path().is_some_and(|it| it.krate.is_some())
+                step.phase == Phase::Before
+                    || core(ty).path().is_some_and(|path| path.krate.is_some())
             };
             step.output.leaves().iter().any(|leaf| core(leaf.ty) == core(ty) && is_value(leaf.ty))
         })
@@ -62,28 +72,30 @@ fn is_same(a: &Ty, b: &Ty) -> bool {
 }
 
 impl Binder<'_, '_, '_> {
-    pub(super) fn find_extractors(&mut self, roster: &Roster) {
+    pub(super) fn find_extractors(&mut self, step_order: &StepOrder) {
         let (model, Some(endpoint)) = (self.model, self.chain.endpoint()) else { return };
-        for (step, cfg) in roster.iter().map(|(step, cfg)| (&model.steps[*step], cfg)) {
+        for (step, cfg) in step_order.iter().map(|(step, cfg)| (&model.steps[*step], cfg)) {
             let mut own: Vec<ValueId> = Vec::new();
             for parameter in step.parameters.iter().filter(|_| step.flaws.is_empty()) {
-                let (ty, span) = (parameter.ty.peeled(), &parameter.span);
+                let ty = parameter.ty.peeled();
+                let span = &parameter.span;
                 // A hook that borrows one gets it on every endpoint, so that no check is left out.
                 let is_known = axum_name(ty).is_some()
                     || self.app.extractors.contains(ty)
-                    || self.app.speller.resolver.implements(ty, "FromRequestParts");
+                    || self.app.paths.resolver.implements(ty, "FromRequestParts");
                 let by_value = Parameter {
                     ty: ty.clone(),
                     span: span.clone(),
                     is_receiver: parameter.is_receiver,
                 };
-                if !is_extractor(model, roster, &by_value) || (*ty != parameter.ty && !is_known) {
+                if !is_extractor(model, step_order, &by_value) || (*ty != parameter.ty && !is_known)
+                {
                     continue;
                 }
                 let values = &mut self.frames.values;
                 let known =
-                    values.iter().position(|it| is_same(&it.ty, ty)).filter(|it| !own.contains(it));
-                own.push(known.unwrap_or(values.len()));
+                    values.position(|it| is_same(&it.ty, ty)).filter(|it| !own.contains(it));
+                own.push(known.unwrap_or(values.next_key()));
                 match known {
                     Some(id) => values[id].cfg = Cfg::either([values[id].cfg.clone(), cfg.clone()]),
                     None => {
@@ -97,7 +109,7 @@ impl Binder<'_, '_, '_> {
     }
 
     fn requested(&self) -> impl Iterator<Item = (ValueId, &Value)> {
-        self.frames.values.iter().enumerate().filter(|(_, it)| it.origin == Origin::Request)
+        self.frames.values.iter_enumerated().filter(|(_, it)| it.origin == Origin::Request)
     }
 
     /// The extractors that can supply `ty`: whole, or by lending a scanned type that they hold.
@@ -123,14 +135,15 @@ impl Binder<'_, '_, '_> {
         endpoint: &Endpoint,
         parameter: &Parameter,
     ) -> Result<(), Diagnostic> {
-        let (ty, span, resolver) =
-            (tried(parameter.ty.peeled()), &parameter.span, self.app.speller.resolver);
-        let is_scanned = ty.path().is_some_and(|it| it.krate.is_some());
+        let ty = tried(parameter.ty.peeled());
+        let span = &parameter.span;
+        let resolver = self.app.paths.resolver;
+        let is_scanned = ty.path().is_some_and(|path| path.krate.is_some());
         if axum_name(ty) == Some("State") {
             let error = UNBOUND_PARAMETER.at(span, "the generated router has no state");
             return Err(error.help("take what it would hold as a service: `&T` or `Arc<T>`"));
         }
-        if is_scanned && resolver.lacks(ty, Bound::Extractor) {
+        if is_scanned && resolver.lacks(ty, EXTRACTOR) {
             let error =
                 self.unbound(parameter).label("it is no extractor, and no earlier step returns it");
             return Err(error.help(format!(
@@ -140,17 +153,20 @@ impl Binder<'_, '_, '_> {
         let (Some("Path"), Some(inner)) = (axum_name(parameter.ty.peeled()), extracted(ty)) else {
             return Ok(());
         };
-        let (known, fields) = (endpoint.parameters(), fields_of(resolver, inner));
+        let known = endpoint.parameters();
+        let fields = fields_of(resolver, inner);
         let wrong = |why: String| {
             let has = if known.is_empty() { "none".into() } else { list(&known, "and") };
             let error =
                 INVALID_ROUTE.at(span, format!("`{ty:#}` does not fit the route")).label(why);
             Err(error.related(&endpoint.span, format!("its parameters: {has}")))
         };
-        let definitions = inner.path().map(|it| resolver.definitions(it)).unwrap_or_default();
-        let is_plain = definitions.iter().all(|it| !it.entry.item.attributes.has_serde);
+        let definitions = inner.path().map(|path| resolver.definitions(path)).unwrap_or_default();
+        let is_plain =
+            definitions.iter().all(|definition| !definition.entry.item.attributes.has_serde);
         let is_optional = |field: &Field| {
-            field.attributes.has_serde || field.ty.path().is_some_and(|it| it.last() == "Option")
+            field.attributes.has_serde
+                || field.ty.path().is_some_and(|path| path.last() == "Option")
         };
         match self.arity(inner) {
             Some(count) if count != known.len() => {
@@ -159,7 +175,7 @@ impl Binder<'_, '_, '_> {
             None if known.is_empty() => wrong("there is nothing to extract".into()),
             None if is_plain => match fields
                 .iter()
-                .filter(|it| !is_optional(it))
+                .filter(|field| !is_optional(field))
                 .find(|it| !known.contains(&it.name.text))
             {
                 Some(field) => wrong(format!("the route lacks `{{{}}}`", field.name)),
@@ -171,7 +187,7 @@ impl Binder<'_, '_, '_> {
 
     /// How many parameters a `Path<T>` takes by position. A struct, a map or a list takes any number.
     fn arity(&self, inner: &Ty) -> Option<usize> {
-        let fields = fields_of(self.app.speller.resolver, inner);
+        let fields = fields_of(self.app.paths.resolver, inner);
         match inner {
             Ty::Tuple(parts) => Some(parts.len()),
             _ if fields.first().is_some_and(|it| it.name.text == "0") => Some(fields.len()),
@@ -182,7 +198,8 @@ impl Binder<'_, '_, '_> {
 
     /// A parameter of the route. If a `Path` has parsed it, `007` and `7` are one id.
     pub(super) fn find_parameter(&self, name: &str) -> Option<Source> {
-        let position = self.chain.endpoint()?.parameters().iter().position(|it| it == name)?;
+        let position =
+            self.chain.endpoint()?.parameters().iter().position(|parameter| parameter == name)?;
         let paths = self
             .requested()
             .filter(|(_, it)| axum_name(&it.ty) == Some("Path") && self.chain.cfg.implies(&it.cfg));
@@ -196,7 +213,7 @@ impl Binder<'_, '_, '_> {
                 None => name.to_owned(),
             };
             let is_readable = matches!(inner, Ty::Tuple(_))
-                || has_field(self.app.speller.resolver, inner, &field).ok()?;
+                || has_field(self.app.paths.resolver, inner, &field).ok()?;
             is_readable.then_some(Source::Extractor(id, Some(field)))
         });
         Some(parsed.next().unwrap_or(Source::Parameter(name.into())))
@@ -209,7 +226,7 @@ impl Binder<'_, '_, '_> {
             let ty = tried(&value.ty);
             let query = extracted(ty).filter(|_| axum_name(ty) == Some("Query"));
             let Some(inner) = body_of(ty).or(query) else { continue };
-            if !has_field(self.app.speller.resolver, inner, name)? {
+            if !has_field(self.app.paths.resolver, inner, name)? {
                 continue;
             }
             if *ty != value.ty {
@@ -230,9 +247,9 @@ impl Binder<'_, '_, '_> {
 
     /// The one that reads the body goes last. If none is known to, the last foreign one may.
     pub(super) fn order_extractors(&mut self) {
-        let resolver = self.app.speller.resolver;
+        let resolver = self.app.paths.resolver;
         let reads_body = |ty: &Ty| {
-            let name = ty.path().filter(|it| it.krate.is_none()).map_or("", |it| it.name());
+            let name = ty.path().filter(|path| path.krate.is_none()).map_or("", |it| it.name());
             matches!(name, "Body" | "Bytes" | "BytesMut" | "Request" | "String")
                 || ["Form", "Json", "Multipart"].iter().any(|it| name.ends_with(it))
                 || resolver.implements(ty, "FromRequest")
@@ -247,7 +264,8 @@ impl Binder<'_, '_, '_> {
             .collect();
         all.sort_unstable();
         for (position, &(is_body, is_foreign, id)) in all.iter().enumerate() {
-            let (values, later) = (&self.frames.values, &all[position + 1..]);
+            let values = &self.frames.values;
+            let later = &all[position + 1..];
             let value = &values[id];
             let next = later.iter().map(|it| &values[it.2]).find(|it| it.cfg.overlaps(&value.cfg));
             if let Some(second) = next.filter(|_| is_body) {
@@ -256,7 +274,7 @@ impl Binder<'_, '_, '_> {
                 self.app
                     .report(error.label("this reads it").related(&value.span, "and so does this"));
             }
-            let spelled = self.app.speller.ty(&value.ty, &value.cfg, &value.span);
+            let spelled = self.app.paths.ty(&value.ty, &value.cfg, &value.span);
             let may_read_body = next.is_none() && (is_body || is_foreign);
             self.frames.extractors.push(Extractor { value: id, spelled, may_read_body });
         }

@@ -49,14 +49,14 @@ impl App<'_, '_> {
             let step = &model.steps[id];
             let Role::Fold(fold) = step.role else { continue };
             if !step.flaws.is_empty() {
-                self.speller.errors.extend(step.flaws.iter().cloned());
+                self.paths.errors.extend(step.flaws.iter().cloned());
                 continue;
             }
             let inputs = check_form(step, fold, is_projection).and_then(|()| {
                 let inputs = step
                     .parameters
                     .iter()
-                    .map(|it| self.input(model, (step, fold), it, is_projection));
+                    .map(|parameter| self.input(model, (step, fold), parameter, is_projection));
                 inputs.collect::<Result<Vec<_>, _>>()
             });
             let Ok(inputs) = inputs.map_err(|error| self.report(error)) else { continue };
@@ -70,19 +70,19 @@ impl App<'_, '_> {
             }
             let event = step.event().map(|it| (it.ty.peeled(), &it.span));
             let earlier = event.and_then(|(ty, span)| Some((notice(ty)?.1, span)));
-            let [event, earlier] = [event, earlier]
-                .map(|it| it.map(|(ty, span)| self.speller.ty(ty, &step.cfg, span)));
+            let [event, earlier] =
+                [event, earlier].map(|it| it.map(|(ty, span)| self.paths.ty(ty, &step.cfg, span)));
             calls.push(FoldCall {
                 step: id,
                 fold,
-                callee: self.speller.callee(step, &step.cfg),
+                callee: self.paths.callee(step, &step.cfg),
                 event,
                 earlier,
                 inputs,
-                pinned: self.speller.pinned(model, step, &step.cfg),
+                pinned: self.paths.pinned(model, step, &step.cfg),
             });
         }
-        Folded { spelled: self.speller.ty(&entity.ty, &entity.cfg, &entity.span), calls }
+        Folded { spelled: self.paths.ty(&entity.ty, &entity.cfg, &entity.span), calls }
     }
 
     fn input(
@@ -95,18 +95,19 @@ impl App<'_, '_> {
         let Parameter { ty, span, .. } = parameter;
         let is_own = |it: &Ty| step.self_ty.as_ref() == Some(it);
         let is_pure = matches!(fold, Fold::Apply | Fold::Identify);
-        let is_ours =
-            core(ty).path().is_some_and(|it| it.krate.is_none() && it.segments[0] == "wolverine");
+        let is_ours = core(ty)
+            .path()
+            .is_some_and(|path| path.krate.is_none() && path.segments[0] == "wolverine");
         let is_kept = model
             .aggregates
             .iter()
             .chain(&model.sagas)
-            .chain(model.projections.iter().map(|it| &it.entity))
+            .chain(model.projections.iter().map(|projection| &projection.entity))
             .any(|it| it.ty == *core(ty));
         let is_session = model
             .providers
             .iter()
-            .flat_map(|it| it.sessions.iter().chain(&it.pools))
+            .flat_map(|provider| provider.sessions.iter().chain(&provider.pools))
             .any(|it| it.is_like(core(ty)));
         if step.event().is_some_and(|it| std::ptr::eq(it, parameter)) {
             let event = ty.borrowed().unwrap_or(ty);
@@ -145,7 +146,7 @@ impl App<'_, '_> {
                     || is_kept
                     || is_session
                     || model.message_ids.contains_key(service)
-                    || model.events.iter().any(|it| it.ty == *service)) =>
+                    || model.events.iter().any(|event| event.ty == *service)) =>
             {
                 self.require(service, Bound::SendSync, span, "a service is shared between threads");
                 Input::Service(self.needs.service(service, &step.cfg, span), passing)
@@ -200,7 +201,10 @@ fn check_form(step: &Step, fold: Fold, is_projection: bool) -> Result<(), Diagno
             "it must give the same result at every rebuild; a projection's `enrich` can wait",
         ),
         (Fold::Apply, _)
-            if !step.parameters.iter().any(|it| it.is_receiver && matches!(it.ty, Ty::Mut(_))) =>
+            if !step
+                .parameters
+                .iter()
+                .any(|parameter| parameter.is_receiver && matches!(parameter.ty, Ty::Mut(_))) =>
         {
             (
                 &step.span,

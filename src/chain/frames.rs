@@ -2,29 +2,33 @@
 
 use super::state::{Saga, Stream, When, Write};
 use crate::cfg::Cfg;
-use crate::discover::model::{Model, OwnerId, Phase, ProviderId, Step, StepId};
+use crate::discover::model::{Model, OwnerId, Phase, ProviderId, SagaId, Step, StepId};
 use crate::discover::shape::Leaf;
+use crate::id::{IdVec, id_type};
 use crate::index::ty::{Spelling, Ty};
 use crate::source::Span;
 
 /// A type as the glue writes it.
 pub(crate) type Spelled = Ty<Spelling>;
-/// An index into [`Frames::values`].
-pub(crate) type ValueId = usize;
-/// An index into [`Plan::services`](super::Plan::services).
-pub(crate) type ServiceId = usize;
+id_type!(pub(crate) ValueId);
+id_type!(pub(crate) ServiceId);
+id_type!(pub(crate) StreamId);
+id_type!(
+    /// One of a chain's own sagas.
+    pub(crate) LoadedSagaId
+);
 
 #[derive(Default)]
 pub(crate) struct Frames {
-    /// Private, so that only [`Frames::file`] decides where a frame stands.
+    /// Private, so that only [`Frames::add`] decides where a frame stands.
     phases: [Vec<Frame>; Phase::ALL.len()],
-    pub(crate) values: Vec<Value>,
+    pub(crate) values: IdVec<ValueId, Value>,
     /// In the order of their commits.
     pub(crate) sessions: Vec<Session>,
     /// There are several if `cfg` decides the reply's type.
     pub(crate) replies: Vec<(ValueId, Spelled)>,
-    pub(crate) streams: Vec<Stream>,
-    pub(crate) sagas: Vec<Saga>,
+    pub(crate) streams: IdVec<StreamId, Stream>,
+    pub(crate) sagas: IdVec<LoadedSagaId, Saga>,
     /// The entities that the chain writes, for the sequencing check.
     pub(crate) writes: Vec<Write>,
     /// An endpoint's extractors, in the order in which they run.
@@ -44,15 +48,15 @@ pub(crate) enum Frame {
     /// A `Batcher` turns the members into batches.
     Split(Spelled),
     Begin(ProviderId),
-    LoadStream(usize),
+    LoadStream(StreamId),
     /// Keeps the message from the chain's other sagas if it is this one's timeout.
-    ClaimTimeout(usize),
-    LoadSaga(usize),
+    ClaimTimeout(LoadedSagaId),
+    LoadSaga(LoadedSagaId),
     /// Fails the chain if the saga has no step for the state that it was found in.
-    ExpectSaga(usize),
+    ExpectSaga(LoadedSagaId),
     Call(Call),
     AppendEvents,
-    SaveSaga(usize),
+    SaveSaga(LoadedSagaId),
     Guard(ProviderId),
     SaveOutbox(ProviderId),
     Commit(ProviderId),
@@ -73,15 +77,15 @@ pub(crate) struct Call {
     /// One for each parameter.
     pub(crate) arguments: Vec<Argument>,
     /// One for each leaf of the return type.
-    pub(crate) results: Vec<Fate>,
+    pub(crate) results: Vec<ReturnUse>,
     /// What it returns, inside its outermost `Result`s, as far as the glue can write that.
     pub(crate) pinned: Spelled,
     /// The saga whose timeouts it can set.
-    pub(crate) sets_timeouts_of: Option<usize>,
+    pub(crate) sets_timeouts_of: Option<SagaId>,
     /// Whether it runs once for each batch that a `Batcher` made.
     pub(crate) is_per_batch: bool,
     /// A saga, and the state that it must have been found in.
-    pub(crate) when: Option<(usize, When)>,
+    pub(crate) when: Option<(LoadedSagaId, When)>,
 }
 
 pub(crate) enum Callee {
@@ -89,15 +93,27 @@ pub(crate) enum Callee {
     Method(Spelled),
 }
 
+/// When the messages that a step pushes to `&mut OutgoingMessages` are staged. They always go ahead
+/// of those that it returns.
+#[derive(Clone, Copy)]
+pub(crate) enum Pushed {
+    /// It returns no message, so they wait until its value has been opened.
+    AfterOpening,
+    BeforeOpening,
+    /// An `impl IntoResponse` may borrow the list until it has become a response. So the returned
+    /// messages are gathered while the value is opened, and both lists are staged afterwards.
+    WithReturned,
+}
+
 /// What becomes of one returned value.
 #[derive(Clone, Copy)]
-pub(crate) struct Fate {
+pub(crate) struct ReturnUse {
     pub(crate) sink: Option<Sink>,
     /// Set if later steps could take it.
     pub(crate) value: Option<ValueId>,
 }
 
-impl Fate {
+impl ReturnUse {
     pub(crate) fn is_sent(&self) -> bool {
         self.sink == Some(Sink::Outbox)
     }
@@ -107,9 +123,9 @@ impl Fate {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Sink {
     Outbox,
-    Stream(usize),
-    Start(usize),
-    Complete(usize),
+    Stream(StreamId),
+    Start(LoadedSagaId),
+    Complete(LoadedSagaId),
     Status,
     Headers,
     Body(Encoding),
@@ -141,9 +157,9 @@ pub(crate) enum Argument {
     Streams,
     Documents(ProviderId),
     /// The aggregate of one of the chain's streams, and whether the step takes it as an `Option`.
-    Aggregate(usize, bool),
+    Aggregate(StreamId, bool),
     Saga {
-        saga: usize,
+        saga: LoadedSagaId,
         is_mut: bool,
         is_optional: bool,
     },
@@ -230,7 +246,7 @@ impl Value {
 
     /// Whether a step of `phase` finds it in its slot, and so only if it was produced.
     pub(crate) fn is_from_slot_in(&self, phase: Phase) -> bool {
-        let is_scoped = self.is_per_batch || self.when.is_some() || self.phase.is_past_commit();
+        let is_scoped = self.is_per_batch || self.when.is_some() || self.phase.is_after_commit();
         self.origin != Origin::Request && (is_scoped || phase == Phase::Finally)
     }
 
@@ -247,7 +263,7 @@ impl Frames {
     ///
     /// A `begin` or the loading of a stream has no phase of its own. It is among the `preludes` of
     /// the frame that is the first to need it.
-    pub(super) fn file(&mut self, model: &Model, preludes: Vec<Frame>, frame: Frame) {
+    pub(super) fn add(&mut self, model: &Model, preludes: Vec<Frame>, frame: Frame) {
         let phase = match &frame {
             Frame::Split(_)
             | Frame::Begin(_)
@@ -280,6 +296,16 @@ impl Frames {
             .filter_map(|(_, frame)| if let Frame::Call(call) = frame { Some(call) } else { None })
     }
 
+    /// Whether no step takes a session. The runtime then commits the outbox, with those of others.
+    pub(crate) fn shares_commit(&self) -> bool {
+        matches!(&self.sessions[..], [only] if only.is_lazy)
+    }
+
+    /// The sessions that the chain itself begins and ends.
+    pub(crate) fn own_sessions(&self) -> &[Session] {
+        if self.shares_commit() { &[] } else { &self.sessions }
+    }
+
     pub(crate) fn session(&self, provider: ProviderId) -> Option<&Session> {
         self.sessions.iter().find(|session| session.provider == provider)
     }
@@ -292,20 +318,20 @@ impl Frames {
 
 impl Call {
     pub(crate) fn sessions(&self) -> impl Iterator<Item = ProviderId> {
-        self.arguments.iter().filter_map(|it| match it {
+        self.arguments.iter().filter_map(|argument| match argument {
             Argument::Session(id) | Argument::Documents(id) => Some(*id),
             _ => None,
         })
     }
 
     pub(crate) fn values(&self) -> impl Iterator<Item = ValueId> {
-        self.arguments
-            .iter()
-            .filter_map(|it| if let Argument::Value(id, _) = it { Some(*id) } else { None })
+        self.arguments.iter().filter_map(|argument| {
+            if let Argument::Value(id, _) = argument { Some(*id) } else { None }
+        })
     }
 
     pub(crate) fn sinks(&self) -> impl Iterator<Item = Sink> {
-        self.results.iter().filter_map(|fate| fate.sink)
+        self.results.iter().filter_map(|usage| usage.sink)
     }
 
     pub(crate) fn appends(&self) -> bool {
@@ -316,10 +342,21 @@ impl Call {
     /// The messages among what `step`, its own step, returns.
     pub(crate) fn sent<'s>(&self, step: &'s Step) -> impl Iterator<Item = Leaf<'s>> {
         let leaves = step.output.leaves().into_iter().zip(&self.results);
-        leaves.filter(|(_, fate)| fate.is_sent()).map(|(leaf, _)| leaf)
+        leaves.filter(|(_, usage)| usage.is_sent()).map(|(leaf, _)| leaf)
+    }
+
+    /// `None` if the step takes no `&mut OutgoingMessages`.
+    pub(crate) fn pushed(&self) -> Option<Pushed> {
+        let returns_messages = self.results.iter().any(ReturnUse::is_sent);
+        let responds = self.sinks().any(|sink| matches!(sink, Sink::Body(_)));
+        self.arguments.contains(&Argument::Outgoing).then_some(match (returns_messages, responds) {
+            (false, _) => Pushed::AfterOpening,
+            (true, false) => Pushed::BeforeOpening,
+            (true, true) => Pushed::WithReturned,
+        })
     }
 
     pub(crate) fn sends(&self) -> bool {
-        self.results.iter().any(Fate::is_sent) || self.arguments.contains(&Argument::Outgoing)
+        self.results.iter().any(ReturnUse::is_sent) || self.arguments.contains(&Argument::Outgoing)
     }
 }

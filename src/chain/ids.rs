@@ -141,7 +141,7 @@ impl<'r> Binder<'_, 'r, '_> {
             );
             errors.extend(named_twice(step));
         }
-        self.app.speller.errors.extend(errors);
+        self.app.paths.errors.extend(errors);
     }
 
     /// Whether nothing says that the id of `aggregate` is meant to be that of `other` too.
@@ -262,7 +262,7 @@ impl<'r> Binder<'_, 'r, '_> {
         let Some(message) = self.model.message_of(self.chain) else {
             return self.find_extracted(name);
         };
-        Ok(has_field(self.app.speller.resolver, &message.ty, name)?
+        Ok(has_field(self.app.paths.resolver, &message.ty, name)?
             .then(|| Source::Field(name.into())))
     }
 

@@ -1,60 +1,61 @@
-//! Binds the parameters of each chain's steps, and files its frames under their phases.
+//! Binds the parameters of each chain's steps, and puts its frames into their phases.
 //!
-//! All that can go wrong with the glue goes wrong here at the latest, so that `emit` cannot fail.
+//! Every mistake that would keep the glue from being printed is reported here at the latest.
 
+mod arrange;
 mod bind;
+mod bind_service;
 mod extract;
-mod filing;
 pub(crate) mod folds;
 pub(crate) mod frames;
 mod ids;
-mod last_resort;
 mod passing;
+mod paths;
 mod pin;
 mod respond;
 mod returns;
-mod roster;
 mod sagas;
 mod services;
-mod spell;
 pub(crate) mod state;
+mod step_order;
 mod streams;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use self::folds::Folded;
-use self::frames::{Argument, Call, Frames, Origin, Passing, Spelled, ValueId};
+use self::frames::{Argument, Call, Frames, Origin, Passing, ServiceId, Spelled, ValueId};
 use self::ids::IdUse;
 use self::passing::core;
-use self::roster::Roster;
+use self::paths::PathResolver;
 pub(crate) use self::services::Field;
 use self::services::Needs;
-use self::spell::Speller;
 use self::state::When;
+use self::step_order::StepOrder;
 use crate::cfg::Cfg;
 use crate::config::Config;
 use crate::diagnostic::Diagnostic;
 use crate::diagnostic::errors::{UNBOUND_PARAMETER, UNUSED_VALUE};
 use crate::discover::endpoints::extracted;
 use crate::discover::missing_bounds;
-use crate::discover::model::{Chain, Model, Phase, ProviderId, Step, StepId};
+use crate::discover::model::{
+    Chain, ChainId, MessageId, Model, Phase, ProviderId, SagaId, Step, StepId,
+};
+use crate::id::{IdSlice, IdVec};
 use crate::index::ty::Ty;
 use crate::index::{Bound, Resolver};
 use crate::source::Span;
 
 /// What the glue is made from, beside the model.
 pub(crate) struct Plan {
-    /// One for each of the model's chains.
-    pub(crate) chains: Vec<Frames>,
-    /// One for each of the model's messages.
-    pub(crate) messages: Vec<Spelled>,
+    pub(crate) chains: IdVec<ChainId, Frames>,
+    pub(crate) messages: IdVec<MessageId, Spelled>,
     /// One for each of the model's sagas, with the condition under which a chain uses it, if any does.
-    pub(crate) sagas: Vec<Option<(Spelled, Cfg)>>,
+    pub(crate) sagas: IdVec<SagaId, Option<(Spelled, Cfg)>>,
     /// One for each of the model's aggregates.
     pub(crate) aggregates: Vec<Folded>,
     /// One for each of the model's projections.
     pub(crate) projections: Vec<Folded>,
-    pub(crate) services: Vec<Field>,
+    pub(crate) services: IdVec<ServiceId, Field>,
     pub(crate) pools: BTreeMap<ProviderId, Field>,
     pub(crate) names_deprecated: bool,
 }
@@ -62,7 +63,7 @@ pub(crate) struct Plan {
 /// What all chains share while they are bound.
 struct App<'r, 'a> {
     config: &'r Config,
-    speller: Speller<'r, 'a>,
+    paths: PathResolver<'r, 'a>,
     needs: Needs,
     /// Every type that a step returns, with one such place.
     returned: BTreeMap<Ty, Span>,
@@ -84,21 +85,21 @@ pub(crate) fn plan(
     model: &Model,
     resolver: &Resolver<'_>,
 ) -> (Plan, Vec<Diagnostic>) {
-    let rosters = roster::rosters(model);
+    let step_orders = step_order::step_orders(model);
     let mut app = App {
         config,
-        speller: Speller { resolver, errors: Vec::new(), names_deprecated: false },
+        paths: PathResolver { resolver, errors: Vec::new(), names_deprecated: false },
         needs: Needs::default(),
         returned: BTreeMap::new(),
         batch_types: model
             .chains
             .iter()
-            .filter(|it| it.is_batch())
+            .filter(|chain| chain.is_batch())
             .filter_map(|it| model.subject_of(it))
             .collect(),
-        extractors: extract::all(model, &rosters),
+        extractors: extract::all(model, &step_orders),
     };
-    for step in rosters.iter().flatten().map(|(step, _)| &model.steps[*step]) {
+    for step in step_orders.iter().flatten().map(|(step, _)| &model.steps[*step]) {
         for leaf in step.output.leaves() {
             app.returned.entry(core(leaf.ty).clone()).or_insert_with(|| step.output_span.clone());
         }
@@ -107,26 +108,33 @@ pub(crate) fn plan(
         app.needs.pool(store, &Cfg::ALWAYS, &config.source.first_line());
     }
 
-    let bind = |(chain, roster)| {
+    let bind = |(chain, step_order)| {
         Binder { app: &mut app, model, chain, frames: Frames::default(), id_uses: Vec::new() }
-            .frames(roster)
+            .frames(step_order)
     };
-    let chains: Vec<_> = model.chains.iter().zip(&rosters).map(bind).collect();
-    let aggregates = model.aggregates.iter().map(|it| app.fold(model, it, false)).collect();
-    let projections =
-        model.projections.iter().map(|it| app.fold(model, &it.entity, true)).collect();
-    let App { mut speller, needs, .. } = app;
-    speller.errors.extend(unused_values(model, &chains));
-    let messages =
-        model.messages.iter().map(|it| speller.ty(&it.ty, &it.taken, &it.span)).collect();
-    let sagas = model.sagas.iter().enumerate().map(|(id, saga)| {
-        let uses = chains.iter().flat_map(|it| &it.sagas).filter(|it| it.saga == id);
+    let chains: IdVec<_, _> = model.chains.iter().zip(&step_orders).map(bind).collect();
+    let aggregates =
+        model.aggregates.iter().map(|aggregate| app.fold(model, aggregate, false)).collect();
+    let projections = model
+        .projections
+        .iter()
+        .map(|projection| app.fold(model, &projection.entity, true))
+        .collect();
+    let App { mut paths, needs, .. } = app;
+    paths.errors.extend(unused_values(model, &chains));
+    let messages = model
+        .messages
+        .iter()
+        .map(|message| paths.ty(&message.ty, &message.taken, &message.span))
+        .collect();
+    let sagas = model.sagas.iter_enumerated().map(|(id, saga)| {
+        let uses = chains.iter().flat_map(|chain| &chain.sagas).filter(|it| it.saga == id);
         let cfgs: Vec<_> = uses.map(|it| it.cfg.clone()).collect();
         let cfg = (!cfgs.is_empty()).then(|| Cfg::either(cfgs))?;
-        Some((speller.ty(&saga.ty, &cfg, &saga.span), cfg))
+        Some((paths.ty(&saga.ty, &cfg, &saga.span), cfg))
     });
     let sagas = sagas.collect();
-    let (services, pools) = needs.into_fields(config, model, &mut speller);
+    let (services, pools) = needs.into_fields(config, model, &mut paths);
     (
         Plan {
             chains,
@@ -136,43 +144,44 @@ pub(crate) fn plan(
             projections,
             services,
             pools,
-            names_deprecated: speller.names_deprecated,
+            names_deprecated: paths.names_deprecated,
         },
-        speller.errors,
+        paths.errors,
     )
 }
 
 impl App<'_, '_> {
     fn report(&mut self, error: Diagnostic) {
-        self.speller.errors.push(error);
+        self.paths.errors.push(error);
     }
 
     fn require(&mut self, ty: &Ty, bound: Bound, span: &Span, why: &str) {
-        self.speller.errors.extend(missing_bounds(self.speller.resolver, ty, &[bound], span, why));
+        self.paths.errors.extend(missing_bounds(self.paths.resolver, ty, &[bound], span, why));
     }
 }
 
 impl Binder<'_, '_, '_> {
-    fn frames(mut self, roster: &Roster) -> Frames {
+    fn frames(mut self, step_order: &StepOrder) -> Frames {
         self.find_sagas();
-        self.find_extractors(roster);
-        let mut calls: Vec<_> = roster.iter().map(|(step, cfg)| self.call(*step, cfg)).collect();
+        self.find_extractors(step_order);
+        let mut calls: Vec<_> =
+            step_order.iter().map(|(step, cfg)| self.call(*step, cfg)).collect();
         self.check_ids(&calls.iter().map(|call| &self.model.steps[call.step]).collect::<Vec<_>>());
         self.settle_replies(&calls);
         self.check_saga_replies(&calls);
         self.check_response(&calls);
-        self.place_streams(&calls);
+        self.position_streams(&calls);
         self.move_last_uses(&mut calls);
         self.order_extractors();
         self.frames.writes = self.writes(&calls);
-        self.file(calls);
+        self.arrange(calls);
         self.frames
     }
 
     fn call(&mut self, id: StepId, cfg: &Cfg) -> Call {
         let step = &self.model.steps[id];
         // A step with a flaw may have unknown types, so whatever else is said of it could mislead.
-        self.app.speller.errors.extend(step.flaws.iter().cloned());
+        self.app.paths.errors.extend(step.flaws.iter().cloned());
         let mut arguments = Vec::new();
         for parameter in &step.parameters {
             let bound = if step.flaws.is_empty() {
@@ -190,15 +199,16 @@ impl Binder<'_, '_, '_> {
             other => matches!(other, Argument::Batch(_)),
         });
 
-        let known = self.app.speller.errors.len();
-        let (callee, when) = (self.app.speller.callee(step, cfg), self.condition(step));
+        let known = self.app.paths.errors.len();
+        let callee = self.app.paths.callee(step, cfg);
+        let when = self.condition(step);
         let mut call = Call {
             step: id,
             cfg: cfg.clone(),
             callee,
             arguments,
             results: Vec::new(),
-            pinned: self.app.speller.pinned(self.model, step, cfg),
+            pinned: self.app.paths.pinned(self.model, step, cfg),
             sets_timeouts_of: None,
             is_per_batch,
             when,
@@ -206,7 +216,7 @@ impl Binder<'_, '_, '_> {
         call.results = self.results(step, &call);
         call.sets_timeouts_of = self.timeout_owner(step, &call);
         if !step.flaws.is_empty() {
-            self.app.speller.errors.truncate(known);
+            self.app.paths.errors.truncate(known);
         }
         call
     }
@@ -235,8 +245,8 @@ impl Binder<'_, '_, '_> {
         };
         for (second, argument) in arguments.iter().enumerate() {
             let is_same = |other: &Argument| match (*argument, *other) {
-                (Argument::Value(a, _), Argument::Value(b, _))
-                | (
+                (Argument::Value(a, _), Argument::Value(b, _)) => a == b,
+                (
                     Argument::Session(a) | Argument::Documents(a),
                     Argument::Session(b) | Argument::Documents(b),
                 ) => a == b,
@@ -248,7 +258,8 @@ impl Binder<'_, '_, '_> {
                 .position(is_same)
                 .filter(|&it| changes(it) || changes(second))
             {
-                let (first, second) = (&step.parameters[first], &step.parameters[second]);
+                let first = &step.parameters[first];
+                let second = &step.parameters[second];
                 let error = UNBOUND_PARAMETER
                     .at(&second.span, format!("`{:#}` cannot be lent twice", second.ty));
                 self.app.report(error.related(&first.span, "this parameter has it already"));
@@ -287,7 +298,7 @@ impl Binder<'_, '_, '_> {
                 }
             }
             needed_later.extend(taken.into_iter().map(|id| (id, call.cfg.clone())));
-            for stream in self.frames.streams.iter().filter(|it| it.position == position) {
+            for stream in self.frames.streams.iter().filter(|stream| stream.position == position) {
                 needed_later.extend(stream.values().map(|id| (id, stream.cfg.clone())));
             }
         }
@@ -295,7 +306,7 @@ impl Binder<'_, '_, '_> {
 }
 
 /// The values of `before` hooks that no step of any of their chains asks for.
-fn unused_values(model: &Model, chains: &[Frames]) -> Vec<Diagnostic> {
+fn unused_values(model: &Model, chains: &IdSlice<ChainId, Frames>) -> Vec<Diagnostic> {
     let mut wanted: BTreeMap<(&Span, &Ty), (&Step, bool)> = BTreeMap::new();
     for frames in chains {
         // A parameter that asks for a value in the wrong way has an error of its own.
@@ -314,14 +325,14 @@ fn unused_values(model: &Model, chains: &[Frames]) -> Vec<Diagnostic> {
                 .into_iter()
                 .zip(&call.results)
                 .filter(|_| hook.phase == Phase::Before && hook.flaws.is_empty());
-            for (leaf, fate) in leaves.filter(|(leaf, _)| leaf.ty.problems().next().is_none()) {
+            for (leaf, usage) in leaves.filter(|(leaf, _)| leaf.ty.problems().next().is_none()) {
                 let is_asked_for = || {
                     unbound
                         .iter()
                         .any(|part| matches!(part, Ty::Unknown(_)) || core(part) == core(leaf.ty))
                 };
-                let is_wanted = fate.sink.is_some()
-                    || fate.value.is_none_or(|id| frames.values[id].is_kept())
+                let is_wanted = usage.sink.is_some()
+                    || usage.value.is_none_or(|id| frames.values[id].is_kept())
                     || is_asked_for();
                 wanted.entry((&hook.output_span, leaf.ty)).or_insert((hook, false)).1 |= is_wanted;
             }
@@ -332,7 +343,8 @@ fn unused_values(model: &Model, chains: &[Frames]) -> Vec<Diagnostic> {
         let error = UNUSED_VALUE
             .at(span, format!("no step takes the `{ty:#}` that `{}` returns", hook.title()));
         let error = error.label("the chain goes on, whatever this is");
-        if ty.path().is_some_and(|it| it.krate.is_some()) && model.message_ids.contains_key(ty) {
+        if ty.path().is_some_and(|path| path.krate.is_some()) && model.message_ids.contains_key(ty)
+        {
             error.help("to send it from a `before` hook, return it in `OutgoingMessages`")
         } else {
             error

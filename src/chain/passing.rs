@@ -30,7 +30,8 @@ pub(super) fn pass(value: &Ty, parameter: &Ty) -> Option<Passing> {
     };
     if is_optional {
         let held = value.inside(OPTION);
-        let (inner, wraps) = (held.unwrap_or(value), held.is_none());
+        let inner = held.unwrap_or(value);
+        let wraps = held.is_none();
         let slices = as_slice(inner, target);
         return (slices || inner.is_like(target)).then_some(Passing::Optional {
             is_mut,

@@ -1,16 +1,16 @@
 //! Writes out what a step returns, so that glue which is older than the step does not compile.
 
 use super::frames::Spelled;
-use super::spell::Speller;
+use super::paths::PathResolver;
 use crate::cfg::Cfg;
 use crate::discover::endpoints::axum_name;
 use crate::discover::model::{Model, Step};
 use crate::discover::shape::{REPLY, Shape, is_result};
-use crate::index::convention::PRIMITIVES;
+use crate::index::prelude::PRIMITIVES;
 use crate::index::ty::{Path, Ty};
 use crate::workspace::{APP, RUNTIME};
 
-impl Speller<'_, '_> {
+impl PathResolver<'_, '_> {
     /// The type of what `step` returns, inside its outermost `Result`s, which `?` pins.
     pub(super) fn pinned(&mut self, model: &Model, step: &Step, cfg: &Cfg) -> Spelled {
         let mut shape = &step.output;

@@ -29,7 +29,7 @@ impl Binder<'_, '_, '_> {
             (Some(_), _) => Some(body),
             _ if ty.element().is_some_and(|it| it.is("u8")) => Some(body),
             _ if ty.is("std::string::String") || ty.peeled().is("str") => Some(body),
-            _ => self.app.speller.resolver.implements(ty, "IntoResponse").then_some(body),
+            _ => self.app.paths.resolver.implements(ty, "IntoResponse").then_some(body),
         }
     }
 
@@ -76,8 +76,8 @@ impl Binder<'_, '_, '_> {
             if step.output.commits() || call.sinks().any(responds) {
                 self.frames.responds_in = Some(step.phase);
             }
-            for (leaf, fate) in step.output.leaves().into_iter().zip(&call.results) {
-                let part = match fate.sink {
+            for (leaf, usage) in step.output.leaves().into_iter().zip(&call.results) {
+                let part = match usage.sink {
                     Some(Sink::Status) => "status",
                     Some(Sink::Body(_)) => "body",
                     Some(Sink::Headers) => "",
@@ -85,8 +85,8 @@ impl Binder<'_, '_, '_> {
                 };
                 let invalid = |message: String| INVALID_RETURN.at(&step.output_span, message);
                 let first = earlier.iter().find(|it| it.0 == part && it.2.cfg.overlaps(&call.cfg));
-                if step.phase.is_past_commit() {
-                    let error = invalid("a response cannot come from behind the commit".into());
+                if step.phase.is_after_commit() {
+                    let error = invalid("a response cannot come from after the commit".into());
                     self.app.report(error.help("return it from the endpoint"));
                 } else if !part.is_empty() && (first.is_some() || leaf.count == Count::Many) {
                     let error = invalid(format!(

@@ -1,7 +1,7 @@
 //! Gives each returned value its meaning: a reply, a value for later steps, or a message.
 
 use super::Binder;
-use super::frames::{Call, Encoding, Fate, Origin, Sink, Value, ValueId};
+use super::frames::{Call, Encoding, Origin, ReturnUse, Sink, Value, ValueId};
 use super::state::When;
 use super::streams::EVENTS;
 use crate::cfg::Cfg;
@@ -13,8 +13,9 @@ use crate::index::Bound;
 use crate::index::ty::{OPTION, Ty};
 
 impl Binder<'_, '_, '_> {
-    pub(super) fn results(&mut self, step: &Step, call: &Call) -> Vec<Fate> {
-        let (span, when) = (&step.output_span, self.paths_of(call));
+    pub(super) fn results(&mut self, step: &Step, call: &Call) -> Vec<ReturnUse> {
+        let span = &step.output_span;
+        let when = self.paths_of(call);
         let mut errors = step.output.errors();
         errors.retain(|error| !self.is_response(error));
         for error in errors {
@@ -33,14 +34,14 @@ impl Binder<'_, '_, '_> {
         }
         let is_ambiguous =
             self.check_bare_events(step, call).map_err(|error| self.app.report(error)).is_err();
-        let fates = step.output.leaves().into_iter().map(|leaf| {
+        let uses = step.output.leaves().into_iter().map(|leaf| {
             let (sink, origin) = match (leaf.wrapper, self.special_sink(step, call, leaf)) {
                 (_, Some(Ok(sink))) => {
                     (Some(sink), (sink == Sink::Body(Encoding::Json)).then_some(Origin::Local))
                 }
                 (_, Some(Err(error))) => {
                     self.app.report(error);
-                    return Fate { sink: None, value: None };
+                    return ReturnUse { sink: None, value: None };
                 }
                 (Wrapper::Reply, _) => (None, Some(Origin::Reply)),
                 (Wrapper::Local, _) => (None, Some(Origin::Local)),
@@ -66,9 +67,9 @@ impl Binder<'_, '_, '_> {
                 let value = Value::new(leaf.whole(), origin, step, &call.cfg, span);
                 self.add_value(Value { is_per_batch: call.is_per_batch, when, ..value })
             });
-            Fate { sink, value }
+            ReturnUse { sink, value }
         });
-        fates.collect()
+        uses.collect()
     }
 
     /// Where a value goes that is neither a message nor for later steps.
@@ -100,7 +101,8 @@ impl Binder<'_, '_, '_> {
         origin: Option<Origin>,
         when: Option<When>,
     ) -> Result<(), Diagnostic> {
-        let (ty, span) = (leaf.ty, &step.output_span);
+        let ty = leaf.ty;
+        let span = &step.output_span;
         if let Some(problem) = ty.problems().next().filter(|_| leaf.wrapper != Wrapper::Local) {
             return Err(problem.diagnostic());
         }
@@ -162,12 +164,12 @@ impl Binder<'_, '_, '_> {
         when: Option<When>,
     ) -> Result<(), Diagnostic> {
         let invalid = |message: &str| INVALID_RETURN.at(&step.output_span, message);
-        let mut earlier = self.frames.values.iter().filter(|it| it.origin == Origin::Reply);
+        let mut earlier = self.frames.values.iter().filter(|value| value.origin == Origin::Reply);
         if self.chain.is_batch() {
             Err(invalid("a batch has no caller to reply to")
                 .help("for later hooks only, return `Local`"))
-        } else if step.phase.is_past_commit() {
-            Err(invalid("a reply cannot come from behind the commit")
+        } else if step.phase.is_after_commit() {
+            Err(invalid("a reply cannot come from after the commit")
                 .help("return it from the handler"))
         } else if leaf.count == Count::Many {
             Err(invalid("a chain has one reply")
@@ -197,9 +199,8 @@ impl Binder<'_, '_, '_> {
                 == (&new.ty, new.origin, new.owner, new.phase, new.is_per_batch)
                 && (!it.cfg.overlaps(&new.cfg) || are_exclusive(it.when, new.when))
         };
-        let Some(id) = values.iter().position(is_twin) else {
-            values.push(new);
-            return values.len() - 1;
+        let Some(id) = values.position(is_twin) else {
+            return values.push_and_get_key(new);
         };
         let twin = &mut values[id];
         twin.cfg = Cfg::either([twin.cfg.clone(), new.cfg]);
@@ -212,11 +213,11 @@ impl Binder<'_, '_, '_> {
     /// Settles the chain's reply once all its values are known, and holds each `Break` to it.
     pub(super) fn settle_replies(&mut self, calls: &[Call]) {
         for (id, value) in
-            self.frames.values.iter_mut().enumerate().filter(|(_, it)| it.origin == Origin::Reply)
+            self.frames.values.iter_mut_enumerated().filter(|(_, it)| it.origin == Origin::Reply)
         {
             // A reply that only some builds have joins the result outside the attempt.
             value.has_slot |= !self.chain.cfg.implies(&value.cfg) || value.when.is_some();
-            self.frames.replies.push((id, self.app.speller.ty(&value.ty, &value.cfg, &value.span)));
+            self.frames.replies.push((id, self.app.paths.ty(&value.ty, &value.cfg, &value.span)));
         }
         for call in calls {
             let step = &self.model.steps[call.step];

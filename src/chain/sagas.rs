@@ -1,14 +1,14 @@
 //! Binds the sagas of a chain, and says on which path each of their steps runs.
 
 use super::Binder;
-use super::frames::{Argument, Call, Sink};
+use super::frames::{Argument, Call, LoadedSagaId, Sink};
 use super::ids::IdUse;
 use super::passing::core;
 use super::state::{Saga, Source, When};
 use crate::cfg::Cfg;
 use crate::diagnostic::Diagnostic;
 use crate::diagnostic::errors::{INVALID_RETURN, INVALID_SAGA};
-use crate::discover::model::{Parameter, Phase, Role, Step};
+use crate::discover::model::{Parameter, Phase, Role, SagaId, Step};
 use crate::discover::shape::{Count, Leaf, OUTGOING, Wrapper};
 use crate::index::ty::{OPTION, Ty};
 
@@ -19,8 +19,9 @@ type Handlers<'m> = Vec<(&'m Step, &'m Cfg)>;
 
 impl Binder<'_, '_, '_> {
     pub(super) fn find_sagas(&mut self) {
-        let (model, chain) = (self.model, self.chain);
-        for (saga, entity) in model.sagas.iter().enumerate() {
+        let model = self.model;
+        let chain = self.chain;
+        for (saga, entity) in model.sagas.iter_enumerated() {
             let all = chain.handlers.iter().map(|(step, cfg)| (&model.steps[*step], cfg));
             let own: Handlers<'_> =
                 all.filter(|(it, _)| model.owners[it.owner].saga == Some(saga)).collect();
@@ -44,7 +45,7 @@ impl Binder<'_, '_, '_> {
             let has = |role: Role| own.iter().any(|(step, _)| step.role == role);
             self.frames.sagas.push(Saga {
                 saga,
-                spelled: self.app.speller.ty(&entity.ty, &cfg, &entity.span),
+                spelled: self.app.paths.ty(&entity.ty, &cfg, &entity.span),
                 id,
                 cfg,
                 has_start: has(Role::Start),
@@ -73,7 +74,7 @@ impl Binder<'_, '_, '_> {
                 .output
                 .leaves()
                 .into_iter()
-                .filter(|it| it.ty == ty && it.wrapper == Wrapper::None);
+                .filter(|leaf| leaf.ty == ty && leaf.wrapper == Wrapper::None);
             let states: Vec<_> = states.collect();
             match (&step.role, start) {
                 _ if self.chain.is_batch() || self.chain.endpoint().is_some() => {
@@ -107,21 +108,21 @@ impl Binder<'_, '_, '_> {
         Ok(())
     }
 
-    /// The position among the chain's sagas of the one that owns `step`.
-    pub(super) fn saga_of(&self, step: &Step) -> Option<usize> {
+    /// The saga of this chain that owns `step`.
+    pub(super) fn saga_of(&self, step: &Step) -> Option<LoadedSagaId> {
         let own = self.model.owners[step.owner].saga?;
-        self.frames.sagas.iter().position(|it| it.saga == own)
+        self.frames.sagas.position(|it| it.saga == own)
     }
 
-    /// The saga that owns `step`, by its index in the model, if the step can delay a message.
-    pub(super) fn timeout_owner(&self, step: &Step, call: &Call) -> Option<usize> {
+    /// The saga that owns `step`, if the step can delay a message.
+    pub(super) fn timeout_owner(&self, step: &Step, call: &Call) -> Option<SagaId> {
         let can_delay = call.arguments.contains(&Argument::Outgoing)
             || step.output.stops().iter().any(|stop| stop.is(OUTGOING))
             || call.sent(step).any(|leaf| leaf.wrapper != Wrapper::None);
         if can_delay { self.saga_of(step).map(|index| self.frames.sagas[index].saga) } else { None }
     }
 
-    pub(super) fn condition(&self, step: &Step) -> Option<(usize, When)> {
+    pub(super) fn condition(&self, step: &Step) -> Option<(LoadedSagaId, When)> {
         let index = self.saga_of(step)?;
         let saga = &self.frames.sagas[index];
         // A chain that is the saga's alone ends at once if it drops a timeout.
@@ -142,11 +143,11 @@ impl Binder<'_, '_, '_> {
         parameter: &Parameter,
     ) -> Result<Option<Argument>, Diagnostic> {
         let ty = &parameter.ty;
-        let Some(about) = self.model.sagas.iter().position(|it| it.ty == *core(ty)) else {
+        let Some(about) = self.model.sagas.position(|it| it.ty == *core(ty)) else {
             return Ok(None);
         };
         let refuse = |label: &str| Err(self.unbound(parameter).label(label));
-        let Some(saga) = self.frames.sagas.iter().position(|it| it.saga == about) else {
+        let Some(saga) = self.frames.sagas.position(|it| it.saga == about) else {
             return refuse("this saga has no step in the chain, so it is not loaded");
         };
         let (reference, is_optional) = ty.inside(OPTION).map_or((ty, false), |inner| (inner, true));
@@ -174,7 +175,8 @@ impl Binder<'_, '_, '_> {
     ) -> Option<Result<Sink, Diagnostic>> {
         let own = self.saga_of(step);
         if !leaf.ty.is(COMPLETED) {
-            let starts = |it: &usize| self.model.sagas[self.frames.sagas[*it].saga].ty == *leaf.ty;
+            let starts =
+                |it: &LoadedSagaId| self.model.sagas[self.frames.sagas[*it].saga].ty == *leaf.ty;
             return own
                 .filter(|_| step.role == Role::Start)
                 .filter(starts)
@@ -193,7 +195,7 @@ impl Binder<'_, '_, '_> {
     pub(super) fn check_saga_replies(&mut self, calls: &[Call]) {
         let steps = &self.model.steps;
         let replies = |call: &&Call| {
-            steps[call.step].output.leaves().iter().any(|it| it.wrapper == Wrapper::Reply)
+            steps[call.step].output.leaves().iter().any(|leaf| leaf.wrapper == Wrapper::Reply)
         };
         for call in calls.iter().filter(replies) {
             let (step, Some(when)) = (&steps[call.step], self.paths_of(call)) else { continue };

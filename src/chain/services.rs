@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::frames::{ServiceId, Spelled};
-use super::spell::Speller;
+use super::paths::PathResolver;
 use crate::cfg::Cfg;
 use crate::config::Config;
 use crate::discover::model::{Model, ProviderId};
 use crate::discover::naming::distinct_names;
+use crate::id::IdVec;
 use crate::ident::snake;
 use crate::index::ty::Ty;
 use crate::source::Span;
@@ -28,7 +29,7 @@ struct Need {
 
 #[derive(Default)]
 pub(super) struct Needs {
-    services: Vec<Need>,
+    services: IdVec<ServiceId, Need>,
     ids: BTreeMap<Ty, ServiceId>,
     pools: BTreeMap<ProviderId, (BTreeSet<Cfg>, Span)>,
 }
@@ -46,8 +47,8 @@ impl Needs {
             }
             _ => (ty.clone(), Vec::new()),
         };
-        let id = *self.ids.entry(identity.clone()).or_insert(self.services.len());
-        if id == self.services.len() {
+        let id = *self.ids.entry(identity.clone()).or_insert(self.services.next_key());
+        if id == self.services.next_key() {
             self.services.push(Need { ty: identity, cfgs: BTreeSet::new(), span: span.clone() });
         }
         let need = &mut self.services[id];
@@ -72,14 +73,15 @@ impl Needs {
         self,
         config: &Config,
         model: &Model,
-        speller: &mut Speller<'_, '_>,
-    ) -> (Vec<Field>, BTreeMap<ProviderId, Field>) {
+        paths: &mut PathResolver<'_, '_>,
+    ) -> (IdVec<ServiceId, Field>, BTreeMap<ProviderId, Field>) {
         let mut pools = BTreeMap::new();
         for (provider, (cfgs, span)) in self.pools {
-            let (cfg, types) = (Cfg::either(cfgs), &model.providers[provider].pools);
+            let cfg = Cfg::either(cfgs);
+            let types = &model.providers[provider].pools;
             let ty = types
                 .iter()
-                .find(|ty| speller.can_spell(ty, &cfg))
+                .find(|ty| paths.can_spell(ty, &cfg))
                 .or(types.first())
                 .cloned()
                 .unwrap_or(Ty::UNIT);
@@ -88,7 +90,7 @@ impl Needs {
             } else {
                 snake(&config.providers[provider].name.text)
             };
-            pools.insert(provider, Field { name, spelled: speller.ty(&ty, &cfg, &span), ty, cfg });
+            pools.insert(provider, Field { name, spelled: paths.ty(&ty, &cfg, &span), ty, cfg });
         }
 
         let routes = model.routes.iter().map(|route| snake(&route.name.text));
@@ -102,7 +104,7 @@ impl Needs {
         let services = self.services.into_iter().zip(cfgs).zip(names).map(
             |((Need { ty, span, .. }, cfg), name)| Field {
                 name,
-                spelled: speller.ty(&ty, &cfg, &span),
+                spelled: paths.ty(&ty, &cfg, &span),
                 ty,
                 cfg,
             },

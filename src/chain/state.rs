@@ -3,12 +3,11 @@
 use super::Binder;
 use super::frames::{Argument, Call, Sink, Spelled, ValueId};
 use crate::cfg::Cfg;
-use crate::discover::model::StepId;
+use crate::discover::model::{AggregateId, SagaId, StepId};
 use crate::index::ty::Ty;
 
 pub(crate) struct Stream {
-    /// An index into the model's aggregates.
-    pub(crate) aggregate: usize,
+    pub(crate) aggregate: AggregateId,
     pub(crate) spelled: Spelled,
     pub(crate) id: Source,
     pub(crate) expected_version: Option<Source>,
@@ -28,8 +27,7 @@ impl Stream {
 }
 
 pub(crate) struct Saga {
-    /// An index into the model's sagas.
-    pub(crate) saga: usize,
+    pub(crate) saga: SagaId,
     pub(crate) spelled: Spelled,
     pub(crate) id: Source,
     pub(crate) cfg: Cfg,

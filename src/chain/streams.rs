@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Binder;
-use super::frames::{Argument, Call, Sink};
+use super::frames::{Argument, Call, Sink, StreamId};
 use super::ids::IdUse;
 use super::passing::core;
 use super::state::Stream;
@@ -24,11 +24,13 @@ impl Binder<'_, '_, '_> {
         cfg: &Cfg,
         parameter: &Parameter,
     ) -> Result<Option<Argument>, Diagnostic> {
-        let (model, ty) = (self.model, &parameter.ty);
-        let Some(aggregate) = model.aggregates.iter().position(|it| it.ty == *core(ty)) else {
+        let model = self.model;
+        let ty = &parameter.ty;
+        let Some(aggregate) = model.aggregates.position(|it| it.ty == *core(ty)) else {
             return Ok(None);
         };
-        let (entity, optional) = (&model.aggregates[aggregate], ty.inside(OPTION));
+        let entity = &model.aggregates[aggregate];
+        let optional = ty.inside(OPTION);
         if optional.unwrap_or(ty).borrowed() != Some(&entity.ty) {
             let error =
                 self.unbound(parameter).label("an aggregate changes only through its events");
@@ -44,11 +46,10 @@ impl Binder<'_, '_, '_> {
         let found = self.id_for(step, entity, &parameter.span)?;
         let id = found.source.clone();
         self.id_uses.push(IdUse { entity, is_saga: false, id: found, cfg: cfg.clone() });
-        let known =
-            self.frames.streams.iter().position(|it| it.aggregate == aggregate && it.id == id);
+        let known = self.frames.streams.position(|it| it.aggregate == aggregate && it.id == id);
         if known.is_none() {
             let expected_version = self.find_field("expected_version")?;
-            let spelled = self.app.speller.ty(&entity.ty, cfg, &parameter.span);
+            let spelled = self.app.paths.ty(&entity.ty, cfg, &parameter.span);
             let stream = Stream {
                 aggregate,
                 spelled,
@@ -60,10 +61,10 @@ impl Binder<'_, '_, '_> {
             };
             self.frames.streams.push(stream);
         }
-        let index = known.unwrap_or(self.frames.streams.len() - 1);
+        let index = known.unwrap_or(StreamId::from(self.frames.streams.len() - 1));
         let stream = &mut self.frames.streams[index];
         stream.cfg = Cfg::either([stream.cfg.clone(), cfg.clone()]);
-        stream.is_required |= optional.is_none() && !step.phase.is_past_commit();
+        stream.is_required |= optional.is_none() && !step.phase.is_after_commit();
         if step.phase == Phase::AfterCommit && optional.is_none() && !stream.is_required {
             let error = self
                 .unbound(parameter)
@@ -93,30 +94,30 @@ impl Binder<'_, '_, '_> {
 
     /// A stream is loaded ahead of its first use, and no later than the handlers, so that every step
     /// sees the same state.
-    pub(super) fn place_streams(&mut self, calls: &[Call]) {
-        for (index, stream) in self.frames.streams.iter_mut().enumerate() {
+    pub(super) fn position_streams(&mut self, calls: &[Call]) {
+        for (index, stream) in self.frames.streams.iter_mut_enumerated() {
             let needs_it = |call: &Call| {
                 self.model.steps[call.step].phase == Phase::Handle
-                    || call
-                        .arguments
-                        .iter()
-                        .any(|it| matches!(*it, Argument::Aggregate(id, _) if id == index))
+                    || call.arguments.iter().any(
+                        |argument| matches!(*argument, Argument::Aggregate(id, _) if id == index),
+                    )
             };
             stream.position = calls.iter().position(needs_it).unwrap_or(0);
         }
         // A version is one stream's. Beside others that are only read, it is that of the one written.
-        let is_written =
-            |index: usize| calls.iter().flat_map(Call::sinks).any(|it| it == Sink::Stream(index));
-        let count = self.frames.streams.len();
-        if count < 2 || self.frames.streams[0].expected_version.is_none() {
+        let is_written = |index: StreamId| {
+            calls.iter().flat_map(Call::sinks).any(|it| it == Sink::Stream(index))
+        };
+        if !matches!(&self.frames.streams.raw[..], [first, _, ..] if first.expected_version.is_some())
+        {
             return;
         }
         for (_, stream) in
-            self.frames.streams.iter_mut().enumerate().filter(|(it, _)| !is_written(*it))
+            self.frames.streams.iter_mut_enumerated().filter(|(it, _)| !is_written(*it))
         {
             stream.expected_version = None;
         }
-        if (0..count).filter(|&it| is_written(it)).count() != 1 {
+        if self.frames.streams.keys().filter(|&it| is_written(it)).count() != 1 {
             let error = AMBIGUOUS_EVENTS.at(
                 self.model.span_of(self.chain),
                 "`expected_version` could be that of several streams",
@@ -137,7 +138,7 @@ impl Binder<'_, '_, '_> {
         leaf: Leaf<'_>,
     ) -> Result<Sink, Diagnostic> {
         let span = &step.output_span;
-        let count = step.output.leaves().iter().filter(|it| it.ty.is(EVENTS)).count();
+        let count = step.output.leaves().iter().filter(|leaf| leaf.ty.is(EVENTS)).count();
         match streams_of(call)[..] {
             _ if step.phase > Phase::Persist => Err(INVALID_RETURN
                 .at(span, format!("`{}` runs when the events have been appended", step.title()))
@@ -158,10 +159,12 @@ impl Binder<'_, '_, '_> {
 
     /// An aggregate's handler that has no `EventsToAppend` must return nothing that looks like events.
     pub(super) fn check_bare_events(&self, step: &Step, call: &Call) -> Result<(), Diagnostic> {
-        let (model, leaves, streams) = (self.model, step.output.leaves(), streams_of(call));
+        let model = self.model;
+        let leaves = step.output.leaves();
+        let streams = streams_of(call);
         if step.phase != Phase::Handle
             || streams.is_empty()
-            || leaves.iter().any(|it| it.ty.is(EVENTS))
+            || leaves.iter().any(|leaf| leaf.ty.is(EVENTS))
         {
             return Ok(());
         }
@@ -176,7 +179,7 @@ impl Binder<'_, '_, '_> {
                 && (leaf.count == Count::Many || is_collection(leaf.ty) || is_applied)
         };
         let Some(leaf) =
-            leaves.iter().filter(|it| self.sink_of_response(it.ty).is_none()).rfind(is_suspect)
+            leaves.iter().filter(|leaf| self.sink_of_response(leaf.ty).is_none()).rfind(is_suspect)
         else {
             return Ok(());
         };
@@ -193,11 +196,10 @@ impl Binder<'_, '_, '_> {
     }
 }
 
-fn streams_of(call: &Call) -> Vec<usize> {
-    let taken = call
-        .arguments
-        .iter()
-        .filter_map(|it| if let Argument::Aggregate(id, _) = it { Some(*id) } else { None });
+fn streams_of(call: &Call) -> Vec<StreamId> {
+    let taken = call.arguments.iter().filter_map(|argument| {
+        if let Argument::Aggregate(id, _) = argument { Some(*id) } else { None }
+    });
     taken.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
 }
 
@@ -205,5 +207,5 @@ pub(super) fn is_collection(ty: &Ty) -> bool {
     matches!(ty.inside(BOX).unwrap_or(ty), Ty::Array(_) | Ty::Slice(_) | Ty::Impl(_))
         || ty
             .path()
-            .is_some_and(|it| it.segments.starts_with(&["std".into(), "collections".into()]))
+            .is_some_and(|path| path.segments.starts_with(&["std".into(), "collections".into()]))
 }

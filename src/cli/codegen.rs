@@ -42,7 +42,8 @@ pub(super) fn run(
 ) -> Result<Status, Error> {
     console.format = options.format;
     pipeline::analyze(config, None, |analysis| {
-        let (app, files) = (analysis.app, analysis.emit()?);
+        let app = analysis.app;
+        let files = analysis.emit()?;
         let mut diagnostics = analysis.diagnostics;
         let is_denied = options.deny_warnings && !diagnostics.is_empty();
         let done = match &options.preview {
@@ -88,7 +89,7 @@ fn preview(
     let chosen: Vec<_> = files
         .iter()
         .enumerate()
-        .filter(|(id, file)| is_named(*id, file))
+        .filter(|(id, file)| is_named((*id).into(), file))
         .map(|it| it.1.clone())
         .collect();
     match &chosen[..] {
@@ -119,7 +120,8 @@ fn check(app: App<'_>, files: &[File], console: &mut Console) -> Result<Vec<Diag
         summarize(app, 0, console);
     }
     let errors = changes.iter().map(|change| {
-        let (error, diff) = (change.as_error(app.config), diff(app.config, change));
+        let error = change.as_error(app.config);
+        let diff = diff(app.config, change);
         if console.format != Format::Human {
             return error.note(diff);
         }
@@ -135,10 +137,8 @@ fn check(app: App<'_>, files: &[File], console: &mut Console) -> Result<Vec<Diag
 }
 
 fn summarize(app: App<'_>, changed: usize, console: &Console) {
-    let (chains, folder) = (
-        counted(app.model.chains.len(), "chain"),
-        relative(&app.config.folder, &app.index.workspace.output),
-    );
+    let chains = counted(app.model.chains.len(), "chain");
+    let folder = relative(&app.config.folder, &app.index.workspace.output);
     match changed {
         0 => console.status("Fresh", &format!("{chains} in {folder}")),
         _ => console.status(
@@ -153,7 +153,8 @@ fn diff(config: &Config, Change { path, old, new }: &Change<'_>) -> String {
     let heading = |side: &str, text: Option<&str>| {
         text.map_or("/dev/null".into(), |_| format!("{side}/{name}"))
     };
-    let (old, new) = (old.as_deref(), *new);
+    let old = old.as_deref();
+    let new = *new;
     let diff = TextDiff::configure()
         .timeout(Duration::from_secs(1))
         .diff_lines(old.unwrap_or_default(), new.unwrap_or_default());

@@ -73,7 +73,7 @@ impl Console {
                 Format::Github => self.print(&(diagnostic.to_github(checkout_of) + "\n")),
             }
         }
-        let errors = diagnostics.iter().filter(|it| it.is_error()).count();
+        let errors = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count();
         let first = diagnostics.iter().min_by_key(|it| !it.is_error());
         if let Some(first) = first.filter(|_| self.format == Format::Human) {
             let counts = [(errors, "error"), (diagnostics.len() - errors, "warning")];
@@ -120,7 +120,7 @@ fn checkout_of(file: &Path) -> PathBuf {
     let workspace = std::env::var_os("GITHUB_WORKSPACE").map(PathBuf::from);
     let is_bounded = workspace.is_some();
     let outer = workspace.unwrap_or_else(|| ".".into());
-    let outer = crate::workspace::real(&outer).unwrap_or(outer);
+    let outer = crate::disk::real(&outer).unwrap_or(outer);
     let folders =
         || file.ancestors().take_while(|folder| !is_bounded || folder.starts_with(&outer));
     // In a submodule `.git` is a file, and so it is in a linked work tree.

@@ -46,7 +46,7 @@ pub(super) fn run(
             Format::Human => model.to_string(),
             Format::Json => serde_json::to_string_pretty(&model).unwrap_or_default() + "\n",
             Format::Mermaid => {
-                let all = || (0..app.model.chains.len()).collect();
+                let all = || app.model.chains.keys().collect();
                 mermaid::flowchart(
                     app,
                     &name.map_or_else(all, |name| query::chains_named(app, name)),

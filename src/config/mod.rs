@@ -1,6 +1,7 @@
 //! Reads `wolverine.toml`. Names stay unresolved here, and keep their places for later errors.
 
 mod provider;
+mod queue_settings;
 mod reader;
 mod routes;
 mod sections;
@@ -9,10 +10,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use self::provider::{Dialect, Provider, Template};
+pub(crate) use self::provider::{Dialect, Provider, ProviderId, Template};
+pub(crate) use self::queue_settings::QueueSettings;
 use crate::Error;
 use crate::diagnostic::errors::{INPUT_TOO_LARGE, INVALID_CONFIG};
 use crate::diagnostic::{Diagnostic, Level};
+use crate::id::IdVec;
 use crate::source::{Name, Source, Span};
 
 pub(crate) const FILE_NAME: &str = "wolverine.toml";
@@ -25,14 +28,15 @@ pub(crate) struct Config {
     pub(crate) package: Option<Name>,
     pub(crate) binary: Option<Name>,
     pub(crate) output: Option<Name>,
-    /// An index into `providers`.
-    pub(crate) store: Option<usize>,
-    pub(crate) providers: Vec<Provider>,
+    pub(crate) store: Option<ProviderId>,
+    pub(crate) providers: IdVec<ProviderId, Provider>,
     /// The git and registry dependencies to scan.
     pub(crate) include: Vec<Name>,
     pub(crate) exclude: Vec<Name>,
     /// Whether only attributes make handlers and hooks.
     pub(crate) marked_only: bool,
+    /// The settings of a queue that has no table.
+    pub(crate) queue_defaults: QueueSettings,
     pub(crate) base: Layer,
     pub(crate) profiles: Vec<(Name, Layer)>,
     pub(crate) routes: Vec<Route>,
@@ -45,7 +49,7 @@ pub(crate) struct Config {
 
 impl Config {
     /// The provider that keeps sagas, streams and documents: the store, or else memory.
-    pub(crate) fn keeper(&self) -> usize {
+    pub(crate) fn state_provider(&self) -> ProviderId {
         self.store.unwrap_or(provider::MEMORY)
     }
 
@@ -69,9 +73,8 @@ pub(crate) struct Queue {
     pub(crate) messages: Option<Vec<Name>>,
     pub(crate) partition: Option<Partition>,
     pub(crate) sequential: Option<bool>,
-    pub(crate) concurrency: Option<usize>,
-    pub(crate) capacity: Option<usize>,
-    pub(crate) delivery: Delivery,
+    /// In a profile, they include what it inherits.
+    pub(crate) settings: QueueSettings,
 }
 
 impl Queue {
@@ -79,29 +82,16 @@ impl Queue {
     pub(crate) fn overlaid_with(&self, top: &Self) -> Self {
         let is_partitioned =
             matches!(top.partition, Some(Partition::Field(_) | Partition::PerMessage(..)));
-        let (base, top) = (self.clone(), top.clone());
+        let base = self.clone();
+        let top = top.clone();
         Self {
             name: top.name,
             messages: top.messages.or(base.messages),
             partition: top.partition.or(base.partition.filter(|_| top.sequential != Some(true))),
             sequential: top.sequential.or(base.sequential.filter(|_| !is_partitioned)),
-            concurrency: top.concurrency.or(base.concurrency),
-            capacity: top.capacity.or(base.capacity),
-            delivery: Delivery {
-                durable: top.delivery.durable.or(base.delivery.durable),
-                retry: top.delivery.retry.or(base.delivery.retry),
-                timeout: top.delivery.timeout.or(base.delivery.timeout),
-            },
+            settings: top.settings,
         }
     }
-}
-
-/// The settings that queues and routes share.
-#[derive(Clone, Default)]
-pub(crate) struct Delivery {
-    pub(crate) durable: Option<bool>,
-    pub(crate) retry: Option<Vec<Duration>>,
-    pub(crate) timeout: Option<Duration>,
 }
 
 #[derive(Clone)]
@@ -122,7 +112,7 @@ pub(crate) struct Batch {
 pub(crate) struct Route {
     pub(crate) name: Name,
     pub(crate) messages: Vec<Name>,
-    pub(crate) delivery: Delivery,
+    pub(crate) settings: QueueSettings,
     pub(crate) hub: Option<Hub>,
 }
 
@@ -155,15 +145,14 @@ pub(crate) fn load(path: &Path) -> Result<Config, Error> {
     let unreadable = |error| Error::io("read", path, error);
     // The folder is made real, since cargo reports real paths. The file itself may be a link.
     let absolute = std::path::absolute(path).map_err(unreadable)?;
-    let folder =
-        crate::workspace::real(absolute.parent().unwrap_or(&absolute)).map_err(unreadable)?;
+    let folder = crate::disk::real(absolute.parent().unwrap_or(&absolute)).map_err(unreadable)?;
     let path = &folder.join(absolute.file_name().unwrap_or_default());
-    let Some(bytes) = crate::workspace::read_up_to(path, SIZE_LIMIT).map_err(unreadable)? else {
-        let place = Source::new(&folder, path, String::new()).first_line();
-        return Err(vec![INPUT_TOO_LARGE.at(&place, "the config is larger than 1 MiB")].into());
+    let Some(bytes) = crate::disk::read_up_to(path, SIZE_LIMIT).map_err(unreadable)? else {
+        let position = Source::new(&folder, path, String::new()).first_line();
+        return Err(vec![INPUT_TOO_LARGE.at(&position, "the config is larger than 1 MiB")].into());
     };
-    let source = Source::decode(&folder, path, bytes).map_err(|place| {
-        vec![INVALID_CONFIG.at(&place, "the config is not UTF-8").help("save it as UTF-8")]
+    let source = Source::decode(&folder, path, bytes).map_err(|position| {
+        vec![INVALID_CONFIG.at(&position, "the config is not UTF-8").help("save it as UTF-8")]
     })?;
     Ok(parse(source, folder)?)
 }
@@ -172,6 +161,6 @@ pub(crate) fn parse(source: Arc<Source>, folder: PathBuf) -> Result<Config, Vec<
     let mut providers = provider::built_in()?;
     reader::read(&source.clone(), |root| {
         providers.extend(provider::custom(root, &providers));
-        sections::config(root, source, folder, providers)
+        sections::config(root, source, folder, providers.into())
     })
 }

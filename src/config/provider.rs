@@ -21,7 +21,9 @@ const BUILT_IN: &[(&str, &str)] = &[
     ("memory", include_str!("../../templates/providers/memory.toml")),
 ];
 /// The position of `memory` among the providers.
-pub(super) const MEMORY: usize = BUILT_IN.len() - 1;
+pub(super) const MEMORY: ProviderId = ProviderId(BUILT_IN.len() - 1);
+
+crate::id::id_type!(pub(crate) ProviderId);
 /// Short enough that no template can nest past what the parser's stack holds.
 const TEMPLATE_LIMIT: usize = 2000;
 
@@ -35,6 +37,8 @@ pub(crate) struct Provider {
     pub(crate) sessions: Vec<Name>,
     /// The names of types that a user could take for its session or its pool.
     pub(crate) lookalikes: Vec<Name>,
+    /// The type that `begin` yields. That of a custom provider is inferred.
+    pub(crate) transaction: Option<Template>,
     pub(crate) begin: Template,
     pub(crate) guard: Option<Template>,
     pub(crate) commit: Template,
@@ -99,9 +103,9 @@ impl Template {
     }
 
     /// The expression, with `value` for its placeholder.
-    pub(crate) fn fill(&self, value: &TokenStream) -> TokenStream {
+    pub(crate) fn fill(&self, value: &TokenStream) -> syn::Result<syn::Expr> {
         let known = |name: &str| matches!(name, "pool" | "session").then(|| value.clone());
-        substitute(self.0.parse().unwrap_or_default(), &known)
+        syn::parse2(substitute(self.0.parse()?, &known))
     }
 }
 
@@ -137,7 +141,9 @@ pub(super) fn built_in() -> Result<Vec<Provider>, Vec<Diagnostic>> {
             let lookalikes = table.get("lookalikes").and_then(Value::names).unwrap_or_default();
             let types =
                 ["pool", "session"].map(|key| table.get(key).map_or(Some(Vec::new()), types));
-            let mut provider = Provider { is_store, lookalikes, ..provider(name, types, table)? };
+            let transaction = table.get("transaction").and_then(|it| Template::read(it, None));
+            let mut provider =
+                Provider { is_store, lookalikes, transaction, ..provider(name, types, table)? };
             for (feature, dialect) in
                 table.get("dialect_by_feature").and_then(Value::entries).unwrap_or_default()
             {
@@ -176,6 +182,7 @@ fn provider(
         name,
         is_store: false,
         lookalikes: Vec::new(),
+        transaction: None,
         pools: pools?,
         sessions: sessions?,
         begin: begin?,

@@ -48,7 +48,8 @@ impl<'a> Table<'a> {
         let mut table = Self { reader, entries, asked: Vec::new() };
         let value = read(&mut table);
         for key in entries.keys().filter(|key| !table.asked.contains(&key.get_ref().as_ref())) {
-            let (span, key) = (reader.source.span(key.span()), key.get_ref());
+            let span = reader.source.span(key.span());
+            let key = key.get_ref();
             let unknown = INVALID_CONFIG.at(&span, format!("unknown key `{key}`"));
             table.report(unknown.suggest(key, &table.asked));
         }

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::reader::{Table, Value};
-use super::sections::{delivery, plain_name};
-use super::{Delivery, Hub, Route};
+use super::sections::plain_name;
+use super::{Hub, QueueSettings, Route};
 use crate::diagnostic::errors::INVALID_CONFIG;
 use crate::source::Name;
 
@@ -13,7 +13,8 @@ const COALESCE_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(super) fn route(name: Name, table: &mut Table<'_>, has_store: bool) -> Option<Route> {
     let messages = table.require("messages", &name).and_then(Value::names);
-    let (delivery, hub) = match table.get("hub") {
+    let defaults = QueueSettings::defaults(has_store);
+    let (settings, hub) = match table.get("hub") {
         Some(path) => {
             refuse(
                 table,
@@ -21,10 +22,7 @@ pub(super) fn route(name: Name, table: &mut Table<'_>, has_store: bool) -> Optio
                 "a hub",
                 "its connections end with the process, so its messages are neither stored nor retried",
             );
-            (
-                Delivery { durable: Some(false), retry: Some(Vec::new()), timeout: None },
-                hub(path, table),
-            )
+            (QueueSettings { durable: false, retry: Vec::new(), ..defaults }, hub(path, table))
         }
         None => {
             refuse(
@@ -33,10 +31,10 @@ pub(super) fn route(name: Name, table: &mut Table<'_>, has_store: bool) -> Optio
                 "a route without `hub`",
                 r#"to make it a hub, add `hub = "/messages"`"#,
             );
-            (delivery(table, has_store), None)
+            (defaults.with_route(table, has_store), None)
         }
     };
-    Some(Route { name: plain_name(name, table), messages: messages?, delivery, hub })
+    Some(Route { name: plain_name(name, table), messages: messages?, settings, hub })
 }
 
 fn refuse(table: &mut Table<'_>, keys: &[&'static str], owner: &str, help: &str) {
@@ -51,7 +49,8 @@ fn refuse(table: &mut Table<'_>, keys: &[&'static str], owner: &str, help: &str)
 
 fn hub(path: Value<'_>, table: &mut Table<'_>) -> Option<Hub> {
     let incoming = table.get("incoming").and_then(Value::names).unwrap_or_default();
-    let (coalesce, name) = (table.get("coalesce").and_then(coalesce), path.name()?);
+    let coalesce = table.get("coalesce").and_then(coalesce);
+    let name = path.name()?;
     if name.text.ends_with('/') || name.text.contains(['{', '}']) {
         let wrong = INVALID_CONFIG
             .at(&name.span, "a hub's path has no parameters, and does not end with `/`");

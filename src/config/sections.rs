@@ -6,19 +6,26 @@ use std::sync::Arc;
 use toml::de::DeValue;
 
 use super::reader::{Table, Value};
-use super::{Batch, Config, Delivery, Layer, Middleware, Partition, Provider, Queue, routes};
+use super::{
+    Batch, Config, Layer, Middleware, Partition, Provider, ProviderId, Queue, QueueSettings, routes,
+};
 use crate::diagnostic::Level;
 use crate::diagnostic::errors::INVALID_CONFIG;
+use crate::id::{IdSlice, IdVec};
 use crate::source::{Name, Source};
 
 pub(super) fn config(
     root: &mut Table<'_>,
     source: Arc<Source>,
     folder: PathBuf,
-    providers: Vec<Provider>,
+    providers: IdVec<ProviderId, Provider>,
 ) -> Config {
-    let (mut package, mut binary, mut output) = (None, None, None);
-    let (mut store, mut has_store, mut multi_node) = (None, false, None);
+    let mut package = None;
+    let mut binary = None;
+    let mut output = None;
+    let mut store = None;
+    let mut has_store = false;
+    let mut multi_node = None;
     if let Some(app) = root.get("app") {
         app.table(|app| {
             package = app.get("package").and_then(Value::name);
@@ -30,7 +37,9 @@ pub(super) fn config(
             multi_node = app.get("multi_node").and_then(Value::flag);
         });
     }
-    let (mut include, mut exclude, mut marked_only) = (None, None, None);
+    let mut include = None;
+    let mut exclude = None;
+    let mut marked_only = None;
     if let Some(discovery) = root.get("discovery") {
         discovery.table(|discovery| {
             include = discovery.get("include").and_then(Value::names);
@@ -38,9 +47,9 @@ pub(super) fn config(
             marked_only = discovery.get("marked_only").and_then(Value::flag);
         });
     }
-    let base = Layer { multi_node, ..layer(root, has_store) };
+    let base = Layer { multi_node, ..layer(root, &[], has_store) };
     let profiles = root.each("profile", |name, table| {
-        Some((profile_name(name, table), profile(table, has_store)))
+        Some((profile_name(name, table), profile(table, &base.queues, has_store)))
     });
     let routes = root.each("route", |name, table| routes::route(name, table, has_store));
     let middleware = root.each("middleware", |name, table| {
@@ -64,6 +73,7 @@ pub(super) fn config(
         include: include.unwrap_or_default(),
         exclude: exclude.unwrap_or_default(),
         marked_only: marked_only.unwrap_or_default(),
+        queue_defaults: QueueSettings::defaults(has_store),
         base,
         profiles,
         routes,
@@ -84,8 +94,8 @@ fn effect((path, does): (Name, Value<'_>)) -> Option<(Name, String)> {
     Some((path, does.name()?.text))
 }
 
-fn find_store(value: Value<'_>, providers: &[Provider]) -> Option<usize> {
-    let stores = providers.iter().enumerate().filter(|(_, provider)| provider.is_store);
+fn find_store(value: Value<'_>, providers: &IdSlice<ProviderId, Provider>) -> Option<ProviderId> {
+    let stores = providers.iter_enumerated().filter(|(_, provider)| provider.is_store);
     let (indexes, names): (Vec<_>, Vec<_>) =
         stores.map(|(i, it)| (i, it.name.text.as_str())).unzip();
     value.one_of("store", &names).map(|found| indexes[found])
@@ -111,14 +121,14 @@ fn profile_name(name: Name, table: &Table<'_>) -> Name {
     plain_name(name, table)
 }
 
-fn profile(table: &mut Table<'_>, has_store: bool) -> Layer {
+fn profile(table: &mut Table<'_>, base: &[Queue], has_store: bool) -> Layer {
     let multi_node =
         table.get("app").and_then(|app| app.table(|app| app.get("multi_node")?.flag())?);
-    Layer { multi_node, ..layer(table, has_store) }
+    Layer { multi_node, ..layer(table, base, has_store) }
 }
 
-fn layer(table: &mut Table<'_>, has_store: bool) -> Layer {
-    let queues = table.each("queue", |name, table| Some(queue(name, table, has_store)));
+fn layer(table: &mut Table<'_>, base: &[Queue], has_store: bool) -> Layer {
+    let queues = table.each("queue", |name, table| Some(queue(name, table, base, has_store)));
     let batches = table.each("batch", |element, table| {
         Some(Batch {
             element,
@@ -130,7 +140,8 @@ fn layer(table: &mut Table<'_>, has_store: bool) -> Layer {
     Layer { multi_node: None, queues, batches }
 }
 
-fn queue(name: Name, table: &mut Table<'_>, has_store: bool) -> Queue {
+/// `base` has the queues that a profile's inherit from.
+fn queue(name: Name, table: &mut Table<'_>, base: &[Queue], has_store: bool) -> Queue {
     let messages = table.get("messages").and_then(Value::names);
     let partition = table.get("partition_by").and_then(partition);
     let sequential = table.get("sequential").and_then(|value| {
@@ -141,15 +152,11 @@ fn queue(name: Name, table: &mut Table<'_>, has_store: bool) -> Queue {
         }
         value.raw().as_bool()
     });
-    Queue {
-        name: plain_name(name, table),
-        messages,
-        partition,
-        sequential,
-        concurrency: table.get("concurrency").and_then(|count| count.count(10_000)),
-        capacity: table.get("capacity").and_then(|count| count.count(100_000_000)),
-        delivery: delivery(table, has_store),
-    }
+    let inherited = base.iter().find(|queue| queue.name.text == name.text);
+    let inherited = inherited
+        .map_or_else(|| QueueSettings::defaults(has_store), |queue| queue.settings.clone());
+    let settings = inherited.with_queue(table, has_store);
+    Queue { name: plain_name(name, table), messages, partition, sequential, settings }
 }
 
 fn partition(value: Value<'_>) -> Option<Partition> {
@@ -172,25 +179,6 @@ fn field(value: Value<'_>) -> Option<Name> {
         return Some(name);
     }
     value.refuse(INVALID_CONFIG.at(&name.span, format!("`{name}` is not the name of a field")))
-}
-
-pub(super) fn delivery(table: &mut Table<'_>, has_store: bool) -> Delivery {
-    let durable = table.get("durable").and_then(|value| {
-        if value.flag()? && !has_store {
-            let wrong = INVALID_CONFIG.at(&value.span(), "nothing can be durable without a store");
-            return value.refuse(wrong.help(r#"set `store = "sqlite"` under `[app]`"#));
-        }
-        value.raw().as_bool()
-    });
-    let retry = table.get("retry").and_then(|waits| waits.list(Value::duration));
-    let timeout = table.get("timeout").and_then(|value| {
-        let timeout = value.duration()?;
-        if timeout.is_zero() {
-            return value.refuse(INVALID_CONFIG.at(&value.span(), "a timeout must be above zero"));
-        }
-        Some(timeout)
-    });
-    Delivery { durable, retry, timeout }
 }
 
 /// Checks a name that becomes an identifier in the glue, or a key in the store.

@@ -8,10 +8,11 @@ use crate::discover::shape::Wrapper;
 use crate::lint::App;
 
 /// Messages are rounded, endpoints are slanted, handlers are boxes, and routes are flags. A dotted
-/// arrow is a message that leaves late: a delayed one, or one from behind the commit.
+/// arrow is a message that leaves late: a delayed one, or one from after the commit.
 pub(crate) fn flowchart(app: App<'_>, chains: &[ChainId]) -> String {
     let model = app.model;
-    let (mut messages, mut lines) = (BTreeSet::new(), Vec::new());
+    let mut messages = BTreeSet::new();
+    let mut lines = Vec::new();
     for &id in chains {
         let chain = &model.chains[id];
         let handlers: Vec<_> = model.handlers_of(chain).map(|step| label(&step.title())).collect();
@@ -50,7 +51,7 @@ pub(crate) fn flowchart(app: App<'_>, chains: &[ChainId]) -> String {
         if chains.len() == model.chains.len() {
             messages.extend(&route.messages);
         }
-        let shown = route.messages.iter().filter(|it| messages.contains(it));
+        let shown = route.messages.iter().filter(|message| messages.contains(message));
         lines.extend(
             shown.map(|message| {
                 format!("m{message} --> r{id}>\"route {}\"]", label(&route.name.text))

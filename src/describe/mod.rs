@@ -60,7 +60,7 @@ struct Chain {
     unknowns: Vec<String>,
     /// Where it runs, in words: in the base settings, and then in each profile that differs.
     #[serde(skip)]
-    places: Vec<String>,
+    placements: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -107,7 +107,7 @@ struct Hub {
 
 impl Model {
     pub(crate) fn of(app: App<'_>) -> Self {
-        Self::of_chains(app, &(0..app.model.chains.len()).collect::<Vec<_>>())
+        Self::of_chains(app, &app.model.chains.keys().collect::<Vec<_>>())
     }
 
     fn of_chains(app: App<'_>, ids: &[ChainId]) -> Self {
@@ -120,8 +120,9 @@ impl Model {
             batch: model.heading_of(&model.chains[id]),
             queue: model.profiles[0].placements[id].queue.clone(),
         });
-        let paths =
-            |ids: &[usize]| ids.iter().map(|&id| model.messages[id].ty.to_string()).collect();
+        let paths = |ids: &[model::MessageId]| {
+            ids.iter().map(|&id| model.messages[id].ty.to_string()).collect()
+        };
         let routes = model.routes.iter().map(|route| Route {
             name: route.name.text.clone(),
             messages: paths(&route.messages),
@@ -130,10 +131,10 @@ impl Model {
                 .as_ref()
                 .map(|it| Hub { path: it.path.text.clone(), incoming: paths(&it.incoming) }),
         });
-        let projections = model.projections.iter().map(|it| Fold {
-            runs: Some(if it.is_background { "background" } else { "inline" }),
-            stream: it.stream.as_ref().map(|(ty, _)| ty.to_string()),
-            ..fold(model, &it.entity)
+        let projections = model.projections.iter().map(|projection| Fold {
+            runs: Some(if projection.is_background { "background" } else { "inline" }),
+            stream: projection.stream.as_ref().map(|(ty, _)| ty.to_string()),
+            ..fold(model, &projection.entity)
         });
         let chains = ids.iter().map(|&id| chain(app, id)).collect();
         Self {
@@ -142,7 +143,7 @@ impl Model {
             batches: batches.collect(),
             chains,
             routes: routes.collect(),
-            aggregates: model.aggregates.iter().map(|it| fold(model, it)).collect(),
+            aggregates: model.aggregates.iter().map(|aggregate| fold(model, aggregate)).collect(),
             projections: projections.collect(),
             notes: Vec::new(),
         }
@@ -150,12 +151,18 @@ impl Model {
 }
 
 fn chain(app: App<'_>, id: ChainId) -> Chain {
-    let (chain, frames) = (&app.model.chains[id], &app.plan.chains[id]);
-    let base = place(&app.model.profiles[0], id);
-    let others = app.model.profiles.iter().filter_map(|it| Some((&it.name, place(it, id)?)));
+    let chain = &app.model.chains[id];
+    let frames = &app.plan.chains[id];
+    let base = placement_text(&app.model.profiles[0], id);
+    let others = app
+        .model
+        .profiles
+        .iter()
+        .filter_map(|profile| Some((&profile.name, placement_text(profile, id)?)));
     let others = others.filter(|(_, it)| Some(it) != base.as_ref());
-    let others: Vec<_> =
-        others.map(|(name, place)| format!("{place}, in profile `{name}`")).collect();
+    let others: Vec<_> = others
+        .map(|(name, placement_text)| format!("{placement_text}, in profile `{name}`"))
+        .collect();
     let effects = &app.effects.chains[id];
     Chain {
         name: chain.name.clone(),
@@ -176,7 +183,7 @@ fn chain(app: App<'_>, id: ChainId) -> Chain {
         writes: effects.writes().into_iter().map(String::from).collect(),
         complete: effects.unknowns.is_empty(),
         unknowns: effects.unknowns.iter().map(|(span, why)| format!("{span}: {why}")).collect(),
-        places: base.into_iter().chain(others).collect(),
+        placements: base.into_iter().chain(others).collect(),
     }
 }
 
@@ -197,10 +204,10 @@ fn fold(model: &model::Model, entity: &Entity) -> Fold {
     }
 }
 
-fn place(profile: &model::Profile, chain: ChainId) -> Option<String> {
+fn placement_text(profile: &model::Profile, chain: ChainId) -> Option<String> {
     let placement = profile.placements.get(chain)?;
     let queue = &profile.queues[&placement.queue];
-    let mut traits = vec![if queue.durable { "durable" } else { "in memory" }.to_owned()];
+    let mut traits = vec![if queue.settings.durable { "durable" } else { "in memory" }.to_owned()];
     traits.extend((queue.order == Order::Sequential).then(|| "sequential".into()));
     traits.extend(placement.key.iter().map(|key| format!("partitioned by `{}`", key.field)));
     traits.extend(
@@ -220,25 +227,28 @@ fn frame(
 ) -> Option<Frame> {
     let bare =
         Frame { phase: phase.name(), call: None, provider: None, cfg: None, remark: String::new() };
-    let of_provider = |id: usize, remark: &str| Frame {
+    let of_provider = |id: model::ProviderId, remark: &str| Frame {
         provider: Some(app.config.providers[id].name.text.clone()),
         cfg: frames.session(id).and_then(|session| condition(&session.cfg, &chain.cfg)),
         remark: remark.to_owned(),
         ..bare.clone()
     };
-    let keeper = app.config.keeper();
-    let saga = |index: usize| format!("{:#}", app.model.sagas[frames.sagas[index].saga].ty);
+    let state_provider = app.config.state_provider();
+    let saga =
+        |index: frames::LoadedSagaId| format!("{:#}", app.model.sagas[frames.sagas[index].saga].ty);
     Some(match *frame {
         frames::Frame::LoadStream(index) => {
             let aggregate = &app.model.aggregates[frames.streams[index].aggregate].ty;
-            Frame { phase: "load", ..of_provider(keeper, &format!("{aggregate:#}")) }
+            Frame { phase: "load", ..of_provider(state_provider, &format!("{aggregate:#}")) }
         }
         frames::Frame::LoadSaga(index) => {
-            Frame { phase: "load", ..of_provider(keeper, &saga(index)) }
+            Frame { phase: "load", ..of_provider(state_provider, &saga(index)) }
         }
         frames::Frame::ClaimTimeout(_) | frames::Frame::ExpectSaga(_) => return None,
-        frames::Frame::AppendEvents => of_provider(keeper, "events, and inline projections"),
-        frames::Frame::SaveSaga(index) => of_provider(keeper, &saga(index)),
+        frames::Frame::AppendEvents => {
+            of_provider(state_provider, "events, and inline projections")
+        }
+        frames::Frame::SaveSaga(index) => of_provider(state_provider, &saga(index)),
         frames::Frame::Split(_) => {
             let batcher =
                 if let Kind::Custom(batcher) = &chain.kind { Some(&batcher.ty) } else { None };

@@ -7,7 +7,7 @@ use crate::diagnostic::closest;
 use crate::discover::entities::Entity;
 use crate::discover::model::{ChainId, Kind, Owner, Phase, Role, Step};
 use crate::index::ty::{Path, Ty};
-use crate::index::{Resolver, Standing};
+use crate::index::{ModuleStatus, Resolver};
 use crate::lint::App;
 
 /// The chains that have this name, or whose message, owner or step has a path that ends in it.
@@ -16,7 +16,8 @@ pub(crate) fn chains_named(app: App<'_>, name: &str) -> Vec<ChainId> {
     let named = app.chains().enumerate().filter(|(_, (chain, frames))| {
         let batcher =
             if let Kind::Custom(it) = &chain.kind { vec![&it.ty, &it.batch] } else { Vec::new() };
-        let mut aggregates = frames.streams.iter().map(|it| &model.aggregates[it.aggregate].ty);
+        let mut aggregates =
+            frames.streams.iter().map(|stream| &model.aggregates[stream.aggregate].ty);
         chain.name == name
             || chain.endpoint().is_some_and(|it| it.route == name || it.to_string() == name)
             || aggregates.any(|ty| is_called(ty, name))
@@ -26,7 +27,7 @@ pub(crate) fn chains_named(app: App<'_>, name: &str) -> Vec<ChainId> {
                 .any(|ty| is_called(ty, name))
             || frames.calls().any(|call| is_or_is_in(&model.steps[call.step].path, name))
     });
-    named.map(|(id, _)| id).collect()
+    named.map(|(id, _)| id.into()).collect()
 }
 
 pub(crate) fn unknown(app: App<'_>, what: &str, name: &str) -> Error {
@@ -34,10 +35,10 @@ pub(crate) fn unknown(app: App<'_>, what: &str, name: &str) -> Error {
     let types = model
         .messages
         .iter()
-        .filter_map(|it| it.ty.head())
-        .chain(model.owners.iter().map(|it| &it.path));
+        .filter_map(|message| message.ty.head())
+        .chain(model.owners.iter().map(|owner| &owner.path));
     let known: Vec<_> =
-        types.map(Path::name).chain(model.chains.iter().map(|it| it.name.as_str())).collect();
+        types.map(Path::name).chain(model.chains.iter().map(|chain| chain.name.as_str())).collect();
     let close =
         closest(name, &known).filter(|it| *it != name).map(|it| format!("; did you mean `{it}`?"));
     Error::usage(format!("there is no {what} `{name}`{}", close.unwrap_or_default()))
@@ -61,8 +62,8 @@ impl Model {
                     it.path.ends_with(name) || it.event().is_some_and(|it| is_called(&it.ty, name))
                 })
         };
-        let (mut aggregates, mut projections) =
-            (app.model.aggregates.iter(), app.model.projections.iter());
+        let mut aggregates = app.model.aggregates.iter();
+        let mut projections = app.model.projections.iter();
         about.aggregates.retain(|_| aggregates.next().is_some_and(concerns));
         about.projections.retain(|_| projections.next().is_some_and(|it| concerns(&it.entity)));
         let is_fold = about.aggregates.len() + about.projections.len() > 0;
@@ -85,9 +86,9 @@ impl Model {
 fn notes(app: App<'_>, resolver: &Resolver<'_>, name: &str) -> Vec<String> {
     let model = app.model;
     let mut notes = outsiders(app, resolver, name);
-    for owner in &model.owners {
+    for (id, owner) in model.owners.iter_enumerated() {
         if owner.path.ends_with(name) && owner.handlers.is_empty() {
-            let what = if owner.is_middleware {
+            let what = if model.middleware.contains(&id) {
                 "is middleware"
             } else {
                 "is an owner, and has no handler"
@@ -104,7 +105,7 @@ fn notes(app: App<'_>, resolver: &Resolver<'_>, name: &str) -> Vec<String> {
                 app.plan.chains.iter().any(|frames| frames.calls().any(|call| call.step == id));
             step_note(owner, &model.steps[id], is_called)
         }));
-        let helpers = owner.helpers.iter().map(|it| owner.path.child(&it.name.text));
+        let helpers = owner.helpers.iter().map(|helper| owner.path.child(&helper.name.text));
         notes.extend(helpers.filter(|path| is_or_is_in(path, name)).map(|path| {
             format!("`{path}` is neither a handler nor a hook: it has no such name, and no attribute marks it.")
         }));
@@ -156,7 +157,7 @@ fn outsiders(app: App<'_>, resolver: &Resolver<'_>, name: &str) -> Vec<String> {
                 .chain(model.message_of(chain).map(|it| &it.ty))
                 .any(|it| it.head() == Some(path))
         };
-        model.owners.iter().any(|it| it.path == *path) || model.chains.iter().any(is_subject)
+        model.owners.iter().any(|owner| owner.path == *path) || model.chains.iter().any(is_subject)
     };
     let notes = resolver.find_by_suffix(name).into_iter().filter(|path| !is_known(path)).map(|path| {
         let modules = app.index.modules_at(&path);
@@ -168,7 +169,7 @@ fn outsiders(app: App<'_>, resolver: &Resolver<'_>, name: &str) -> Vec<String> {
             false => format!("its name does not end in `{ending}`, and none of its functions is marked `#[wolverine::handler]`"),
         };
         match service {
-            _ if home.is_some_and(|it| matches!(app.index.modules[it].standing, Standing::Excluded)) => {
+            _ if home.is_some_and(|it| matches!(app.index.modules[it].status, ModuleStatus::Excluded)) => {
                 format!("`{path}` is not scanned for handlers, because `[discovery] exclude` covers it.")
             }
             Some(service) => format!("`{path}` is the service `Services::{}`.", service.name),

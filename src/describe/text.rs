@@ -42,14 +42,14 @@ impl fmt::Display for Model {
 
 fn chain(chain: &Chain) -> String {
     let subject = chain.message.as_ref().or(chain.endpoint.as_ref()).map_or("", String::as_str);
-    let places = chain.places.iter().map(|place| row("queue", place));
+    let placements = chain.placements.iter().map(|placement_text| row("queue", placement_text));
     let tables = [("reads", &chain.reads), ("writes", &chain.writes)].into_iter();
     let tables = tables
         .filter(|(_, names)| !names.is_empty())
         .map(|(heading, names)| row(heading, &names.join(", ")));
-    let unknowns = chain.unknowns.iter().map(|place| row("unknown", place));
+    let unknowns = chain.unknowns.iter().map(|placement_text| row("unknown", placement_text));
     let rows: String =
-        places.chain(chain.frames.iter().map(frame)).chain(tables).chain(unknowns).collect();
+        placements.chain(chain.frames.iter().map(frame)).chain(tables).chain(unknowns).collect();
     format!("chain {}: {subject}{}\n{rows}", chain.name, when(chain.cfg.as_ref()))
 }
 

@@ -102,7 +102,7 @@ batch has none. A `Break` carries `()`, a `Reply` or `OutgoingMessages`.
 
 An endpoint has one status and one body, and only it or its `after` hook can return a `Commit`.
 `EventsToAppend` needs an aggregate among the step's
-parameters, and `Completed` a saga. Neither can come from a hook behind the phase `persist`."
+parameters, and `Completed` a saga. Neither can come from a hook after the phase `persist`."
 
 MISSING_BOUND "missing-bound" "\
 A scanned type visibly lacks a trait that the glue needs.

@@ -35,7 +35,8 @@ impl Diagnostic {
     /// The lines from the first of `labels` to the last, which are all in one file.
     fn snippet<'a>(&self, labels: &[&'a Label]) -> Snippet<'a, Annotation<'a>> {
         let first = labels.iter().map(|label| &label.span).min().unwrap_or(&labels[0].span);
-        let (source, start) = (&first.source, first.line_start());
+        let source = &first.source;
+        let start = first.line_start();
         let last = labels.iter().map(|label| label.span.end).max().unwrap_or(start);
         let line_end = source.text[last..].find('\n').map_or(source.text.len(), |end| last + end);
         let end = source.text.floor_char_boundary(line_end.min(last + MARGIN));
@@ -93,8 +94,12 @@ impl Diagnostic {
             std::iter::once(self.0.message.clone()).chain(notes).chain(help).collect();
         let path = &self.0.primary.span.source.path;
         let file = crate::source::relative(&checkout_of(path), path);
-        let (level, line, column) = (self.0.level.name(), self.line(), self.column());
-        let (file, title, body) = (property(&file), property(self.code()), data(&body));
+        let level = self.0.level.name();
+        let line = self.line();
+        let column = self.column();
+        let file = property(&file);
+        let title = property(self.code());
+        let body = data(&body);
         format!("::{level} file={file},line={line},col={column},title={title}::{body}")
     }
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use super::Discovery;
-use super::model::{Chain, Endpoint, Hub, Kind, Role};
+use super::chains::Outline;
+use super::model::{Endpoint, Hub, Kind, Model, Role, Steps};
 use crate::cfg::Cfg;
 use crate::diagnostic::Diagnostic;
 use crate::diagnostic::errors::{DUPLICATE_NAME, INVALID_ROUTE};
@@ -17,43 +17,43 @@ const ROUTE_LIMIT: usize = 1000;
 /// A chain's name is a file's.
 const NAME_LIMIT: usize = 100;
 
-impl Discovery<'_, '_> {
-    pub(super) fn add_endpoints(&mut self) {
-        let steps = self.model.steps.iter().enumerate();
-        let mut endpoints: Vec<_> = steps
-            .filter_map(|(id, it)| {
-                if let Role::Endpoint(at) = &it.role { Some((at, id, &it.cfg)) } else { None }
-            })
-            .collect();
-        endpoints.sort_by_key(|&(at, id, _)| (&at.route, at.method, id));
+/// One for each endpoint, in the order of the routes, with a name that none of `others` has.
+pub(super) fn outlines(steps: &Steps, others: &[Outline]) -> Vec<Outline> {
+    let endpoints = steps.iter_enumerated().filter_map(|(id, step)| match &step.role {
+        Role::Endpoint(endpoint) => Some((endpoint, id)),
+        _ => None,
+    });
+    let mut endpoints: Vec<_> = endpoints.collect();
+    endpoints.sort_by_key(|&(endpoint, id)| (&endpoint.route, endpoint.method, id));
+    let mut names: BTreeSet<_> = others.iter().map(|other| other.name.clone()).collect();
+    let outlines = endpoints.into_iter().map(|(endpoint, step)| {
+        let words: String =
+            endpoint.route.chars().filter(char::is_ascii).take(NAME_LIMIT).collect();
+        let name =
+            unique(&snake(&format!("{} {words}", endpoint.method)), |name| names.contains(name));
+        names.insert(name.clone());
+        let handlers = vec![(step, steps[step].cfg.clone())];
+        Outline { name, message: None, kind: Kind::Http(endpoint.clone()), handlers }
+    });
+    outlines.collect()
+}
 
-        let mut names: BTreeSet<_> = self.model.chains.iter().map(|it| it.name.clone()).collect();
-        let of_hubs: Vec<_> = self.model.hubs().flat_map(|(_, hub)| hub.endpoints()).collect();
-        let always = Cfg::ALWAYS;
-        let mut all: Vec<_> = of_hubs.iter().map(|endpoint| (endpoint, &always)).collect();
-        for (endpoint, step, cfg) in endpoints {
-            let words: String =
-                endpoint.route.chars().filter(char::is_ascii).take(NAME_LIMIT).collect();
-            let name =
-                unique(&snake(&format!("{} {words}", endpoint.method)), |it| names.contains(it));
-            names.insert(name.clone());
-            let chain = Chain::new(None, Kind::Http(endpoint.clone()), vec![(step, cfg.clone())]);
-            self.model.chains.push(Chain { name, ..chain });
-            all.push((endpoint, cfg));
-        }
-
-        let mut sound: Vec<(&Endpoint, &Cfg, Vec<String>)> = Vec::new();
-        for (endpoint, cfg) in all {
-            let own = spellings(&endpoint.route);
-            let mut rivals = sound.iter().filter(|(_, other, _)| other.overlaps(cfg));
-            let clash =
-                || rivals.find_map(|(other, _, theirs)| endpoint.clash(&own, other, theirs));
-            match endpoint.flaw().or_else(clash) {
-                Some(error) => self.errors.push(error),
-                None => sound.push((endpoint, cfg, own)),
-            }
+pub(super) fn check_routes(model: &Model) -> Vec<Diagnostic> {
+    let always = Cfg::ALWAYS;
+    let of_hubs: Vec<_> = model.hubs().flat_map(|(_, hub)| hub.endpoints()).collect();
+    let of_chains = model.chains.iter().filter_map(|chain| Some((chain.endpoint()?, &chain.cfg)));
+    let mut errors = Vec::new();
+    let mut sound: Vec<(&Endpoint, &Cfg, Vec<String>)> = Vec::new();
+    for (endpoint, cfg) in of_hubs.iter().map(|endpoint| (endpoint, &always)).chain(of_chains) {
+        let own = spellings(&endpoint.route);
+        let mut rivals = sound.iter().filter(|(_, other, _)| other.overlaps(cfg));
+        let clash = || rivals.find_map(|(other, _, theirs)| endpoint.clash(&own, other, theirs));
+        match endpoint.flaw().or_else(clash) {
+            Some(error) => errors.push(error),
+            None => sound.push((endpoint, cfg, own)),
         }
     }
+    errors
 }
 
 impl Hub {
@@ -75,7 +75,8 @@ impl Endpoint {
     }
 
     fn flaw(&self) -> Option<Diagnostic> {
-        let (route, parameters) = (&self.route, self.parameters());
+        let route = &self.route;
+        let parameters = self.parameters();
         let why = if !route.starts_with('/') {
             "it does not start with `/`".into()
         } else if route.len() > ROUTE_LIMIT || route.matches('{').count() > PARAMETER_LIMIT {

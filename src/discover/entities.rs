@@ -3,17 +3,16 @@
 use heck::ToSnakeCase;
 
 use super::markers::Markers;
-use super::model::{Fold, Phase, Role, StepId};
+use super::model::{AggregateId, Fold, SagaId, StepId};
 use super::naming::{duplicate_names, full_name};
-use super::owners::Member;
-use super::roles::Part;
-use super::{Discovery, missing_bounds};
+use super::{Functions, Scan, missing_bounds};
 use crate::cfg::Cfg;
+use crate::diagnostic::Diagnostic;
 use crate::diagnostic::errors::UNREACHABLE_ITEM;
-use crate::index::convention::{ENTITY_MARKERS, is_of_family};
-use crate::index::syntax::{Attribute, ItemKind, TypeDef, Visibility};
+use crate::id::IdVec;
+use crate::index::syntax::{Attribute, ItemKind, TypeDef};
 use crate::index::ty::Ty;
-use crate::index::{Bound, Context, Entry, Place};
+use crate::index::{Bound, Context, Entry, Position};
 use crate::source::{Name, Span};
 use crate::workspace::Reach;
 
@@ -45,183 +44,155 @@ pub(crate) struct EventType {
     cfg: Cfg,
 }
 
-impl<'c, 'a> Discovery<'c, 'a> {
-    pub(super) fn find_entities(&mut self) {
-        for marker in ENTITY_MARKERS {
-            for (entry, definition, ty) in self.types_mentioning(marker) {
-                let own = Markers::on(self.resolver, entry);
-                let Some(attribute) = own.named(marker).next().map(|it| it.attribute) else {
-                    continue;
-                };
-                let skipped = Markers::around(self.resolver, entry.module).and(&own).when("skip");
-                let (span, cfg) = (
-                    &definition.name.span,
-                    entry.cfg.and(&own.when(marker)).and(&skipped.negated()),
-                );
-                if entry.in_macro.is_some() || !definition.generics.parameters.is_empty() {
-                    let why = if entry.in_macro.is_some() {
-                        "it is inside a macro"
-                    } else {
-                        "it is generic"
-                    };
-                    let error =
-                        UNREACHABLE_ITEM.at(span, format!("the glue cannot use this {marker}"));
-                    self.errors.push(error.label(why).help("write it out as a plain type"));
-                } else if cfg.can_hold() {
-                    let by_type = Name { text: full_name(&ty), span: span.clone() };
-                    let name = attribute.strings("name").next().cloned().unwrap_or(by_type);
-                    let id = attribute.strings("id").next().cloned();
-                    let entity =
-                        Entity { ty, span: span.clone(), name, cfg, id, folds: Vec::new() };
-                    self.add_entity(marker, entity, entry, attribute);
-                }
-            }
-            let entities = self.entities(marker);
-            let claims = entities.iter().map(|it| (&it.name, &it.ty, &it.cfg));
-            let errors =
-                duplicate_names(&format!("{marker}s"), &format!("wolverine::{marker}"), claims);
-            self.errors.extend(errors);
-        }
+/// A type with the attribute of an entity.
+struct Marked<'c, 'a> {
+    ty: Ty,
+    span: &'a Span,
+    cfg: Cfg,
+    entry: &'c Entry<'a>,
+    attribute: &'a Attribute,
+}
+
+impl Marked<'_, '_> {
+    fn name(&self) -> Name {
+        let by_type = || Name { text: full_name(&self.ty), span: self.span.clone() };
+        self.attribute.strings("name").next().cloned().unwrap_or_else(by_type)
     }
 
-    fn entities(&mut self, marker: &str) -> Vec<&mut Entity> {
-        match marker {
-            "aggregate" => self.model.aggregates.iter_mut().collect(),
-            "saga" => self.model.sagas.iter_mut().collect(),
-            _ => self.model.projections.iter_mut().map(|it| &mut it.entity).collect(),
-        }
+    fn into_entity(self, folds: Vec<StepId>) -> Entity {
+        let name = self.name();
+        let id = self.attribute.strings("id").next().cloned();
+        Entity { ty: self.ty, span: self.span.clone(), name, cfg: self.cfg, id, folds }
     }
+}
 
-    fn add_entity(
-        &mut self,
-        marker: &str,
-        entity: Entity,
-        entry: &Entry<'a>,
-        attribute: &Attribute,
-    ) {
-        if let Some(twin) = self.entities(marker).into_iter().find(|it| it.ty == entity.ty) {
-            twin.cfg = Cfg::either([twin.cfg.clone(), entity.cfg]);
-            return;
-        }
-        let (bounds, why): (&[_], _) = match marker {
-            "aggregate" => (&[Bound::Default], "an aggregate starts from its default"),
-            "saga" => {
-                (&[Bound::Serialize, Bound::Deserialize], "a saga is stored between its messages")
-            }
-            _ => (
-                &[Bound::Default, Bound::Serialize, Bound::Deserialize],
-                "a document starts from its default, and is stored",
-            ),
-        };
-        for (bounds, why) in [(bounds, why), (&[Bound::SendSync], "it moves between threads")] {
-            self.errors.extend(missing_bounds(
-                self.resolver,
-                &entity.ty,
-                bounds,
-                &attribute.path.span,
-                why,
-            ));
-        }
-        // The handlers of a saga that the app does not link are reported like any others.
-        let is_linked = self.resolver.index.crate_of(entry.module).reach == Reach::Linked;
-        match marker {
-            "saga" => self.model.sagas.push(entity),
-            "aggregate" if is_linked => self.model.aggregates.push(entity),
-            _ if is_linked => {
-                let stream = attribute.types.first().and_then(|(_, path)| {
-                    let (written, context) = (
-                        Ty::Named(path.clone(), Vec::new()),
-                        Context::new(entry.module, &entry.cfg),
-                    );
-                    let resolved = self
-                        .resolver
-                        .resolve_all(&written, context.with_self(Some(&entity.ty)))
-                        .pop();
-                    Some((resolved?, path.span.clone()))
-                });
-                let is_background = attribute.paths.iter().any(|it| it.last() == "background");
-                self.model.projections.push(Projection { entity, stream, is_background });
-            }
-            _ => {}
-        }
-    }
+pub(super) fn sagas(scan: Scan<'_, '_>, errors: &mut Vec<Diagnostic>) -> IdVec<SagaId, Entity> {
+    let needs =
+        (&[Bound::Serialize, Bound::Deserialize][..], "a saga is stored between its messages");
+    marked(scan, "saga", needs, errors)
+        .into_iter()
+        .map(|saga| saga.into_entity(Vec::new()))
+        .collect()
+}
 
-    pub(super) fn find_events(&mut self) {
-        for (entry, definition, ty) in self.types_mentioning("Event") {
-            let attributes = &entry.item.attributes;
-            let mut derives = attributes
-                .named("derive")
-                .flat_map(|it| it.paths.iter().map(move |path| (it, path)));
-            let derive = derives.find(|(derive, path)| {
-                let alone = Attribute { path: (*path).clone(), ..(*derive).clone() };
-                self.resolver.marker(entry.module, &alone).is_some_and(|name| name == "Event")
-            });
-            let is_linked = self.resolver.index.crate_of(entry.module).reach == Reach::Linked;
-            let Some((derive, _)) = derive.filter(|_| is_linked) else { continue };
-            let strings =
-                |key| attributes.named("event").flat_map(move |it| it.strings(key)).cloned();
-            // As the derive has it, which knows nothing of keywords.
-            let by_type =
-                Name { text: definition.name.text.to_snake_case(), ..definition.name.clone() };
-            let name = strings("name").last().unwrap_or(by_type);
-            let names = std::iter::once(name).chain(strings("aliases")).collect();
-            self.model.events.push(EventType { ty, names, cfg: entry.cfg.and(&derive.cfg) });
-        }
-        let events = self.model.events.iter();
-        let claims = events.flat_map(|it| it.names.iter().map(|name| (name, &it.ty, &it.cfg)));
-        self.errors.extend(duplicate_names("events", "event", claims));
-    }
+pub(super) fn aggregates(
+    scan: Scan<'_, '_>,
+    events: &[EventType],
+    functions: &mut Functions<'_, '_>,
+    errors: &mut Vec<Diagnostic>,
+) -> IdVec<AggregateId, Entity> {
+    let needs = (&[Bound::Default][..], "an aggregate starts from its default");
+    let aggregates = marked(scan, "aggregate", needs, errors).into_iter().map(|aggregate| {
+        let folds = functions.read_folds(&aggregate.ty, &[Fold::Apply], events);
+        aggregate.into_entity(folds)
+    });
+    aggregates.collect()
+}
 
-    /// The types in every module that has `word` in an attribute.
-    fn types_mentioning(&self, word: &str) -> Vec<(&'c Entry<'a>, &'a TypeDef, Ty)> {
-        let (resolver, index) = (self.resolver, self.resolver.index);
-        let modules = self.discoverable(index.modules_mentioning(Place::Attribute, word));
-        index.prefetch(&modules);
-        let entries = modules.into_iter().flat_map(|module| resolver.entries(module));
-        let types = entries.filter_map(|entry| {
-            let ItemKind::Type(definition) = &entry.item.kind else { return None };
-            let path = index.modules[entry.module].path.child(&definition.name.text);
-            Some((entry, definition, Ty::Named(path, Vec::new())))
+pub(super) fn projections(
+    scan: Scan<'_, '_>,
+    events: &[EventType],
+    functions: &mut Functions<'_, '_>,
+    errors: &mut Vec<Diagnostic>,
+) -> Vec<Projection> {
+    let bounds = [Bound::Default, Bound::Serialize, Bound::Deserialize];
+    let needs = (&bounds[..], "a document starts from its default, and is stored");
+    let projections = marked(scan, "projection", needs, errors).into_iter().map(|projection| {
+        let Marked { ty, entry, attribute, .. } = &projection;
+        let stream = attribute.types.first().and_then(|(_, path)| {
+            let written = Ty::Named(path.clone(), Vec::new());
+            let context = Context::new(entry.module, &entry.cfg).with_self(Some(ty));
+            Some((scan.resolver.resolve_all(&written, context).pop()?, path.span.clone()))
         });
-        types.collect()
-    }
+        let is_background = attribute.paths.iter().any(|path| path.last() == "background");
+        let folds = functions.read_folds(ty, &Fold::ALL, events);
+        Projection { entity: projection.into_entity(folds), stream, is_background }
+    });
+    projections.collect()
+}
 
-    pub(super) fn read_folds(&mut self) {
-        for (marker, folds) in [("aggregate", &[Fold::Apply][..]), ("projection", &Fold::ALL)] {
-            let paths: Vec<_> =
-                self.entities(marker).iter().filter_map(|it| it.ty.path().cloned()).collect();
-            for (position, path) in paths.into_iter().enumerate() {
-                let (members, first) = (self.type_members(&path), self.model.steps.len());
-                let owner = self.push_owner(path, false);
-                for &fold in folds {
-                    members.iter().for_each(|member| self.add_fold(owner, member, fold));
-                }
-                let steps = (first..self.model.steps.len()).collect();
-                self.entities(marker)[position].folds = steps;
+/// The types that have `#[wolverine::marker]`. `needs` has the traits that each must have, and why.
+fn marked<'c, 'a>(
+    scan: Scan<'c, 'a>,
+    marker: &str,
+    needs: (&[Bound], &str),
+    errors: &mut Vec<Diagnostic>,
+) -> Vec<Marked<'c, 'a>> {
+    let resolver = scan.resolver;
+    let mut found: Vec<Marked<'c, 'a>> = Vec::new();
+    for (entry, definition, ty) in types_mentioning(scan, marker) {
+        let own = Markers::on(resolver, entry);
+        let Some(attribute) = own.named(marker).next().map(|marker| marker.attribute) else {
+            continue;
+        };
+        let skipped = Markers::around(resolver, entry.module).and(&own).when("skip");
+        let cfg = entry.cfg.and(&own.when(marker)).and(&skipped.negated());
+        let span = &definition.name.span;
+        if entry.in_macro.is_some() || !definition.generics.parameters.is_empty() {
+            let why =
+                if entry.in_macro.is_some() { "it is inside a macro" } else { "it is generic" };
+            let error = UNREACHABLE_ITEM.at(span, format!("the glue cannot use this {marker}"));
+            errors.push(error.label(why).help("write it out as a plain type"));
+        } else if let Some(twin) = found.iter_mut().find(|twin| twin.ty == ty) {
+            twin.cfg = Cfg::either([twin.cfg.clone(), cfg]);
+        } else if cfg.can_hold() {
+            for (bounds, why) in [needs, (&[Bound::SendSync], "it moves between threads")] {
+                errors.extend(missing_bounds(resolver, &ty, bounds, &attribute.path.span, why));
+            }
+            // The handlers of a saga that the app does not link are reported like any others.
+            if marker == "saga" || resolver.index.crate_of(entry.module).reach == Reach::Linked {
+                found.push(Marked { ty, span, cfg, entry, attribute });
             }
         }
     }
+    let names: Vec<_> = found.iter().map(Marked::name).collect();
+    let claims = names.iter().zip(&found).map(|(name, entity)| (name, &entity.ty, &entity.cfg));
+    errors.extend(duplicate_names(&format!("{marker}s"), &format!("wolverine::{marker}"), claims));
+    found
+}
 
-    fn add_fold(&mut self, owner: usize, member: &Member<'a>, fold: Fold) {
-        let name = &member.function.name.text;
-        let cfg = member.entry.cfg.and(&member.markers.when("skip").negated());
-        if !is_of_family(name, fold.name()) || !cfg.can_hold() {
-            return;
-        }
-        let in_trait = member.block.as_ref().is_some_and(|(block, _)| block.of_trait.is_some());
-        let is_private = matches!(member.entry.item.visibility, Visibility::Private);
-        for step in
-            self.read_steps(owner, member, &Part::by_name(Phase::Handle, Role::Fold(fold), cfg))
-        {
-            // One that takes an event is never a mere helper: passing it over would lose the event.
-            let takes_event = step.event().map(|it| it.ty.peeled()).is_some_and(|ty| {
-                self.model.events.iter().any(|event| event.ty == *ty) || stand_in(ty).is_some()
-            });
-            if takes_event || !(in_trait || (is_private && name != fold.name())) {
-                self.model.steps.push(step);
-            }
-        }
+pub(super) fn events(scan: Scan<'_, '_>, errors: &mut Vec<Diagnostic>) -> Vec<EventType> {
+    let mut events = Vec::new();
+    for (entry, definition, ty) in types_mentioning(scan, "Event") {
+        let attributes = &entry.item.attributes;
+        let mut derives =
+            attributes.named("derive").flat_map(|it| it.paths.iter().map(move |path| (it, path)));
+        let derive = derives.find(|(derive, path)| {
+            let alone = Attribute { path: (*path).clone(), ..(*derive).clone() };
+            scan.resolver.marker(entry.module, &alone).is_some_and(|name| name == "Event")
+        });
+        let is_linked = scan.resolver.index.crate_of(entry.module).reach == Reach::Linked;
+        let Some((derive, _)) = derive.filter(|_| is_linked) else { continue };
+        let strings = |key| attributes.named("event").flat_map(move |it| it.strings(key)).cloned();
+        // As the derive has it, which knows nothing of keywords.
+        let by_type =
+            Name { text: definition.name.text.to_snake_case(), ..definition.name.clone() };
+        let name = strings("name").last().unwrap_or(by_type);
+        let names = std::iter::once(name).chain(strings("aliases")).collect();
+        events.push(EventType { ty, names, cfg: entry.cfg.and(&derive.cfg) });
     }
+    let claims = events
+        .iter()
+        .flat_map(|event| event.names.iter().map(|name| (name, &event.ty, &event.cfg)));
+    errors.extend(duplicate_names("events", "event", claims));
+    events
+}
+
+/// The types in every module that has `word` in an attribute.
+fn types_mentioning<'c, 'a>(
+    scan: Scan<'c, 'a>,
+    word: &str,
+) -> Vec<(&'c Entry<'a>, &'a TypeDef, Ty)> {
+    let (resolver, index) = (scan.resolver, scan.resolver.index);
+    let modules = scan.discoverable(index.modules_mentioning(Position::Attribute, word));
+    index.prefetch(&modules);
+    let entries = modules.into_iter().flat_map(|module| resolver.entries(module));
+    let types = entries.filter_map(|entry| {
+        let ItemKind::Type(definition) = &entry.item.kind else { return None };
+        let path = index.modules[entry.module].path.child(&definition.name.text);
+        Some((entry, definition, Ty::Named(path, Vec::new())))
+    });
+    types.collect()
 }
 
 /// `Updated`, `Deleted` or `Referenced`, and the document inside it.

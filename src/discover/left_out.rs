@@ -37,8 +37,7 @@ pub(crate) fn left_out(own: &Model, wide: &Model, widened: &Widened) -> Vec<Skip
 }
 
 fn is_in_use(model: &Model, step: &Step) -> bool {
-    let owner = &model.owners[step.owner];
-    step.role != Role::Hook || owner.is_middleware || !owner.handlers.is_empty()
+    step.role != Role::Hook || model.is_in_use(step.owner)
 }
 
 fn skip(step: &Step, path: &Path, span: &Span, widened: &Widened) -> Skipped {

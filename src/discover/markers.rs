@@ -2,7 +2,7 @@
 
 use super::model::Allowed;
 use crate::cfg::Cfg;
-use crate::index::convention::{HANDLER_MARKERS, ROUTE_MARKERS};
+use crate::discover::convention::{HANDLER_MARKERS, ROUTE_MARKERS};
 use crate::index::syntax::{Attribute, Attributes};
 use crate::index::{Entry, ModuleId, Resolver};
 

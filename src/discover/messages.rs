@@ -2,134 +2,102 @@
 
 use std::collections::BTreeSet;
 
-use super::Discovery;
+use super::Scan;
+use super::lookup::{Lookup, Taken};
 use super::markers::Markers;
-use super::model::{Chain, Kind, Message, MessageId};
+use super::model::{Kind, Message, MessageId, Model};
 use super::naming::{distinct_names, duplicate_names, full_name};
 use crate::cfg::Cfg;
 use crate::diagnostic::Diagnostic;
 use crate::diagnostic::errors::MISSING_BOUND;
-use crate::ident::unique;
+use crate::id::IdVec;
+
 use crate::index::ty::Ty;
 use crate::index::{Bound, Resolver};
 use crate::source::{Name, Span};
 
-impl Discovery<'_, '_> {
-    /// Notes that something takes `ty` when `cfg` holds.
-    pub(super) fn add_message(&mut self, ty: &Ty, span: &Span, cfg: &Cfg) -> MessageId {
-        if let Some(&id) = self.model.message_ids.get(ty) {
-            let message = &mut self.model.messages[id];
-            message.taken = Cfg::either([message.taken.clone(), cfg.clone()]);
-            return id;
-        }
-        let definitions = ty.path().map(|path| self.resolver.definitions(path)).unwrap_or_default();
-        let markers =
-            definitions.first().map(|it| Markers::on(self.resolver, it.entry)).unwrap_or_default();
-        let values = |key: &str| -> Vec<Name> {
-            markers.named("message").flat_map(|it| it.attribute.strings(key)).cloned().collect()
-        };
-        let place = definitions.first().map_or(span, |it| &it.def.name.span).clone();
+pub(super) fn describe(scan: Scan<'_, '_>, lookup: &Lookup<'_, '_>) -> IdVec<MessageId, Message> {
+    let always = Cfg::ALWAYS;
+    let types: Vec<_> = lookup.messages.iter().map(|message| (&message.ty, &always)).collect();
+    let names = distinct_names(&types, &BTreeSet::new());
+    lookup
+        .messages
+        .iter()
+        .zip(names)
+        .map(|(taken, name)| message(scan.resolver, taken, name))
+        .collect()
+}
 
-        let fields =
-            definitions.iter().flat_map(|it| it.def.fields()).map(|field| &field.name.text);
-        let likely_key = fields
-            .clone()
-            .find(|it| it.ends_with("_id"))
-            .or(fields.clone().find(|it| *it == "id"))
-            .cloned();
-
-        let id = self.model.messages.len();
-        self.model.message_ids.insert(ty.clone(), id);
-        self.by_type_name
-            .entry(ty.head().map_or("", |it| it.name()).to_owned())
-            .or_default()
-            .push(id);
-        self.model.messages.push(Message {
-            ty: ty.clone(),
-            span: span.clone(),
-            name: String::new(),
-            stored_name: values("name").pop().unwrap_or(Name { text: full_name(ty), span: place }),
-            aliases: values("aliases"),
-            likely_key,
-            handled: Cfg::NEVER,
-            taken: cfg.clone(),
-            chains: Vec::new(),
-        });
-        id
+fn message(
+    resolver: &Resolver<'_>,
+    Taken { ty, span, handled, taken, chains }: &Taken,
+    name: String,
+) -> Message {
+    let definitions = ty.path().map(|path| resolver.definitions(path)).unwrap_or_default();
+    let markers =
+        definitions.first().map(|first| Markers::on(resolver, first.entry)).unwrap_or_default();
+    let values = |key: &str| -> Vec<Name> {
+        markers.named("message").flat_map(|marker| marker.attribute.strings(key)).cloned().collect()
+    };
+    let defined_at = definitions.first().map_or(span, |first| &first.def.name.span).clone();
+    let fields = definitions.iter().flat_map(|definition| definition.def.fields());
+    let fields = fields.map(|field| &field.name.text);
+    let likely_key = fields
+        .clone()
+        .find(|name| name.ends_with("_id"))
+        .or(fields.clone().find(|name| *name == "id"));
+    Message {
+        ty: ty.clone(),
+        span: span.clone(),
+        name,
+        stored_name: values("name").pop().unwrap_or(Name { text: full_name(ty), span: defined_at }),
+        aliases: values("aliases"),
+        likely_key: likely_key.cloned(),
+        handled: handled.clone(),
+        taken: taken.clone(),
+        chains: chains.clone(),
     }
+}
 
-    pub(super) fn name_messages(&mut self) {
-        let model = &mut self.model;
-        let always = Cfg::ALWAYS;
-        let types: Vec<_> = model.messages.iter().map(|message| (&message.ty, &always)).collect();
-        let names = distinct_names(&types, &BTreeSet::new());
-        let mut taken: BTreeSet<_> = names.iter().cloned().collect();
-        for chain in &mut model.chains {
-            chain.name = chain.message.map(|id| names[id].clone()).unwrap_or_default();
-            if chain.is_batch() {
-                chain.name = unique(&format!("{}_batch", chain.name), |name| taken.contains(name));
-                taken.insert(chain.name.clone());
-            }
+pub(super) fn check(resolver: &Resolver<'_>, model: &Model) -> Vec<Diagnostic> {
+    let mut errors = Vec::new();
+    let mut need = |message: &Message, bounds: &[Bound], why: &str| {
+        errors.extend(missing_bounds(resolver, &message.ty, bounds, &message.span, why));
+    };
+    let routed = model.routes.iter().flat_map(|route| &route.messages);
+    let incoming = model.hubs().flat_map(|(_, hub)| &hub.incoming);
+    // The messages that go by their stored names outside the process.
+    let mut named: BTreeSet<_> = routed.chain(incoming).copied().collect();
+    for (id, chain, message_id) in model.queued() {
+        let message = &model.messages[message_id];
+        if let Some(queue) = model.durable_queue_of(id) {
+            named.insert(message_id);
+            let why = format!("it is stored, since the queue `{queue}` is durable");
+            need(message, &[Bound::Serialize, Bound::Deserialize], &why);
         }
-        for (message, name) in model.messages.iter_mut().zip(names) {
-            message.name = name;
+        if matches!(chain.kind, Kind::Custom(_)) {
+            need(
+                message,
+                &[Bound::Clone],
+                "its `Batcher` gets copies, so that a retry has them too",
+            );
+        } else if model.needs_copy(id) {
+            need(
+                message,
+                &[Bound::Clone],
+                "its plain handler and its batch in memory each need one",
+            );
         }
     }
-
-    pub(super) fn check_messages(&mut self) {
-        let mut outbound = self.check_routes();
-        let (model, resolver) = (&self.model, self.resolver);
-        for (id, chain, message_id) in model.queued() {
-            let message = &model.messages[message_id];
-            let mut need = |bounds: &[Bound], why: &str| {
-                self.errors.extend(missing_bounds(
-                    resolver,
-                    &message.ty,
-                    bounds,
-                    &message.span,
-                    why,
-                ));
-            };
-            let mut queues = model.profiles.iter().map(|it| (it, &it.placements[id].queue));
-            if let Some((_, queue)) = queues.find(|(profile, queue)| profile.queues[*queue].durable)
-            {
-                outbound.insert(message_id);
-                need(
-                    &[Bound::Serialize, Bound::Deserialize],
-                    &format!("it is stored, since the queue `{queue}` is durable"),
-                );
-            }
-            match chain {
-                Chain { kind: Kind::Custom(_), .. } => {
-                    need(&[Bound::Clone], "its `Batcher` gets copies, so that a retry has them too")
-                }
-                Chain { is_cloned: true, .. } => {
-                    need(&[Bound::Clone], "its plain handler and its batch in memory each need one")
-                }
-                _ => {}
-            }
-        }
-        for Message { ty, span, .. } in &model.messages {
-            self.errors.extend(missing_bounds(
-                resolver,
-                ty,
-                &[Bound::SendSync],
-                span,
-                "a message moves between threads",
-            ));
-        }
-        self.check_stored_names(&outbound);
+    for message in &model.messages {
+        need(message, &[Bound::SendSync], "a message moves between threads");
     }
-
-    fn check_stored_names(&mut self, outbound: &BTreeSet<MessageId>) {
-        let messages = outbound.iter().map(|&id| &self.model.messages[id]);
-        let claims = messages.flat_map(|it| {
-            std::iter::once(&it.stored_name)
-                .chain(&it.aliases)
-                .map(|name| (name, &it.ty, &it.taken))
-        });
-        self.errors.extend(duplicate_names("messages", "wolverine::message", claims));
-    }
+    let claims = named
+        .iter()
+        .map(|&id| &model.messages[id])
+        .flat_map(|message| message.stored_names().map(|name| (name, &message.ty, &message.taken)));
+    errors.extend(duplicate_names("messages", "wolverine::message", claims));
+    errors
 }
 
 /// The error for those of `bounds` that `ty` visibly lacks, which the glue needs at `span`.

@@ -5,9 +5,11 @@
 
 mod batchers;
 mod chains;
+pub(crate) mod convention;
 pub(crate) mod endpoints;
 pub(crate) mod entities;
 pub(crate) mod fields;
+mod functions;
 mod keys;
 mod left_out;
 mod lookup;
@@ -16,93 +18,83 @@ mod messages;
 mod middleware;
 pub(crate) mod model;
 pub(crate) mod naming;
-mod owners;
 mod phase;
+mod profiles;
 mod projections;
-mod queues;
-mod roles;
+mod providers;
 mod routes;
+mod scan;
 pub(crate) mod shape;
-mod steps;
 mod suggest_skip;
 mod unlisted;
-mod unseen;
+mod unused_markers;
 
-use std::collections::{BTreeMap, BTreeSet};
-
+use self::functions::Functions;
+pub(crate) use self::left_out::left_out;
+use self::lookup::Lookup;
 pub(crate) use self::messages::missing_bounds;
-use self::model::{MessageId, Model, OwnerId, ProviderTypes};
-pub(crate) use self::queues::DEFAULT;
-pub(crate) use self::{
-    left_out::left_out, suggest_skip::suggest_skip, unlisted::unlisted_dependencies,
-};
+use self::model::Model;
+pub(crate) use self::profiles::DEFAULT;
+use self::scan::Scan;
+pub(crate) use self::suggest_skip::suggest_skip;
+pub(crate) use self::unlisted::unlisted_dependencies;
 use crate::config::Config;
 use crate::diagnostic::Diagnostic;
 use crate::index::Resolver;
-use crate::index::ty::{Path, Ty};
-use crate::source::{Name, Span};
-
-struct Discovery<'c, 'a> {
-    config: &'c Config,
-    resolver: &'c Resolver<'a>,
-    model: Model,
-    errors: Vec<Diagnostic>,
-    owner_ids: BTreeMap<Path, OwnerId>,
-    /// The messages, by the last segment of their paths.
-    by_type_name: BTreeMap<String, Vec<MessageId>>,
-    /// The places of the markers that have had an effect.
-    used_markers: BTreeSet<Span>,
-}
 
 /// The model is whole even if there are errors, so that later stages can add theirs.
 pub(crate) fn discover(config: &Config, resolver: &Resolver<'_>) -> (Model, Vec<Diagnostic>) {
-    let mut discovery = Discovery {
-        config,
-        resolver,
-        model: Model::default(),
-        errors: Vec::new(),
-        owner_ids: BTreeMap::new(),
-        by_type_name: BTreeMap::new(),
-        used_markers: BTreeSet::new(),
+    let scan = Scan { config, resolver };
+    let mut errors = Vec::new();
+
+    let sagas = entities::sagas(scan, &mut errors);
+    let events = entities::events(scan, &mut errors);
+    let mut functions = Functions::of_handlers(scan, &sagas);
+    let aggregates = entities::aggregates(scan, &events, &mut functions, &mut errors);
+    let projections = entities::projections(scan, &events, &mut functions, &mut errors);
+    let projections = projections::in_order(projections, &functions.steps, &mut errors);
+
+    let batchers = batchers::find(scan, &mut errors);
+    let (groups, yielded) = chains::group(&functions.steps, &batchers, &mut errors);
+    let mut lookup = Lookup::new(scan, &groups);
+    let routes = routes::find(scan, &mut lookup, &mut errors);
+    let messages = messages::describe(scan, &lookup);
+
+    let mut outlines = chains::outlines(groups, &lookup, &messages);
+    outlines.extend(endpoints::outlines(&functions.steps, &outlines));
+    let (chains, middleware) =
+        middleware::apply(scan, outlines, &lookup, &mut functions, &mut errors);
+    let profiles = profiles::find(scan, &chains, &messages, &lookup, &mut errors);
+    let (unused_markers, lint_names) = unused_markers::find(scan, &functions, &middleware);
+
+    let Functions { owners, steps, mut skipped, errors: of_functions, .. } = functions;
+    skipped.extend(yielded);
+    errors.extend(of_functions);
+    let model = Model {
+        owners,
+        middleware,
+        steps,
+        messages,
+        message_ids: lookup.ids().clone(),
+        chains,
+        aggregates,
+        sagas,
+        projections,
+        events,
+        routes,
+        profiles,
+        providers: providers::resolve(scan, &mut errors),
+        skipped,
+        unused_markers,
+        lint_names,
     };
-    discovery.find_entities();
-    discovery.find_events();
-    discovery.find_owners();
-    discovery.read_folds();
-    discovery.order_projections();
-    discovery.find_hidden_handlers();
-    let batchers = discovery.find_batchers();
-    discovery.form_chains(&batchers);
-    discovery.add_routes();
-    discovery.name_messages();
-    discovery.add_endpoints();
-    discovery.apply_middleware();
-    discovery.find_strays();
-    discovery.add_profiles();
-    discovery.check_messages();
-    discovery.add_providers();
-    (discovery.model, discovery.errors)
-}
 
-impl Discovery<'_, '_> {
-    fn add_providers(&mut self) {
-        for provider in &self.config.providers {
-            let [pools, sessions] =
-                [&provider.pools, &provider.sessions].map(|names| self.provider_types(names));
-            self.model.providers.push(ProviderTypes { pools, sessions });
-        }
-    }
-
-    fn provider_types(&mut self, names: &[Name]) -> Vec<Ty> {
-        let types = names.iter().flat_map(|name| self.written_in_config(name));
-        let (known, unknown): (Vec<_>, Vec<_>) =
-            types.partition(|ty| ty.problems().next().is_none());
-        // A built-in provider lists spellings that a scanned copy of its driver need not have.
-        let problems = unknown
-            .iter()
-            .flat_map(Ty::problems)
-            .filter(|it| it.span.source.path == self.config.source.path);
-        self.errors.extend(problems.map(|problem| problem.diagnostic()));
-        known
-    }
+    errors.extend(projections::check(&model));
+    errors.extend(chains::check_batch_mappings(&model));
+    errors.extend(endpoints::check_routes(&model));
+    errors.extend(routes::check(resolver, &model));
+    errors.extend(profiles::check_queue_names(config, &model));
+    errors.extend(keys::check_tables(config, &model, &lookup));
+    errors.extend(messages::check(resolver, &model));
+    (model, errors)
 }

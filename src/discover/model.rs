@@ -7,38 +7,44 @@ use super::entities::{Entity, EventType, Projection};
 pub(crate) use super::phase::Phase;
 use super::shape::Shape;
 use crate::cfg::Cfg;
+pub(crate) use crate::config::ProviderId;
+use crate::config::QueueSettings;
 use crate::diagnostic::Diagnostic;
+use crate::id::{IdVec, id_type};
 use crate::index::ty::{Path, Ty, Written};
 use crate::source::{Name, Span};
 
-pub(crate) type OwnerId = usize;
-pub(crate) type StepId = usize;
-pub(crate) type MessageId = usize;
-pub(crate) type ChainId = usize;
-/// An index into the config's providers, and into the model's.
-pub(crate) type ProviderId = usize;
+id_type!(pub(crate) OwnerId);
+id_type!(pub(crate) StepId);
+id_type!(pub(crate) MessageId);
+id_type!(pub(crate) ChainId);
+id_type!(pub(crate) AggregateId);
+id_type!(pub(crate) SagaId);
 
-#[derive(Default)]
+pub(crate) type Steps = IdVec<StepId, Step>;
+
 pub(crate) struct Model {
-    pub(crate) owners: Vec<Owner>,
-    pub(crate) steps: Vec<Step>,
+    pub(crate) owners: IdVec<OwnerId, Owner>,
+    /// The owners that some chain has as middleware.
+    pub(crate) middleware: BTreeSet<OwnerId>,
+    pub(crate) steps: Steps,
     /// All that is handled or routed.
-    pub(crate) messages: Vec<Message>,
+    pub(crate) messages: IdVec<MessageId, Message>,
     pub(crate) message_ids: BTreeMap<Ty, MessageId>,
     /// In the order of their messages' paths, and then the endpoints.
-    pub(crate) chains: Vec<Chain>,
-    pub(crate) aggregates: Vec<Entity>,
-    pub(crate) sagas: Vec<Entity>,
+    pub(crate) chains: IdVec<ChainId, Chain>,
+    pub(crate) aggregates: IdVec<AggregateId, Entity>,
+    pub(crate) sagas: IdVec<SagaId, Entity>,
     /// Each comes after the stages that feed it.
     pub(crate) projections: Vec<Projection>,
     pub(crate) events: Vec<EventType>,
     pub(crate) routes: Vec<Route>,
     /// `default` comes first.
     pub(crate) profiles: Vec<Profile>,
-    pub(crate) providers: Vec<ProviderTypes>,
+    pub(crate) providers: IdVec<ProviderId, ProviderTypes>,
     pub(crate) skipped: Vec<Skipped>,
     /// The markers that stand where they have no effect.
-    pub(crate) strays: Vec<Stray>,
+    pub(crate) unused_markers: Vec<UnusedMarker>,
     /// Every argument of every `allow_lint`.
     pub(crate) lint_names: Vec<Name>,
 }
@@ -53,9 +59,7 @@ pub(crate) struct Owner {
     pub(crate) hooks: Vec<StepId>,
     /// Its other functions.
     pub(crate) helpers: Vec<Helper>,
-    pub(crate) is_middleware: bool,
-    /// An index into the model's sagas.
-    pub(crate) saga: Option<usize>,
+    pub(crate) saga: Option<SagaId>,
 }
 
 pub(crate) struct Helper {
@@ -158,7 +162,7 @@ impl Step {
     }
 
     fn first(&self) -> Option<&Parameter> {
-        self.parameters.iter().find(|it| !it.is_receiver)
+        self.parameters.iter().find(|parameter| !parameter.is_receiver)
     }
 
     /// `Owner::function`.
@@ -218,10 +222,6 @@ pub(crate) struct Chain {
     pub(crate) handlers: Vec<(StepId, Cfg)>,
     /// The outermost comes first.
     pub(crate) middleware: Vec<Middleware>,
-    /// Whether some profile keeps it on a durable queue.
-    pub(crate) is_stored: bool,
-    /// Whether it needs a copy of a message that the plain chain has too.
-    pub(crate) is_cloned: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -268,17 +268,13 @@ pub(crate) struct Profile {
     /// `default`, and those that some chain runs on.
     pub(crate) queues: BTreeMap<String, Queue>,
     /// One for each chain but the endpoints.
-    pub(crate) placements: Vec<Placement>,
+    pub(crate) placements: IdVec<ChainId, Placement>,
 }
 
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Queue {
-    pub(crate) durable: bool,
     pub(crate) order: Order,
-    pub(crate) concurrency: usize,
-    pub(crate) capacity: usize,
-    pub(crate) retry: Vec<Duration>,
-    pub(crate) timeout: Duration,
+    pub(crate) settings: QueueSettings,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -332,23 +328,20 @@ pub(crate) enum Skip {
     TraitHook(OwnerId),
 }
 
-pub(crate) struct Stray {
+pub(crate) struct UnusedMarker {
     /// The marker's name, and its place.
     pub(crate) marker: Name,
     pub(crate) allowed: Allowed,
 }
 
-impl Chain {
-    pub(crate) fn new(
-        message: Option<MessageId>,
-        kind: Kind,
-        handlers: Vec<(StepId, Cfg)>,
-    ) -> Self {
-        let cfg = Cfg::either(handlers.iter().map(|(_, cfg)| cfg.clone()));
-        let (name, middleware) = (String::new(), Vec::new());
-        Self { name, message, kind, cfg, handlers, middleware, is_stored: false, is_cloned: false }
+impl Message {
+    /// Its stored name, and then its aliases.
+    pub(crate) fn stored_names(&self) -> impl Iterator<Item = &Name> {
+        std::iter::once(&self.stored_name).chain(&self.aliases)
     }
+}
 
+impl Chain {
     pub(crate) fn is_batch(&self) -> bool {
         matches!(self.kind, Kind::Slice | Kind::Custom(_))
     }
@@ -363,6 +356,34 @@ impl Model {
         chain.message.map(|id| &self.messages[id])
     }
 
+    /// Whether an owner's hooks have a chain to run in.
+    pub(crate) fn is_in_use(&self, owner: OwnerId) -> bool {
+        self.middleware.contains(&owner) || !self.owners[owner].handlers.is_empty()
+    }
+
+    /// The queue that a chain has in each profile, and whether it is durable there.
+    fn queues_of(&self, chain: ChainId) -> impl Iterator<Item = (&str, bool)> {
+        self.profiles.iter().filter_map(move |profile| {
+            let name = &profile.placements.get(chain)?.queue;
+            Some((name.as_str(), profile.queues[name].settings.durable))
+        })
+    }
+
+    /// A durable queue that some profile keeps the chain on.
+    pub(crate) fn durable_queue_of(&self, chain: ChainId) -> Option<&str> {
+        self.queues_of(chain).find_map(|(name, is_durable)| is_durable.then_some(name))
+    }
+
+    /// Whether it is a batch in memory, and its message has a plain chain too.
+    pub(crate) fn needs_copy(&self, id: ChainId) -> bool {
+        let chain = &self.chains[id];
+        let siblings = self.message_of(chain).into_iter().flat_map(|message| &message.chains);
+        let mut siblings = siblings.map(|&sibling| &self.chains[sibling]);
+        chain.is_batch()
+            && siblings.any(|sibling| !sibling.is_batch() && sibling.cfg.overlaps(&chain.cfg))
+            && self.queues_of(id).any(|(_, is_durable)| !is_durable)
+    }
+
     pub(crate) fn hubs(&self) -> impl Iterator<Item = (&Route, &Hub)> {
         self.routes.iter().filter_map(|route| Some((route, route.hub.as_ref()?)))
     }
@@ -374,7 +395,7 @@ impl Model {
 
     /// The chains that run on a queue, each with its message.
     pub(crate) fn queued(&self) -> impl Iterator<Item = (ChainId, &Chain, MessageId)> {
-        self.chains.iter().enumerate().filter_map(|(id, chain)| Some((id, chain, chain.message?)))
+        self.chains.iter_enumerated().filter_map(|(id, chain)| Some((id, chain, chain.message?)))
     }
 
     /// What the chain's handlers take: `M`, `[M]`, or a batcher's own type.

@@ -1,6 +1,6 @@
 //! The phases of a chain, which are the same for every kind of chain.
 
-use crate::index::convention::HOOKS;
+use crate::discover::convention::HOOKS;
 
 /// In the order in which they run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,7 +50,7 @@ impl Phase {
     }
 
     /// Whether the transaction has ended by this phase.
-    pub(crate) fn is_past_commit(self) -> bool {
+    pub(crate) fn is_after_commit(self) -> bool {
         self > Self::Commit
     }
 }

@@ -1,39 +1,43 @@
-//! Puts projections in the order of their stages, and checks that each can place its events.
+//! Puts projections in the order of their stages, and checks that each can tell which document an event is for.
 
-use super::Discovery;
 use super::entities::{Projection, notice, stand_in};
-use super::model::{Fold, Model, Parameter, Role, Step};
+use super::model::{Fold, Model, Parameter, Role, Step, Steps};
 use crate::diagnostic::Diagnostic;
 use crate::diagnostic::errors::{INVALID_PROJECTION, MISSING_ID};
 use crate::index::ty::Ty;
 
-impl Discovery<'_, '_> {
-    pub(super) fn order_projections(&mut self) {
-        for projection in &self.model.projections {
-            self.errors.extend(check_source(&self.model, projection));
-            let steps = steps_of(&self.model, projection);
-            self.errors.extend(steps.filter_map(|step| check_event(&self.model, projection, step)));
+/// Puts each projection after the stages that feed it.
+pub(super) fn in_order(
+    mut waiting: Vec<Projection>,
+    steps: &Steps,
+    errors: &mut Vec<Diagnostic>,
+) -> Vec<Projection> {
+    waiting.sort_by(|a, b| a.entity.ty.cmp(&b.entity.ty));
+    let mut ordered = Vec::new();
+    while !waiting.is_empty() {
+        let is_waiting = |earlier: &Ty| waiting.iter().any(|stage| stage.entity.ty == *earlier);
+        let awaited = |projection: &Projection| {
+            let mut events = projection.entity.folds.iter().filter_map(|&id| steps[id].event());
+            events.find(|event| notice(event.ty.peeled()).is_some_and(|(_, ty)| is_waiting(ty)))
+        };
+        let ready = waiting.iter().position(|stage| awaited(stage).is_none());
+        if let (None, Some(event)) = (ready, awaited(&waiting[0])) {
+            let error =
+                INVALID_PROJECTION.at(&event.span, "projections feed one another in a circle");
+            errors.push(error.label("this stage cannot run first"));
         }
-        let mut waiting = std::mem::take(&mut self.model.projections);
-        waiting.sort_by(|a, b| a.entity.ty.cmp(&b.entity.ty));
-        while !waiting.is_empty() {
-            let model = &self.model;
-            let awaited = |projection: &Projection| {
-                let mut events = steps_of(model, projection).filter_map(Step::event);
-                let is_waiting = |earlier: &Ty| waiting.iter().any(|it| it.entity.ty == *earlier);
-                events
-                    .find(|it| notice(it.ty.peeled()).is_some_and(|(_, ty)| is_waiting(ty)))
-                    .map(|it| it.span.clone())
-            };
-            let ready = waiting.iter().position(|it| awaited(it).is_none());
-            if let (None, Some(span)) = (ready, awaited(&waiting[0])) {
-                let error =
-                    INVALID_PROJECTION.at(&span, "projections feed one another in a circle");
-                self.errors.push(error.label("this stage cannot run first"));
-            }
-            self.model.projections.push(waiting.remove(ready.unwrap_or(0)));
-        }
+        ordered.push(waiting.remove(ready.unwrap_or(0)));
     }
+    ordered
+}
+
+pub(super) fn check(model: &Model) -> Vec<Diagnostic> {
+    let errors = model.projections.iter().flat_map(|projection| {
+        let of_events =
+            steps_of(model, projection).filter_map(|step| check_event(model, projection, step));
+        check_source(model, projection).into_iter().chain(of_events)
+    });
+    errors.collect()
 }
 
 fn steps_of<'m>(model: &'m Model, projection: &'m Projection) -> impl Iterator<Item = &'m Step> {
@@ -45,10 +49,11 @@ fn has(model: &Model, projection: &Projection, fold: Fold) -> bool {
 }
 
 fn check_source(model: &Model, projection: &Projection) -> Option<Diagnostic> {
-    let (ty, span) = (&projection.entity.ty, &projection.entity.span);
+    let ty = &projection.entity.ty;
+    let span = &projection.entity.span;
     Some(match &projection.stream {
         Some((Ty::Unknown(problem), _)) => problem.diagnostic(),
-        Some((stream, span)) if model.aggregates.iter().all(|it| it.ty != *stream) => {
+        Some((stream, span)) if model.aggregates.iter().all(|aggregate| aggregate.ty != *stream) => {
             let error = INVALID_PROJECTION.at(span, format!("`{stream:#}` is no aggregate"));
             error.help("mark it `#[wolverine::aggregate]`")
         }
@@ -90,7 +95,8 @@ fn check_event(model: &Model, projection: &Projection, step: &Step) -> Option<Di
             _ => None,
         };
     };
-    let Some(stage) = model.projections.iter().find(|it| it.entity.ty == *earlier) else {
+    let Some(stage) = model.projections.iter().find(|projection| projection.entity.ty == *earlier)
+    else {
         return Some(INVALID_PROJECTION.at(span, format!("`{earlier:#}` is no projection")));
     };
     if stage.is_background != projection.is_background {

@@ -74,8 +74,9 @@ impl Leaf<'_> {
 impl Shape {
     /// If it `has_values`, as a `before` hook does, a container of containers is opened once only.
     pub(super) fn of(ty: &Ty, has_values: bool) -> Self {
-        let mut arguments = ty.parts().iter().filter(|it| **it != Ty::Lifetime);
-        let (first, second) = (arguments.next(), arguments.next());
+        let mut arguments = ty.parts().iter().filter(|part| **part != Ty::Lifetime);
+        let first = arguments.next();
+        let second = arguments.next();
         let open = |inner: &Ty| Box::new(Self::of(inner, has_values));
         let whole = |inner: &Ty| Box::new(Self::Leaf(Wrapper::None, inner.clone()));
         let item = |inner: &Ty| match open(inner) {
@@ -90,7 +91,7 @@ impl Shape {
         };
         match (ty, first) {
             _ if ty.is_unit() => Self::Unit,
-            (Ty::Tuple(parts), _) => Self::Tuple(parts.iter().map(|it| *open(it)).collect()),
+            (Ty::Tuple(parts), _) => Self::Tuple(parts.iter().map(|part| *open(part)).collect()),
             _ if is_result(ty) => {
                 let result = Self::Result { ok: first.map(success), error: second.cloned() };
                 if second.is_some_and(|error| error.is(COMMIT)) {
@@ -194,7 +195,8 @@ impl Shape {
     }
 
     fn walk(&self) -> Vec<(&Self, Count)> {
-        let (mut found, mut stack) = (Vec::new(), vec![(self, Count::One)]);
+        let mut found = Vec::new();
+        let mut stack = vec![(self, Count::One)];
         while let Some((shape, count)) = stack.pop() {
             found.push((shape, count));
             match shape {
@@ -226,9 +228,9 @@ pub(crate) fn awaited(ty: &Ty) -> Option<&Ty> {
         }
         _ => return None,
     };
-    let futures = bounds
-        .iter()
-        .filter(|it| it.path().is_some_and(|it| it.krate.is_none() && it.name() == "Future"));
+    let futures = bounds.iter().filter(|bound| {
+        bound.path().is_some_and(|path| path.krate.is_none() && path.name() == "Future")
+    });
     futures
         .flat_map(Ty::parts)
         .find_map(|it| if let Ty::Assoc(_, output) = it { Some(&**output) } else { None })

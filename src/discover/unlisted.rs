@@ -4,9 +4,9 @@ use super::markers::Markers;
 use crate::config::Config;
 use crate::diagnostic::Diagnostic;
 use crate::diagnostic::errors::UNLISTED_DEPENDENCY;
-use crate::index::convention::{is_handler, is_owner_module, is_owner_type};
+use crate::discover::convention::{is_handler, is_owner_module, is_owner_type};
 use crate::index::syntax::{Attribute, ItemKind};
-use crate::index::{Entry, ModuleId, Resolver, Standing};
+use crate::index::{Entry, ModuleId, ModuleStatus, Resolver};
 use crate::source::Span;
 
 /// The attributes that change nothing when they are ignored.
@@ -18,15 +18,15 @@ type Evidence = (Span, &'static str);
 pub(crate) fn unlisted_dependencies(config: &Config, resolver: &Resolver<'_>) -> Vec<Diagnostic> {
     let index = resolver.index;
     let search = Search { resolver, by_name: !config.marked_only };
-    let errors = index.workspace.unlisted.iter().filter_map(|(krate, place)| {
-        let mut modules = (0..index.modules.len()).filter(|&id| {
+    let errors = index.workspace.unlisted.iter().filter_map(|(krate, position)| {
+        let mut modules = index.modules.keys().filter(|&id| {
             let module = &index.modules[id];
-            module.krate == *krate && matches!(module.standing, Standing::Unlisted)
+            module.krate == *krate && matches!(module.status, ModuleStatus::Unlisted)
         });
         let (span, what) = modules.find_map(|module| search.module(module))?;
         let name = &index.workspace.crates[*krate].package;
         let error = UNLISTED_DEPENDENCY
-            .at(place, format!("`{name}` is written for wolverine, and is not scanned"))
+            .at(position, format!("`{name}` is written for wolverine, and is not scanned"))
             .related(&span, what)
             .help(format!("to wire it in, add `include = [\"{name}\"]` under `[discovery]`"))
             .help(format!("to leave it out on purpose, add `exclude = [\"{name}\"]` there"));
@@ -67,7 +67,8 @@ impl<'a> Search<'_, 'a> {
         }
         match &entry.item.kind {
             ItemKind::Function(function) => {
-                let takes_message = function.parameters.iter().any(|it| !it.is_receiver);
+                let takes_message =
+                    function.parameters.iter().any(|parameter| !parameter.is_receiver);
                 (self.by_name && in_owner && takes_message && is_handler(&function.name.text))
                     .then(|| (function.name.span.clone(), "this handler would never be called"))
             }
@@ -77,7 +78,7 @@ impl<'a> Search<'_, 'a> {
                 is_batcher.then(|| (block.span.clone(), "this `Batcher` would be ignored"))
             }
             ItemKind::Impl(block) => {
-                let is_owner = block.self_ty.path().is_some_and(|it| is_owner_type(it.last()));
+                let is_owner = block.self_ty.path().is_some_and(|path| is_owner_type(path.last()));
                 let members = entry.children(self.resolver.index, &block.items);
                 members.iter().find_map(|member| self.item(member, is_owner))
             }
@@ -94,9 +95,10 @@ impl<'a> Search<'_, 'a> {
                 let clues: Vec<_> =
                     definitions.iter().map(|rules| &rules.clues).chain([&call.clues]).collect();
                 let names_count =
-                    self.by_name && (in_owner || clues.iter().any(|it| it.has_owner_name));
-                let makes_step =
-                    clues.iter().any(|it| it.has_marker || (names_count && it.has_handler_name));
+                    self.by_name && (in_owner || clues.iter().any(|it| it.has_owner_name()));
+                let makes_step = clues
+                    .iter()
+                    .any(|it| it.has_marker() || (names_count && it.has_handler_name()));
                 makes_step.then(|| (call.name.span.clone(), IGNORED))
             }
             _ => None,

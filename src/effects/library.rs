@@ -7,12 +7,12 @@ use serde::de::IntoDeserializer;
 use serde::de::value::Error;
 use serde::{Deserialize, Deserializer};
 
+use crate::id::{IdVec, id_type};
 use crate::index::ty::Path;
 
-/// An index into [`LIBRARIES`].
-pub(super) type LibraryId = usize;
-pub(super) const DIESEL: LibraryId = 0;
-pub(super) const SEA_ORM: LibraryId = 1;
+id_type!(pub(super) LibraryId);
+pub(super) const DIESEL: LibraryId = LibraryId(0);
+pub(super) const SEA_ORM: LibraryId = LibraryId(1);
 
 const FILES: [&str; 4] = [
     include_str!("../../templates/providers/calls/diesel.toml"),
@@ -21,8 +21,8 @@ const FILES: [&str; 4] = [
     include_str!("../../templates/providers/calls/sqlx.toml"),
 ];
 
-pub(super) static LIBRARIES: LazyLock<[Library; 4]> =
-    LazyLock::new(|| FILES.map(|text| toml::from_str(text).unwrap_or_default()));
+pub(super) static LIBRARIES: LazyLock<IdVec<LibraryId, Library>> =
+    LazyLock::new(|| FILES.iter().map(|text| toml::from_str(text).unwrap_or_default()).collect());
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -60,9 +60,7 @@ impl Library {
 }
 
 pub(super) fn library_of(path: &Path) -> Option<LibraryId> {
-    LIBRARIES
-        .iter()
-        .position(|library| path.krate.is_none() && library.crates.contains(&path.segments[0]))
+    LIBRARIES.position(|library| path.krate.is_none() && library.crates.contains(&path.segments[0]))
 }
 
 /// The roles of each call. In a file, a list of roles is the key, and the calls are the value.

@@ -32,8 +32,8 @@ use crate::chain::Plan;
 use crate::config::Config;
 use crate::diagnostic::Diagnostic;
 use crate::discover::model::{Model, StepId};
+use crate::disk::Files;
 use crate::index::Resolver;
-use crate::workspace::Files;
 
 /// The errors are those of the config's `[effects]`.
 pub(crate) fn find(

@@ -6,15 +6,16 @@ use std::sync::Arc;
 
 use super::statement::ALL_COLUMNS;
 use crate::config::Dialect;
+use crate::discover::model::ChainId;
 use crate::discover::model::{Allowed, ProviderId, StepId};
+use crate::id::IdVec;
 use crate::index::body::Word;
 use crate::index::ty::{Path, Ty};
 use crate::source::Span;
 
 #[derive(Default)]
 pub(crate) struct Effects {
-    /// One for each of the model's chains.
-    pub(crate) chains: Vec<ChainEffects>,
+    pub(crate) chains: IdVec<ChainId, ChainEffects>,
     /// Those of the functions of aggregates and projections.
     pub(crate) in_folds: Vec<OutsideEffect>,
     /// The types that are put into an `OutgoingMessages`. `None` if one is not known.
@@ -41,11 +42,19 @@ pub(crate) struct ChainEffects {
 
 impl ChainEffects {
     pub(crate) fn reads(&self) -> BTreeSet<&str> {
-        self.statements.iter().flat_map(|it| &it.reads).map(|table| &**table).collect()
+        self.statements
+            .iter()
+            .flat_map(|statement| &statement.reads)
+            .map(|table| &**table)
+            .collect()
     }
 
     pub(crate) fn writes(&self) -> BTreeSet<&str> {
-        self.statements.iter().flat_map(|it| &it.writes).map(|table| &**table).collect()
+        self.statements
+            .iter()
+            .flat_map(|statement| &statement.writes)
+            .map(|table| &**table)
+            .collect()
     }
 }
 

@@ -60,8 +60,11 @@ impl Outside {
             match crate_named(workspace, first) {
                 Some(krate) => outside.add(&format!("{krate}::{rest}"), does, false),
                 None => {
-                    let known: Vec<_> =
-                        workspace.crates[APP].dependencies.iter().map(|it| &it.name).collect();
+                    let known: Vec<_> = workspace.crates[APP]
+                        .dependencies
+                        .iter()
+                        .map(|dependency| &dependency.name)
+                        .collect();
                     let error =
                         INVALID_CONFIG.at(&path.span, format!("the app has no crate `{first}`"));
                     errors.push(error.suggest(first, &known));
@@ -87,7 +90,7 @@ impl Outside {
         let matching = self.effects.get(path.name())?.iter().filter(|effect| {
             let mut rest = path.segments.iter();
             effect.segments[0] == path.segments[0]
-                && effect.segments.iter().all(|it| rest.any(|own| own == it))
+                && effect.segments.iter().all(|segment| rest.any(|own| own == segment))
         });
         matching.max_by_key(|effect| effect.segments.len())
     }

@@ -5,12 +5,13 @@ use super::model::{Connection, ConnectionKind};
 use super::value::{Shape, Value};
 use crate::config::{Config, Dialect, Provider};
 use crate::discover::model::{Model, ProviderId};
+use crate::id::IdVec;
 use crate::workspace::Workspace;
 
 pub(super) struct Providers<'r> {
     config: &'r Config,
     model: &'r Model,
-    dialects: Vec<Option<Dialect>>,
+    dialects: IdVec<ProviderId, Option<Dialect>>,
 }
 
 impl<'r> Providers<'r> {
@@ -22,10 +23,10 @@ impl<'r> Providers<'r> {
 
     pub(super) fn connection(&self, value: &Value) -> Option<Connection> {
         let by_type = value.ty.exact().filter(|ty| ty.path().is_some()).and_then(|ty| {
-            let types = || self.model.providers.iter();
-            let pool = types().position(|it| it.pools.iter().any(|pool| pool.is_like(ty)));
+            let types = &self.model.providers;
+            let pool = types.position(|it| it.pools.iter().any(|pool| pool.is_like(ty)));
             let session =
-                || types().position(|it| it.sessions.iter().any(|session| session.is_like(ty)));
+                || types.position(|it| it.sessions.iter().any(|session| session.is_like(ty)));
             match pool {
                 Some(provider) => Some((provider, ConnectionKind::Pool)),
                 None => Some((session()?, ConnectionKind::Unknown)),
@@ -51,14 +52,11 @@ impl<'r> Providers<'r> {
 
     pub(super) fn library(&self, connection: Connection) -> Option<LibraryId> {
         let name = &self.config.providers[connection.provider?].name.text;
-        LIBRARIES.iter().position(|library| library.providers.contains(name))
+        LIBRARIES.position(|library| library.providers.contains(name))
     }
 
     pub(super) fn first_of(&self, library: LibraryId) -> Option<ProviderId> {
-        self.config
-            .providers
-            .iter()
-            .position(|it| LIBRARIES[library].providers.contains(&it.name.text))
+        self.config.providers.position(|it| LIBRARIES[library].providers.contains(&it.name.text))
     }
 
     /// A connection of no known provider is taken to be to the store.

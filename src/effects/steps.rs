@@ -7,6 +7,7 @@ use super::value::{Root, Shape, Sources, Value, sources_of};
 use crate::chain::frames::{self, Argument, Frames, Origin};
 use crate::discover::model::{Model, Step, StepId};
 use crate::discover::shape::{self, Wrapper};
+use crate::id::IdVec;
 
 /// Returns the log, and the step of each of its events.
 pub(super) fn read_chain(
@@ -17,11 +18,12 @@ pub(super) fn read_chain(
     let mut log = reader.start_chain();
     let mut steps = Vec::new();
     let mut decision = Sources::default();
-    let request = |(id, value): (usize, &frames::Value)| match value.origin {
+    let request = |(id, value): (frames::ValueId, &frames::Value)| match value.origin {
         Origin::Request => Value::at(Root::Request(id)),
         _ => Value::unknown(),
     };
-    let mut values: Vec<_> = frames.values.iter().enumerate().map(request).collect();
+    let mut values: IdVec<frames::ValueId, _> =
+        frames.values.iter_enumerated().map(request).collect();
 
     for call in frames.calls() {
         let step = &model.steps[call.step];
@@ -48,8 +50,8 @@ pub(super) fn read_chain(
         decision.add(&returned.panics);
         let mut leaves = Vec::new();
         open(reader, &step.output, &returned.value, &mut decision, &mut leaves);
-        for (fate, leaf) in call.results.iter().zip(leaves) {
-            fate.value.inspect(|&id| values[id] = leaf);
+        for (usage, leaf) in call.results.iter().zip(leaves) {
+            usage.value.inspect(|&id| values[id] = leaf);
         }
     }
     (log, steps)

@@ -215,7 +215,7 @@ pub(super) fn unify(pattern: &Ty, actual: &Ty, bindings: &mut [(String, Ty)]) ->
         }
         (Ty::Named(expected, _), Ty::Named(found, _)) => {
             let [patterns, actuals] =
-                [pattern, actual].map(|ty| ty.parts().iter().filter(|it| **it != Ty::Lifetime));
+                [pattern, actual].map(|ty| ty.parts().iter().filter(|part| **part != Ty::Lifetime));
             expected == found
                 && patterns.zip(actuals).all(|(pattern, actual)| unify(pattern, actual, bindings))
         }

@@ -5,11 +5,14 @@ use std::collections::BTreeMap;
 use proc_macro2::TokenStream;
 use quote::quote;
 
+use super::allow::Allow;
 use super::chain::{Body, Held};
 use super::open::Opener;
+use super::tokens;
 use crate::chain::frames::{Argument, Call, Origin, Passing, ValueId};
 use crate::discover::endpoints::axum_name;
 use crate::discover::model::Phase;
+use crate::discover::shape::Shape;
 use crate::ident::ident;
 
 /// How a variable holds its value.
@@ -25,31 +28,34 @@ impl Body<'_> {
     pub(super) fn call(&mut self, call: &Call, phase: Phase) -> Vec<TokenStream> {
         let step = &self.emitter.app.model.steps[call.step];
         let callee = self.imports.callee(&call.callee, step.path.name());
-        let arguments: Vec<_> = call.arguments.iter().map(|it| self.argument(*it, phase)).collect();
+        let arguments: Vec<_> =
+            call.arguments.iter().map(|argument| self.argument(*argument, phase)).collect();
         let wait = step.is_async.then(|| quote!(.await));
-        let mut statements =
-            Opener::new(self, call).open_call(quote!(#callee(#(#arguments),*) #wait));
-
-        if let Some(saga) = call.sets_timeouts_of {
-            let name = &self.emitter.app.model.sagas[saga].name.text;
-            statements.insert(0, quote!(run.enter_saga(#name);));
-            statements.push(quote!(run.leave_saga();));
-        }
-
-        if phase.is_past_commit() {
-            let name = step.title();
-            statements = vec![
+        let called = quote!(#callee(#(#arguments),*) #wait);
+        let name = step.title();
+        let is_plain =
+            !step.is_async && matches!(step.output, Shape::Unit) && call.pushed().is_none();
+        let can_fail =
+            call.arguments.iter().any(|argument| matches!(argument, Argument::Aggregate(_, false)));
+        let mut statements = if !phase.is_after_commit() {
+            self.opened(call, called)
+        } else if is_plain && arguments.is_empty() {
+            vec![quote!(run.hook(#name, #callee);)]
+        } else if is_plain && !can_fail {
+            vec![quote!(run.hook(#name, || #called);)]
+        } else {
+            let statements = self.opened(call, called);
+            vec![
                 quote!(let hook = async { #(#statements)* Ok(()) };),
-                quote!(run.isolate(#name, hook).await;),
-            ];
-        }
-        let path = call.when.map(|when| self.is_on_path(when));
+                quote!(run.async_hook(#name, hook).await;),
+            ]
+        };
+
         let filled = self.needed_slots(call, phase).map(|filled| quote!(let #filled));
+        let path = call.when.map(|when| self.is_on_path(when));
         // Not a chain of conditions, which older editions lack.
         for condition in filled.into_iter().chain(path) {
-            let is_nested =
-                matches!(&statements[..], [only] if only.to_string().starts_with("if "));
-            self.allowed.extend(is_nested.then_some("clippy::collapsible_if"));
+            self.allowed.insert(Allow::Clippy("collapsible_if"));
             statements = vec![quote!(if #condition { #(#statements)* })];
         }
         if call.is_per_batch {
@@ -59,13 +65,26 @@ impl Body<'_> {
         statements
     }
 
+    fn opened(&mut self, call: &Call, called: TokenStream) -> Vec<TokenStream> {
+        let mut statements = Opener::new(self, call).open_call(called);
+        if let Some(saga) = call.sets_timeouts_of {
+            let name = &self.emitter.app.model.sagas[saga].name.text;
+            statements.insert(0, quote!(run.enter_saga(#name);));
+            statements.push(quote!(run.leave_saga();));
+        }
+        statements
+    }
+
     fn each_batch(&self, call: &Call) -> TokenStream {
         let mut values = call
             .values()
-            .chain(call.results.iter().filter_map(|it| it.value))
+            .chain(call.results.iter().filter_map(|result| result.value))
             .map(|id| &self.frames.values[id]);
         let needs_index = values.any(|value| value.is_per_batch && value.has_slot);
-        match (needs_index, call.arguments.iter().any(|it| matches!(it, Argument::Batch(_)))) {
+        match (
+            needs_index,
+            call.arguments.iter().any(|argument| matches!(argument, Argument::Batch(_))),
+        ) {
             (true, true) => quote!((index, batch) in batches.iter().enumerate()),
             (true, false) => quote!(index in 0..batches.len()),
             (false, _) => quote!(batch in &batches),
@@ -74,7 +93,8 @@ impl Body<'_> {
 
     /// The condition that the slots which the call cannot do without are filled.
     fn needed_slots(&self, call: &Call, phase: Phase) -> Option<TokenStream> {
-        let (mut needed, state) = (BTreeMap::new(), ident("state"));
+        let mut needed = BTreeMap::new();
+        let state = ident("state");
         for argument in &call.arguments {
             let (name, slot) = match *argument {
                 Argument::Value(_, Passing::Optional { .. }) => continue,
@@ -92,7 +112,8 @@ impl Body<'_> {
             };
             needed.insert(name, slot);
         }
-        let (names, slots) = (needed.keys(), needed.values());
+        let names = needed.keys();
+        let slots = needed.values();
         match needed.len() {
             0 => None,
             1 => Some(quote!(#(Some(#names) = #slots)*)),
@@ -114,7 +135,8 @@ impl Body<'_> {
     }
 
     fn argument(&self, argument: Argument, phase: Phase) -> TokenStream {
-        let (plan, message) = (self.emitter.app.plan, &self.message);
+        let plan = self.emitter.app.plan;
+        let message = &self.message;
         match argument {
             Argument::Members(Passing::Clone) => quote!(#message.to_vec()),
             Argument::Members(Passing::BorrowClone) => quote!(&#message.to_vec()),
@@ -126,8 +148,12 @@ impl Body<'_> {
                 let name = &self.sessions[&provider].name;
                 quote!(#name)
             }
-            Argument::Pool(provider, passing) => service(&plan.pools[&provider].name, passing),
-            Argument::Service(id, passing) => service(&plan.services[id].name, passing),
+            Argument::Pool(provider, passing) => {
+                service(&quote!(run.services), &plan.pools[&provider].name, passing)
+            }
+            Argument::Service(id, passing) => {
+                service(&quote!(run.services), &plan.services[id].name, passing)
+            }
             Argument::Envelope(passing) => pass(quote!(run.envelope()), Holder::Ref, passing),
             Argument::Outcome(Passing::Borrow) => quote!(&run.outcome()),
             Argument::Outcome(_) => quote!(run.outcome()),
@@ -149,7 +175,7 @@ impl Body<'_> {
                 _ => quote!(state),
             },
             Argument::Value(id, passing) => self.value(id, passing, phase),
-            Argument::Unbound => TokenStream::new(),
+            Argument::Unbound => tokens::bug("a parameter is not bound"),
         }
     }
 
@@ -175,7 +201,8 @@ impl Body<'_> {
             (quote!(as_ref), quote!(&it[..]))
         };
         let slice = slices.then(|| quote!(.map(|it| #slice)));
-        let (slot, borrowed) = (self.slot(id, passing), pass(quote!(#name), holder, passing));
+        let slot = self.slot(id, passing);
+        let borrowed = pass(quote!(#name), holder, passing);
         match (value.is_from_slot_in(phase), wraps) {
             (true, true) => quote!(#slot #slice),
             (true, false) => quote!(#slot.and_then(Option::#open) #slice),
@@ -186,24 +213,24 @@ impl Body<'_> {
 }
 
 /// A field of `Services`.
-pub(super) fn service(name: &str, passing: Passing) -> TokenStream {
+pub(super) fn service(services: &TokenStream, name: &str, passing: Passing) -> TokenStream {
     let name = ident(name);
     match passing {
-        Passing::Clone => quote!(services.#name.clone()),
-        _ => pass(quote!(services.#name), Holder::Owned, passing),
+        Passing::Clone => quote!(#services.#name.clone()),
+        _ => pass(quote!(#services.#name), Holder::Owned, passing),
     }
 }
 
-fn pass(place: TokenStream, holder: Holder, passing: Passing) -> TokenStream {
+fn pass(value: TokenStream, holder: Holder, passing: Passing) -> TokenStream {
     let borrow = if passing.is_mut() { quote!(&mut) } else { quote!(&) };
-    let borrowed = if holder == Holder::Owned { quote!(#borrow #place) } else { place.clone() };
+    let borrowed = if holder == Holder::Owned { quote!(#borrow #value) } else { value.clone() };
     match passing {
         Passing::Borrow | Passing::BorrowMut | Passing::Optional { .. } => borrowed,
-        Passing::Inner { .. } if holder == Holder::Owned => quote!(#borrow *#place),
-        Passing::Inner { .. } => quote!(#borrow **#place),
+        Passing::Inner { .. } if holder == Holder::Owned => quote!(#borrow *#value),
+        Passing::Inner { .. } => quote!(#borrow **#value),
         // Not `.clone()`, which a method of the user's could hide, and which clippy refuses on `Copy`.
         Passing::Clone => quote!(Clone::clone(#borrowed)),
         Passing::BorrowClone => quote!(&Clone::clone(#borrowed)),
-        Passing::Move => place,
+        Passing::Move => value,
     }
 }

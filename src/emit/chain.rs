@@ -3,17 +3,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use proc_macro2::{Ident, TokenStream};
-use quote::{format_ident, quote};
+use quote::quote;
 
+use super::allow::{Allow, UNUSED_MUT, UNUSED_VARIABLES};
 use super::imports::Imports;
+use super::layout::comment;
 use super::locals::{Locals, name_of};
-use super::print::{Printer, comment, gap};
+use super::print::Printer;
 use super::{Emitter, File, tokens};
+use crate::Error;
 use crate::cfg::Cfg;
-use crate::chain::frames::{Argument, Frame, Frames, Origin, Spelled, ValueId};
+use crate::chain::frames::{Frame, Frames, LoadedSagaId, Origin, Spelled, StreamId, ValueId};
 use crate::chain::state::Source;
 use crate::discover::entities::Entity;
 use crate::discover::model::{Chain, ChainId, Phase, ProviderId};
+use crate::id::IdVec;
 use crate::ident::{ident, snake};
 
 /// Prints the function of one chain.
@@ -29,63 +33,55 @@ pub(super) struct Body<'e> {
     /// For each value that is kept.
     pub(super) values: BTreeMap<ValueId, Held>,
     /// The names of the chain's streams, of its sagas, and of the route's parameters that it reads.
-    pub(super) streams: Vec<Ident>,
-    pub(super) sagas: Vec<Ident>,
+    pub(super) streams: IdVec<StreamId, Ident>,
+    pub(super) sagas: IdVec<LoadedSagaId, Ident>,
     pub(super) parameters: BTreeMap<&'e str, Ident>,
     /// The lints that this chain's shape would set off.
-    pub(super) allowed: BTreeSet<&'static str>,
+    pub(super) allowed: BTreeSet<Allow>,
 }
 
-/// The names of something that may have to outlive the attempt.
+/// The name that steps get something under, and that of the variable which keeps it for longer.
 pub(super) struct Held {
     pub(super) name: Ident,
     pub(super) slot: Ident,
 }
 
 impl Emitter<'_> {
-    pub(super) fn chain_file(&self, id: ChainId) -> File {
+    pub(super) fn chain_file(&self, id: ChainId) -> Result<File, Error> {
         let chain = &self.app.model.chains[id];
         let mut body = Body::new(self, id);
         let message = chain.message.map(|id| body.imports.ty(&self.app.plan.messages[id]));
         let (reply, aliases) = body.reply();
         let function = body.function(message.as_ref(), &reply);
-        let (allow, title) = (self.allow(&body.allowed), self.app.model.heading_of(chain));
 
-        let mut file = Printer::new();
+        let mut file = Printer::new(&body.allowed);
         let profile = self.differs_by_profile(id).then(|| quote!(Profile,));
-        let allow_types = self.allow(&BTreeSet::new());
-        let imports = body.imports.lines().into_iter().map(|line| quote!(#allow_types #line));
-        file.lines(imports.chain([quote!(use super::{#profile Services, glue};)]));
-        file.lines(aliases.iter().map(|alias| quote!(#allow_types #alias)));
-        file.item(
-            &format!("The chain of `{}`.", title.replace('`', "'")),
-            quote!(#allow #function),
-        );
+        let sessions = body.frames.own_sessions();
+        let providers = (!sessions.is_empty()).then(|| quote!(, providers));
+        let own = quote!(use super::{#profile Run, Services, glue #providers};);
+        file.lines(body.imports.lines().into_iter().chain([own]));
+        file.lines(aliases);
+        let title = self.app.model.heading_of(chain).replace('`', "'");
+        file.item(&format!("The chain of `{title}`."), function);
         match message.zip(self.app.model.message_of(chain)) {
             None => file.item("Runs the extractors, and then the chain.", body.endpoint()),
             Some((ty, message)) => {
                 file.item("Puts the chain on its queue.", self.wire_chain(id, message, &ty));
-                let answers = quote!(#allow_types impl glue::Answers<#ty, #reply> for Services {});
+                let answers = quote!(impl glue::Answers<#ty, #reply> for Services {});
                 file.lines((!chain.is_batch()).then_some(answers));
             }
         }
-        File { name: format!("{}.rs", self.modules[id]), text: file.finish() }
-    }
-
-    /// The attribute that allows `lints`, and those that the names in the glue would set off.
-    pub(super) fn allow(&self, lints: &BTreeSet<&str>) -> TokenStream {
-        let deprecated = self.app.plan.names_deprecated.then_some(&"deprecated");
-        let lints = lints.iter().chain(deprecated).map(|lint| lint.parse().unwrap_or_default());
-        let lints: Vec<TokenStream> = lints.collect();
-        if lints.is_empty() { TokenStream::new() } else { quote!(#[allow(#(#lints),*)]) }
+        file.finish(&self.modules.chains[id])
     }
 }
 
 impl<'e> Body<'e> {
     fn new(emitter: &'e Emitter<'e>, id: ChainId) -> Self {
-        let (app, mut locals) = (emitter.app, Locals::default());
-        let (chain, frames, imports) =
-            (&app.model.chains[id], &app.plan.chains[id], Imports::of(app, id));
+        let app = emitter.app;
+        let mut locals = Locals::default();
+        let chain = &app.model.chains[id];
+        let frames = &app.plan.chains[id];
+        let imports = Imports::of(app, id);
         let message = app
             .model
             .message_of(chain)
@@ -98,16 +94,19 @@ impl<'e> Body<'e> {
             (session.provider, Held { name, slot: locals.fresh(&provider) })
         });
         let sessions = sessions.collect();
-        let kept = frames.values.iter().enumerate().filter(|(_, value)| value.is_kept());
+        let kept = frames.values.iter_enumerated().filter(|(_, value)| value.is_kept());
         let values = kept.map(|(id, value)| {
             let name = locals.fresh(&name_of(&value.ty, value.origin));
             (id, Held { slot: locals.fresh(&format!("kept_{name}")), name })
         });
         let values = values.collect();
         let mut named = |entity: &Entity| locals.fresh(&name_of(&entity.ty, Origin::Local));
-        let streams =
-            frames.streams.iter().map(|it| named(&app.model.aggregates[it.aggregate])).collect();
-        let sagas = frames.sagas.iter().map(|it| named(&app.model.sagas[it.saga])).collect();
+        let streams = frames
+            .streams
+            .iter()
+            .map(|stream| named(&app.model.aggregates[stream.aggregate]))
+            .collect();
+        let sagas = frames.sagas.iter().map(|saga| named(&app.model.sagas[saga.saga])).collect();
         let mut parameters = BTreeMap::new();
         for stream in &frames.streams {
             if let Source::Parameter(name) = &stream.id {
@@ -156,83 +155,74 @@ impl<'e> Body<'e> {
     fn function(&mut self, message: Option<&TokenStream>, reply: &TokenStream) -> TokenStream {
         let frames = self.frames;
         let slots = self.slots();
-        let phases: Vec<_> = Phase::ALL
-            .into_iter()
-            .filter(|&it| it != Phase::Finally)
-            .map(|it| self.phase(it))
-            .collect();
-        let (rollback, finally) = (self.rollback(), self.phase(Phase::Finally));
+        let mut attempt = self.transactions();
+        attempt.extend(self.answer().into_iter().chain(self.new_streams()));
+        for phase in Phase::ALL.into_iter().filter(|&phase| phase != Phase::Finally) {
+            attempt.extend(self.phase(phase));
+        }
+        let finally = self.phase(Phase::Finally);
         let finally = self.unless_dropped(finally);
 
-        let (answer, streams) = (self.answer(), self.new_streams());
-        let mut result = if answer.is_some() { quote!(response) } else { quote!(()) };
-        let mut joins = Vec::new();
+        let mut result =
+            if self.chain.endpoint().is_some() { quote!(response) } else { quote!(()) };
+        let mut from_slots = Vec::new();
         for (id, _) in &frames.replies {
-            let (value, Held { name, slot }) = (&frames.values[*id], &self.values[id]);
-            match value.has_slot {
-                true => {
-                    joins.push((tokens::cfg(&value.cfg, &self.chain.cfg), quote!(done.and(#slot))))
-                }
-                false => result = quote!(#name),
+            let Held { name, slot } = &self.values[id];
+            if frames.values[*id].has_slot {
+                let cfg = self.under(&frames.values[*id].cfg);
+                from_slots.push((cfg, quote!(done.and(#slot.ok_or(glue::Abort::ENDED)))));
+            } else {
+                result = quote!(#name);
             }
         }
-        let gap = gap();
-        let end = match &joins[..] {
-            [] if rollback.is_empty() && finally.is_empty() => quote!(run.attempt(attempt).await),
-            _ => {
-                let done = match &joins[..] {
-                    [(cfg, join)] if cfg.is_empty() => join.clone(),
-                    _ => joins
-                        .iter()
-                        .map(|(cfg, join)| quote!(#cfg let done = #join;))
-                        .chain([quote!(done)])
-                        .collect(),
-                };
-                quote!(let done = run.attempt(attempt).await; #rollback #finally #gap #done)
-            }
+        attempt.extend(quote!(Ok(#result)));
+        let statements = if from_slots.is_empty() && finally.is_empty() {
+            attempt
+        } else {
+            let done = match &from_slots[..] {
+                [(cfg, reply)] if cfg.is_empty() => reply.clone(),
+                all => all
+                    .iter()
+                    .map(|(cfg, reply)| quote!(#cfg let done = #reply;))
+                    .chain([quote!(done)])
+                    .collect(),
+            };
+            quote!(let attempt = async { #attempt }; let done = run.supervise(attempt).await; #finally #done)
         };
 
         if frames.calls().any(|call| !self.chain.cfg.implies(&call.cfg)) {
-            self.allowed.extend(["clippy::let_and_return", "unused_mut", "unused_variables"]);
+            let of_builds = [Allow::Clippy("let_and_return"), Allow::Rustc("unused_imports")];
+            self.allowed.extend(of_builds.into_iter().chain([UNUSED_MUT, UNUSED_VARIABLES]));
         }
-        let is_shared = |it: &Argument| matches!(it, Argument::Service(..) | Argument::Pool(..));
-        let pools = &self.emitter.app.plan.pools;
-        let uses_services = self.own_sessions().iter().any(|it| pools.contains_key(&it.provider))
-            || frames.calls().flat_map(|it| &it.arguments).any(is_shared);
-        let services = format_ident!("{}services", if uses_services { "" } else { "_" });
+        let providers = &self.emitter.app.config.providers;
+        if frames.sessions.iter().any(|session| providers[session.provider].transaction.is_none()) {
+            self.allowed.insert(UNUSED_MUT);
+        }
         let name = &self.message;
         let inputs = match message {
             Some(message) if self.chain.is_batch() => vec![quote!(#name: &[#message])],
             Some(message) => vec![quote!(#name: &#message)],
             None => self.requested(),
         };
-        self.allowed.extend((inputs.len() > 5).then_some("clippy::too_many_arguments"));
+        self.allowed.extend((inputs.len() > 6).then_some(Allow::Clippy("too_many_arguments")));
         quote! {
-            async fn chain(#services: &Services, run: &glue::Run #(, #inputs)*) -> Option<#reply> {
+            async fn chain(run: &Run<'_> #(, #inputs)*) -> Result<#reply, glue::Abort> {
                 #slots
-                let attempt = async { #answer #streams #(#phases)* #gap Ok(#result) };
-                #end
+                #statements
             }
         }
     }
 
-    /// What has to outlive the attempt, because a rollback or a later hook needs it.
+    /// What has to outlive its scope, because a later step needs it.
     fn slots(&self) -> TokenStream {
-        let mut slots = TokenStream::new();
-        for session in self.own_sessions() {
-            let (cfg, slot) = (
-                tokens::cfg(&session.cfg, &self.chain.cfg),
-                &self.sessions[&session.provider].slot,
-            );
-            slots.extend(quote!(#cfg let mut #slot = glue::Slot::empty();));
-        }
-        slots.extend(self.unloaded());
+        let mut slots = self.unloaded();
         if self.keeps_batches() {
             slots.extend(quote!(let mut batches = Vec::new();));
         }
-        for (id, value) in self.frames.values.iter().enumerate().filter(|(_, value)| value.has_slot)
+        for (id, value) in self.frames.values.iter_enumerated().filter(|(_, value)| value.has_slot)
         {
-            let (cfg, slot) = (tokens::cfg(&value.cfg, &self.chain.cfg), &self.values[&id].slot);
+            let cfg = tokens::cfg(&value.cfg, &self.chain.cfg);
+            let slot = &self.values[&id].slot;
             let empty = if value.is_per_batch {
                 quote!(std::collections::BTreeMap::new())
             } else {
@@ -251,50 +241,64 @@ impl<'e> Body<'e> {
     }
 
     fn phase(&mut self, phase: Phase) -> TokenStream {
-        let (mut statements, mut heading) = (TokenStream::new(), "");
+        let mut statements = TokenStream::new();
         for frame in self.frames.of(phase) {
-            let own_heading = match frame {
-                Frame::Begin(provider) | Frame::Guard(provider) if self.is_lazy(*provider) => {
-                    continue;
-                }
-                Frame::SaveOutbox(_) if self.shares_commit() => continue,
-                Frame::Commit(_) if self.shares_commit() => "outbox, commit",
-                Frame::Begin(_) => "begin",
-                Frame::Split(_) => "batch",
-                Frame::LoadStream(_) | Frame::ClaimTimeout(_) | Frame::LoadSaga(_) => "load",
-                _ => phase.name(),
-            };
-            if std::mem::replace(&mut heading, own_heading) != own_heading {
-                statements.extend(comment(heading));
-            }
-            let (cfg, own) = match frame {
-                Frame::Call(call) => {
-                    (tokens::cfg(&call.cfg, &self.chain.cfg), self.call(call, phase))
-                }
-                Frame::Split(batcher) => (TokenStream::new(), vec![self.split(batcher)]),
-                Frame::LoadStream(stream) => self.load_stream(*stream),
-                Frame::ClaimTimeout(saga) => self.claim_timeout(*saga),
-                Frame::LoadSaga(saga) => self.load_saga(*saga),
-                Frame::ExpectSaga(saga) => self.expect_saga(*saga),
+            let (cfg, own) = match *frame {
+                Frame::Call(ref call) => (self.under(&call.cfg), self.call(call, phase)),
+                Frame::Split(ref batcher) => (TokenStream::new(), vec![self.split(batcher)]),
+                Frame::LoadStream(stream) => self.load_stream(stream),
+                Frame::ClaimTimeout(saga) => self.claim_timeout(saga),
+                Frame::LoadSaga(saga) => self.load_saga(saga),
+                Frame::ExpectSaga(saga) => self.expect_saga(saga),
                 Frame::AppendEvents => self.append_events(),
-                Frame::SaveSaga(saga) => self.save_saga(*saga),
-                Frame::Begin(provider) => (self.cfg_of(*provider), self.begin(*provider)),
-                Frame::Guard(provider) => (self.cfg_of(*provider), self.guard(*provider)),
-                Frame::SaveOutbox(provider) => {
-                    (TokenStream::new(), vec![self.save_outbox(*provider)])
-                }
-                Frame::Commit(provider) => (self.cfg_of(*provider), vec![self.commit(*provider)]),
+                Frame::SaveSaga(saga) => self.save_saga(saga),
+                Frame::Begin(provider) => match self.frames.session(provider) {
+                    Some(session) if !session.is_lazy => {
+                        (self.under(&session.cfg), vec![self.begin(provider)])
+                    }
+                    _ => continue,
+                },
+                // The runtime's `commit` runs these, in this order.
+                Frame::Guard(_) | Frame::SaveOutbox(_) | Frame::Commit(_) => continue,
                 Frame::Flush => (TokenStream::new(), vec![quote!(run.flush();)]),
             };
             statements.extend(own.iter().map(|statement| quote!(#cfg #statement)));
         }
-        statements.extend(self.finish_answer(phase));
-        statements
+        let heading = match phase {
+            Phase::Commit => {
+                statements = self.commits();
+                comment(&self.commit_heading())
+            }
+            Phase::Flush => TokenStream::new(),
+
+            _ => comment(phase.name()),
+        };
+        let respond = self.finish_answer(phase);
+        if statements.is_empty() && phase != Phase::Commit {
+            quote!(#respond)
+        } else {
+            quote!(#heading #statements #respond)
+        }
+    }
+
+    /// Names the frames from the guard to the flush.
+    fn commit_heading(&self) -> String {
+        let mut names = Vec::new();
+        for (phase, frame) in self.frames.iter() {
+            match frame {
+                Frame::Guard(_) if !self.frames.shares_commit() => names.push("guard"),
+                Frame::SaveOutbox(_) | Frame::Commit(_) | Frame::Flush => names.push(phase.name()),
+                _ => {}
+            }
+        }
+        names.dedup();
+        names.join(", ")
     }
 
     fn split(&self, batcher: &Spelled) -> TokenStream {
-        let (batcher, runtime, members) =
-            (self.imports.ty(batcher), &self.emitter.runtime, &self.message);
+        let batcher = self.imports.ty(batcher);
+        let runtime = &self.emitter.runtime;
+        let members = &self.message;
         let split = quote!(<#batcher as #runtime::Batcher>::batch(#members.to_vec()));
         if self.keeps_batches() {
             quote!(batches.append(&mut #split);)

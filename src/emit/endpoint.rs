@@ -1,12 +1,10 @@
 //! Prints what stands around an endpoint's chain: its extractors, its response, and the router.
 
-use std::collections::BTreeSet;
-
 use proc_macro2::TokenStream;
 use quote::quote;
 
 use super::chain::Body;
-use super::print::comment;
+use super::layout::comment;
 use super::{Emitter, tokens};
 use crate::cfg::Cfg;
 use crate::chain::frames::{Call, Sink};
@@ -47,31 +45,26 @@ impl Body<'_> {
     }
 
     pub(super) fn endpoint(&self) -> TokenStream {
-        let (mut statements, mut arguments) = (Vec::new(), Vec::new());
+        let mut statements = Vec::new();
+        let mut arguments = Vec::new();
         for (parameter, name) in &self.parameters {
             statements.push(quote!(let #name = request.parameter(#parameter).await?;));
             arguments.push(quote!(#name));
         }
         for extractor in &self.frames.extractors {
             let cfg = self.under(&self.frames.values[extractor.value].cfg);
-            let (name, ty) =
-                (&self.values[&extractor.value].name, self.imports.ty(&extractor.spelled));
+            let name = &self.values[&extractor.value].name;
+            let ty = self.imports.ty(&extractor.spelled);
             let extract =
                 if extractor.may_read_body { quote!(extract_last) } else { quote!(extract) };
             statements.push(quote!(#cfg let #name: #ty = request.#extract().await?;));
             arguments.push(quote!(#cfg #name));
         }
         let (name, change) = (&self.chain.name, (!statements.is_empty()).then(|| quote!(mut)));
-        let lints = self.allowed.iter().copied().filter(|it| *it == "unused_mut").collect();
-        let allow = self.emitter.allow(&lints);
         quote! {
-            #allow
-            pub(super) async fn endpoint(#change request: glue::http::Request<Services>) -> glue::http::Ending {
+            pub(super) async fn endpoint(#change request: glue::http::Request<Services>) -> glue::http::EndpointResult {
                 #(#statements)*
-                let done = request.run(#name, move |services, run| async move {
-                    chain(&services, &run #(, #arguments)*).await
-                });
-                done.await
+                request.run(#name, move |run| Box::pin(chain(run #(, #arguments)*))).await
             }
         }
     }
@@ -80,26 +73,25 @@ impl Body<'_> {
 impl Emitter<'_> {
     /// The function `router`, if there is an endpoint or a hub.
     pub(super) fn router(&self) -> Option<TokenStream> {
-        let chains = self.app.model.chains.iter().zip(&self.modules);
+        let chains = self.app.model.chains.iter().zip(&self.modules.chains);
         let endpoints: Vec<_> =
             chains.filter_map(|(chain, module)| Some((chain, chain.endpoint()?, module))).collect();
         let has_hub = self.app.model.hubs().next().is_some();
-        let hubs = has_hub.then(|| quote!(let router = glue::hub::mount(router, app);));
+        let hubs = has_hub.then(|| quote!(let router = glue::mount_hubs(router, app);));
         let cfgs = endpoints.iter().map(|(chain, ..)| chain.cfg.clone());
         let any = if has_hub { Cfg::ALWAYS } else { Cfg::either(cfgs) };
         let routes = endpoints.iter().flat_map(|(chain, endpoint, module)| {
             let cfg = tokens::cfg(&chain.cfg, &any);
-            let (method, module) = (ident(endpoint.method), ident(module));
-            let serve = quote!(glue::http::#method(glue::http::serve(app, #module::endpoint)));
+            let method = ident(endpoint.method);
+            let module = ident(module);
+            let serve = quote!(glue::http::#method(glue::entry(app), #module::endpoint));
             let routes = spellings(&endpoint.route).into_iter();
             routes.map(move |route| quote!(#cfg let router = router.route(#route, #serve);))
         });
-        let allow =
-            self.allow(&BTreeSet::from(["clippy::let_and_return", "dead_code", "unreachable_pub"]));
         let cfg = tokens::cfg(&any, &Cfg::ALWAYS);
         (has_hub || !endpoints.is_empty()).then(|| {
             quote! {
-                #cfg #allow
+                #cfg
                 pub fn router(app: &App) -> glue::http::Router {
                     let router = glue::http::Router::new();
                     #(#routes)*

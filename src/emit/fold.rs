@@ -5,10 +5,14 @@ use std::collections::BTreeSet;
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 
+use super::allow::{Allow, UNUSED_MUT, UNUSED_VARIABLES};
 use super::call::service;
 use super::imports::Imports;
+use super::layout::{comment, gap};
 use super::locals::{Locals, name_of};
-use super::print::{Printer, comment, gap};
+use super::print::Printer;
+use crate::Error;
+
 use super::{Emitter, File, tokens};
 use crate::chain::folds::{FoldCall, Folded, Input, success};
 use crate::chain::frames::Origin;
@@ -33,17 +37,21 @@ impl Emitter<'_> {
     /// The aggregates and then the projections, each with the name of its module.
     pub(super) fn folds(&self) -> impl Iterator<Item = (&Entity, &String)> {
         let model = self.app.model;
-        let entities = model.aggregates.iter().chain(model.projections.iter().map(|it| &it.entity));
-        entities.zip(&self.modules[model.chains.len()..])
+        let entities = model
+            .aggregates
+            .iter()
+            .chain(model.projections.iter().map(|projection| &projection.entity));
+        entities.zip(&self.modules.folds)
     }
 
-    pub(super) fn fold_files(&self) -> Vec<File> {
-        let (model, plan) = (self.app.model, self.app.plan);
-        let aggregates = plan.aggregates.iter().map(|it| (it, None));
+    pub(super) fn fold_files(&self) -> Vec<Result<File, Error>> {
+        let model = self.app.model;
+        let plan = self.app.plan;
+        let aggregates = plan.aggregates.iter().map(|aggregate| (aggregate, None));
         let all = aggregates.chain(plan.projections.iter().zip(model.projections.iter().map(Some)));
         let files = self.folds().zip(all).map(|((entity, module), (folded, projection))| {
             let always =
-                folded.calls.iter().filter(|it| entity.cfg.implies(&model.steps[it.step].cfg));
+                folded.calls.iter().filter(|call| entity.cfg.implies(&model.steps[call.step].cfg));
             let types =
                 always.filter_map(|it| it.event.as_ref()).chain([&folded.spelled]).collect();
             let imports = Imports::among(self.app, types, &[]);
@@ -55,16 +63,15 @@ impl Emitter<'_> {
                 is_projection: projection.is_some(),
             };
 
-            let (mut file, allow) = (Printer::new(), self.allow(&BTreeSet::new()));
-            let imports = folder.imports.lines().into_iter().map(|line| quote!(#allow #line));
-            file.lines(imports.chain([quote!(
+            let mut file = Printer::new(&folder.allowed());
+            file.lines(folder.imports.lines().into_iter().chain([quote!(
                 use super::{Services, glue};
             )]));
             match projection {
                 Some(projection) => folder.projection(&mut file, projection),
                 None => folder.aggregate(&mut file),
             }
-            File { name: format!("{module}.rs"), text: file.finish() }
+            file.finish(module)
         });
         files.collect()
     }
@@ -72,11 +79,11 @@ impl Emitter<'_> {
 
 impl Folder<'_> {
     fn aggregate(&self, file: &mut Printer) {
-        let (runtime, ty, applies) =
-            (&self.emitter.runtime, self.imports.ty(&self.folded.spelled), self.calls(Fold::Apply));
-        let (name, allow) = (&self.entity.name.text, self.allow(self.folded.calls.is_empty()));
+        let runtime = &self.emitter.runtime;
+        let ty = self.imports.ty(&self.folded.spelled);
+        let applies = self.calls(Fold::Apply);
+        let name = &self.entity.name.text;
         file.item(&format!("Applies one event of a stream to `{}`.", self.entity.ty), quote! {
-            #allow
             fn apply(state: &mut #ty, event: &#runtime::RecordedEvent) -> Result<(), #runtime::BoxError> { #applies Ok(()) }
         });
         file.item(
@@ -86,18 +93,19 @@ impl Folder<'_> {
     }
 
     fn projection(&self, file: &mut Printer, projection: &Projection) {
-        let (runtime, ty) = (&self.emitter.runtime, self.imports.ty(&self.folded.spelled));
+        let runtime = &self.emitter.runtime;
+        let ty = self.imports.ty(&self.folded.spelled);
         let result = quote!(Result<(), #runtime::BoxError>);
-        let (identifies, refusals, allow) =
-            (self.calls(Fold::Identify), self.refusals(projection), self.allow(false));
+        let identifies = self.calls(Fold::Identify);
+        let refusals = self.refusals(projection);
         if !identifies.is_empty() {
             file.item("Says which documents an event is for.", quote! {
-                #allow fn identify(event: &#runtime::RecordedEvent, ids: &mut glue::Ids) -> #result { #identifies #refusals Ok(()) }
+                fn identify(event: &#runtime::RecordedEvent, ids: &mut glue::Ids) -> #result { #identifies #refusals Ok(()) }
             });
         }
 
         let takes = |wanted: fn(&Input) -> bool| {
-            self.folded.calls.iter().flat_map(|it| &it.inputs).any(wanted)
+            self.folded.calls.iter().flat_map(|call| &call.inputs).any(wanted)
         };
         let services = format_ident!(
             "{}services",
@@ -113,14 +121,15 @@ impl Folder<'_> {
             let heading = (!calls.is_empty()).then(|| comment(fold.name()));
             quote!(#heading #calls)
         });
-        let (heading, applies, gap) = (comment("apply"), self.calls(Fold::Apply), gap());
+        let heading = comment("apply");
+        let applies = self.calls(Fold::Apply);
+        let gap = gap();
         file.item(
             &format!(
                 "Takes one slice through `{}`. The runtime then saves the document.",
                 self.entity.ty
             ),
             quote! {
-                #allow
                 async fn project(
                     #services: &Services,
                     slice: &mut #runtime::Slice,
@@ -135,10 +144,11 @@ impl Folder<'_> {
             },
         );
 
-        let (name, aggregates) = (&self.entity.name.text, &self.emitter.app.model.aggregates);
-        let stream = aggregates
-            .iter()
-            .find(|it| projection.stream.as_ref().is_some_and(|(ty, _)| *ty == it.ty));
+        let name = &self.entity.name.text;
+        let aggregates = &self.emitter.app.model.aggregates;
+        let stream = aggregates.iter().find(|aggregate| {
+            projection.stream.as_ref().is_some_and(|(ty, _)| *ty == aggregate.ty)
+        });
         let stream = stream.map(|it| &it.name.text).into_iter();
         let background = projection.is_background.then(|| quote!(.in_background()));
         let identify = (!identifies.is_empty()).then(|| quote!(.identified_by(identify)));
@@ -176,27 +186,30 @@ impl Folder<'_> {
             let ty = self.imports.ty(call.event.as_ref()?);
             stand_in(event).is_none().then(|| quote!(app.event::<#ty>();))
         });
-        let allow = self.emitter.allow(&BTreeSet::new());
-        quote!(#allow pub(super) fn wire(app: &mut glue::Wiring<'_, Services>) { #events #register })
+
+        quote!(pub(super) fn wire(app: &mut glue::Wiring<'_, Services>) { #events #register })
     }
 
-    /// A statement for each call that takes an event, with no statement twice.
+    /// A statement for each event that some call takes.
     fn distinct(&self, statement: impl Fn(&FoldCall, &Ty) -> Option<TokenStream>) -> TokenStream {
         let mut seen = BTreeSet::new();
         let all = self.folded.calls.iter().filter_map(|call| {
-            let (cfg, own) =
-                (self.cfg_of(call), statement(call, self.step(call).event()?.ty.peeled())?);
-            Some(quote!(#cfg #own))
+            let step = self.step(call);
+            let event = step.event()?.ty.peeled();
+            let own = statement(call, event)?;
+            let cfg = self.cfg_of(call);
+            seen.insert((event, step.cfg.given(&self.entity.cfg))).then(|| quote!(#cfg #own))
         });
-        all.filter(|statement| seen.insert(statement.to_string())).collect()
+        all.collect()
     }
 
     fn calls(&self, fold: Fold) -> TokenStream {
-        self.folded.calls.iter().filter(|it| it.fold == fold).map(|it| self.call(it)).collect()
+        self.folded.calls.iter().filter(|call| call.fold == fold).map(|it| self.call(it)).collect()
     }
 
     fn call(&self, call: &FoldCall) -> TokenStream {
-        let (step, mut locals) = (self.step(call), Locals::default());
+        let step = self.step(call);
+        let mut locals = Locals::default();
         OWN.iter().for_each(|name| drop(locals.fresh(name)));
         let event = step.event().map(|it| locals.fresh(&name_of(it.ty.peeled(), Origin::Local)));
         let arguments = call.inputs.iter().map(|input| match *input {
@@ -211,7 +224,7 @@ impl Folder<'_> {
             Input::Slice => quote!(slice),
             Input::Documents => quote!(&mut documents),
             Input::Service(id, passing) => {
-                service(&self.emitter.app.plan.services[id].name, passing)
+                service(&quote!(services), &self.emitter.app.plan.services[id].name, passing)
             }
         });
         let (callee, (output, can_fail)) =
@@ -246,9 +259,10 @@ impl Folder<'_> {
     }
 
     /// A function's parameters are unused if it has no calls, or has them in some builds only.
-    fn allow(&self, is_empty: bool) -> TokenStream {
-        let varies = is_empty || self.folded.calls.iter().any(|it| !self.cfg_of(it).is_empty());
-        self.emitter
-            .allow(&["unused_mut", "unused_variables"].into_iter().filter(|_| varies).collect())
+    fn allowed(&self) -> BTreeSet<Allow> {
+        let calls = &self.folded.calls;
+        let varies = calls.is_empty()
+            || calls.iter().any(|call| !self.entity.cfg.implies(&self.step(call).cfg));
+        if varies { BTreeSet::from([UNUSED_MUT, UNUSED_VARIABLES]) } else { BTreeSet::new() }
     }
 }

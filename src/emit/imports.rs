@@ -6,13 +6,14 @@ use std::convert::Infallible;
 use proc_macro2::TokenStream;
 use quote::quote;
 
-use super::tokens;
+use super::{Input, tokens};
 use crate::chain::frames::{Callee, Frame, Spelled};
+use crate::discover::convention::is_owner_module;
 use crate::discover::model::ChainId;
 use crate::ident::ident;
-use crate::index::convention::{PRELUDE, is_owner_module};
+use crate::index::prelude::PRELUDE;
 use crate::index::ty::{Spelling, Ty};
-use crate::lint::App;
+
 use crate::workspace::APP;
 
 /// What the glue and the providers' templates may mean the prelude's by, beside its types.
@@ -22,16 +23,19 @@ pub(super) struct Imports(BTreeSet<Spelling>);
 
 impl Imports {
     /// Only what every build of the chain names is imported, so no `use` needs a `cfg`.
-    pub(super) fn of(app: App<'_>, id: ChainId) -> Self {
-        let (chain, frames) = (&app.model.chains[id], &app.plan.chains[id]);
+    pub(super) fn of(app: Input<'_>, id: ChainId) -> Self {
+        let chain = &app.model.chains[id];
+        let frames = &app.plan.chains[id];
         let replies =
             frames.replies.iter().filter(|(id, _)| chain.cfg.implies(&frames.values[*id].cfg));
         let (mut types, mut modules) =
             (Vec::from_iter(chain.message.map(|id| &app.plan.messages[id])), Vec::new());
         types.extend(replies.map(|(_, ty)| ty));
-        let streams = frames.streams.iter().map(|it| (&it.spelled, &it.cfg));
-        let extractors =
-            frames.extractors.iter().map(|it| (&it.spelled, &frames.values[it.value].cfg));
+        let streams = frames.streams.iter().map(|stream| (&stream.spelled, &stream.cfg));
+        let extractors = frames
+            .extractors
+            .iter()
+            .map(|extractor| (&extractor.spelled, &frames.values[extractor.value].cfg));
         types.extend(
             streams.chain(extractors).filter(|(_, cfg)| chain.cfg.implies(cfg)).map(|(ty, _)| ty),
         );
@@ -54,7 +58,7 @@ impl Imports {
     }
 
     /// Those of `types` and `modules` whose names are free.
-    pub(super) fn among(app: App<'_>, types: Vec<&Spelled>, modules: &[Spelling]) -> Self {
+    pub(super) fn among(app: Input<'_>, types: Vec<&Spelled>, modules: &[Spelling]) -> Self {
         // An import also brings in a value of its name, which a `let` would take for a pattern.
         let types = types
             .into_iter()
@@ -62,9 +66,9 @@ impl Imports {
             .filter_map(Ty::path)
             .filter(|it| name(it).starts_with(char::is_uppercase))
             // The runtime's types keep their crate's name, as in the patterns that open them.
-            .filter(|it| it.0.first().map(String::as_str) != app.index.workspace.runtime());
+            .filter(|it| it.0.first().map(String::as_str) != app.workspace.runtime());
         let mut by_name: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-        for path in types.chain(modules.iter().filter(|it| is_owner_module(name(it)))) {
+        for path in types.chain(modules.iter().filter(|module| is_owner_module(name(module)))) {
             by_name.entry(name(path)).or_default().insert(path);
         }
         let is_taken = |name: &str| {
@@ -74,7 +78,10 @@ impl Imports {
                 .chain(tokens::OWN)
                 .filter_map(|it| it.rsplit("::").next());
             words.any(|word| word == name)
-                || app.index.workspace.crates[APP].dependencies.iter().any(|it| it.name == name)
+                || app.workspace.crates[APP]
+                    .dependencies
+                    .iter()
+                    .any(|dependency| dependency.name == name)
         };
         let free = by_name.into_iter().filter(|(name, paths)| paths.len() == 1 && !is_taken(name));
         Self(free.flat_map(|(_, paths)| paths).filter(|path| path.0.len() > 1).cloned().collect())
@@ -120,7 +127,7 @@ impl Imports {
         let (owner, function) = match callee {
             Callee::Function(Spelling(path)) => match path.split_last() {
                 Some((function, module)) => (tokens::path(&self.shorten(module)), ident(function)),
-                None => return TokenStream::new(),
+                None => return tokens::bug("a function has no path"),
             },
             Callee::Method(owner) if owner.parts().is_empty() => (self.ty(owner), ident(function)),
             Callee::Method(owner) => {

@@ -7,7 +7,7 @@ use proc_macro2::Ident;
 use crate::chain::frames::Origin;
 use crate::discover::endpoints::extracted;
 use crate::ident::{ident, is_keyword, snake, unique};
-use crate::index::convention::PRIMITIVES;
+use crate::index::prelude::PRIMITIVES;
 use crate::index::ty::{ARC, BOX, OPTION, Ty};
 
 /// What the glue itself calls things, and what clippy lets nothing be called.
@@ -39,7 +39,7 @@ pub(super) fn name_of(ty: &Ty, origin: Origin) -> String {
     match ([OPTION, ARC, BOX].iter().find_map(|it| ty.inside(it)), ty.head()) {
         (Some(inner), _) => name_of(inner, origin),
         _ if let Some(inner) =
-            extracted(ty).filter(|it| it.path().is_some_and(|it| it.krate.is_some())) =>
+            extracted(ty).filter(|it| it.path().is_some_and(|path| path.krate.is_some())) =>
         {
             name_of(inner, origin)
         }

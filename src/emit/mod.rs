@@ -1,32 +1,36 @@
-//! Prints the glue: one file for each chain, aggregate and projection, and a `mod.rs`. It cannot fail.
+//! Prints the glue: a file for each chain, aggregate, projection and route, one for the providers,
+//! and a `mod.rs`.
 
+mod allow;
 mod call;
 mod chain;
 mod endpoint;
 mod fold;
 mod imports;
+mod layout;
 mod locals;
+mod modules;
 mod open;
 mod print;
-mod provider;
+mod providers;
 mod root;
+mod route;
 mod session;
 mod state;
 mod tokens;
 mod wire;
 
-use std::collections::BTreeSet;
-
 use proc_macro2::TokenStream;
 use rayon::prelude::*;
 
+use self::modules::Modules;
 pub(crate) use self::print::MARK;
-use crate::discover::naming::full_name;
-use crate::ident::{is_keyword, unique};
-use crate::index::convention::PRIMITIVES;
+use crate::Error;
+use crate::chain::Plan;
+use crate::config::Config;
+use crate::discover::model::Model;
 use crate::index::ty::Spelling;
-use crate::lint::App;
-use crate::workspace::{APP, RUNTIME};
+use crate::workspace::{RUNTIME, Workspace};
 
 pub(crate) const ROOT: &str = "mod.rs";
 
@@ -49,67 +53,51 @@ impl File {
     }
 }
 
-struct Emitter<'a> {
-    app: App<'a>,
-    /// The path of the runtime crate.
-    runtime: TokenStream,
-    /// The name of the module of each chain, then of each aggregate, then of each projection.
-    modules: Vec<String>,
+/// All that the glue is made from. No function's body is among it.
+#[derive(Clone, Copy)]
+pub(crate) struct Input<'a> {
+    pub(crate) config: &'a Config,
+    pub(crate) workspace: &'a Workspace,
+    pub(crate) model: &'a Model,
+    pub(crate) plan: &'a Plan,
 }
 
-/// The files in the order of their modules, and then the root.
-pub(crate) fn emit(app: App<'_>) -> Vec<File> {
-    let modules = module_names(app);
-    let runtime = Spelling(vec![app.index.workspace.runtime().unwrap_or(RUNTIME).to_owned()]);
+struct Emitter<'a> {
+    app: Input<'a>,
+    /// The path of the runtime crate.
+    runtime: TokenStream,
+    modules: &'a Modules,
+}
+
+/// The files in the order of their modules, and then the root. It fails only by a bug of its own.
+pub(crate) fn emit(app: Input<'_>) -> Result<Vec<File>, Error> {
+    let modules = Modules::of(app);
+    let runtime = Spelling(vec![app.workspace.runtime().unwrap_or(RUNTIME).to_owned()]);
     // Tokens cannot be shared between threads, so each has an emitter of its own.
-    let emitter = || Emitter { app, runtime: tokens::path(&runtime), modules: modules.clone() };
+    let emitter = || Emitter { app, runtime: tokens::path(&runtime), modules: &modules };
     let count = app.model.chains.len();
     let chains = (0..count).into_par_iter().with_min_len(count.div_ceil(16).max(1));
-    let mut files: Vec<_> = chains.map_init(emitter, |it, chain| it.chain_file(chain)).collect();
+    let mut files: Vec<_> =
+        chains.map_init(emitter, |emitter, chain| emitter.chain_file(chain.into())).collect();
     let last = emitter();
-    files.extend(last.fold_files().into_iter().chain([last.root_file()]));
-    files
+    files.extend(last.fold_files());
+    files.extend(last.route_files());
+    files.extend(last.providers_file());
+    files.push(last.root_file());
+    files.into_iter().collect()
+}
+
+/// The file that `include_generated!` includes. An included file cannot have the inner attributes
+/// of the root, so it declares the root as a module. `folder` is the glue's, from this file.
+pub(crate) fn include_file(folder: &str) -> String {
+    format!(
+        "{MARK}\n#[path = \"{folder}/{ROOT}\"]\nmod files;\n\
+         #[allow(unreachable_pub, unused_imports)]\npub use self::files::*;\n"
+    )
 }
 
 /// All of `files` as one text, each under its name.
 pub(crate) fn listing(files: &[File]) -> String {
     let each = files.iter().map(|File { name, text }| format!("// ---- {name} ----\n{text}"));
     each.collect::<Vec<_>>().join("\n")
-}
-
-/// A module of the glue must not hide a name that the glue uses, and needs a name that every
-/// file system takes.
-fn module_names(app: App<'_>) -> Vec<String> {
-    const USED: &[&str] = &["alloc", "clippy", "core", "glue", "rustfmt", "std", RUNTIME];
-    let dependencies = &app.index.workspace.crates[APP].dependencies;
-    let is_device = |name: &str| {
-        let port = name.strip_prefix("com").or(name.strip_prefix("lpt"));
-        matches!(name, "aux" | "con" | "nul" | "prn")
-            || matches!(port.map(str::as_bytes), Some([b'0'..=b'9']))
-    };
-    let mut taken: BTreeSet<_> = app.model.chains.iter().map(|it| it.name.clone()).collect();
-    let names = app.model.chains.iter().map(|chain| {
-        let name = chain.name.as_str();
-        let is_used = USED.iter().chain(PRIMITIVES).any(|it| *it == name)
-            || dependencies.iter().any(|it| it.name == name);
-        if !is_used && !is_keyword(name) && !is_device(name) {
-            return name.to_owned();
-        }
-        let name = unique(&format!("{name}_chain"), |name| taken.contains(name));
-        taken.insert(name.clone());
-        name
-    });
-    let mut names: Vec<_> = names.collect();
-    let aggregates = app.model.aggregates.iter().map(|it| (it, "aggregate"));
-    for (entity, kind) in
-        aggregates.chain(app.model.projections.iter().map(|it| (&it.entity, "projection")))
-    {
-        let wanted = format!("{}_{kind}", full_name(&entity.ty).trim_end_matches('_'));
-        let name = unique(&wanted, |name| {
-            taken.contains(name) || dependencies.iter().any(|it| it.name == name)
-        });
-        taken.insert(name.clone());
-        names.push(name);
-    }
-    names
 }

@@ -3,9 +3,10 @@
 use proc_macro2::{Ident, TokenStream};
 use quote::quote;
 
+use super::allow::Allow;
 use super::chain::{Body, Held};
 use super::locals::{Locals, name_of};
-use crate::chain::frames::{Argument, Call, Encoding, Fate, Origin, Sink, ValueId};
+use crate::chain::frames::{Call, Encoding, Origin, Pushed, ReturnUse, Sink, ValueId};
 use crate::discover::endpoints::axum_name;
 use crate::discover::shape::{Count, Leaf, OUTGOING, REPLY, Shape, Wrapper};
 use crate::index::ty::{OPTION, Spelling, Ty};
@@ -42,29 +43,27 @@ impl<'b, 'e> Opener<'b, 'e> {
             call = self.tried(&call);
             shape = inner;
         }
-        if !self.call.arguments.contains(&Argument::Outgoing) {
-            return self.open_pinned(call, shape);
-        }
+        let Some(pushed) = self.call.pushed() else { return self.open_pinned(call, shape) };
 
-        // What the step pushed is sent ahead of what it returns.
         let runtime = &self.body.emitter.runtime;
         let mut statements = vec![quote!(let mut outgoing = #runtime::OutgoingMessages::new();)];
         let send_pushed = quote!(run.cascade_all(outgoing)?;);
-        let responds = self.call.sinks().any(|sink| matches!(sink, Sink::Body(_)));
-        let returns_messages = self.call.results.iter().any(Fate::is_sent);
-        if returns_messages && !responds {
-            let mut opened = self.bind_pinned(call, shape);
-            opened.insert(1, send_pushed);
-            statements.extend(opened);
-        } else if returns_messages {
-            // An `impl IntoResponse` may borrow the list until it has become a response.
-            self.gathers_sends = true;
-            statements.push(quote!(let mut returned = #runtime::OutgoingMessages::new();));
-            statements.extend(self.open_pinned(call, shape));
-            statements.extend([send_pushed, quote!(run.cascade_all(returned)?;)]);
-        } else {
-            statements.extend(self.open_pinned(call, shape));
-            statements.push(send_pushed);
+        match pushed {
+            Pushed::AfterOpening => {
+                statements.extend(self.open_pinned(call, shape));
+                statements.push(send_pushed);
+            }
+            Pushed::BeforeOpening => {
+                let mut opened = self.bind_pinned(call, shape);
+                opened.insert(1, send_pushed);
+                statements.extend(opened);
+            }
+            Pushed::WithReturned => {
+                self.gathers_sends = true;
+                statements.push(quote!(let mut returned = #runtime::OutgoingMessages::new();));
+                statements.extend(self.open_pinned(call, shape));
+                statements.extend([send_pushed, quote!(run.cascade_all(returned)?;)]);
+            }
         }
         statements
     }
@@ -98,7 +97,7 @@ impl<'b, 'e> Opener<'b, 'e> {
             self.control_flow();
         }
         if self.call.pinned.walk().count() > SIMPLE {
-            self.body.allowed.insert("clippy::type_complexity");
+            self.body.allowed.insert(Allow::Clippy("type_complexity"));
         }
         self.body.imports.local_ty(&self.call.pinned)
     }
@@ -158,10 +157,9 @@ impl<'b, 'e> Opener<'b, 'e> {
                 quote!(#stream.append(&mut streams, #name)?;)
             }
             Sink::Start(saga) | Sink::Complete(saga) => {
-                let (saga, verb) = (
-                    &body.sagas[saga],
-                    if matches!(sink, Sink::Start(_)) { quote!(start) } else { quote!(complete) },
-                );
+                let saga = &body.sagas[saga];
+                let verb =
+                    if matches!(sink, Sink::Start(_)) { quote!(start) } else { quote!(complete) };
                 quote!(#saga.#verb(#name);)
             }
             Sink::Status => quote!(response.status(#name);),
@@ -224,13 +222,13 @@ impl<'b, 'e> Opener<'b, 'e> {
     }
 
     fn leaf(&mut self, wrapper: Wrapper, ty: &Ty) -> (TokenStream, Statements) {
-        let (leaf, fate) = self.fate(ty);
-        let (binding, statements) = match self.kept(fate) {
+        let (leaf, usage) = self.use_of(ty);
+        let (binding, statements) = match self.kept(usage) {
             Some(id) if leaf.count == Count::One => (self.declare(id), self.keep(id)),
             Some(id) => {
                 let name = &self.body.values[&id].name;
                 let item = self.locals.fresh(&format!("{}_item", name_of(ty, Origin::Local)));
-                let send = fate.sink.map(|sink| self.sink(sink, wrapper, &item, true));
+                let send = usage.sink.map(|sink| self.sink(sink, wrapper, &item, true));
                 let gather = if leaf.count == Count::Many {
                     quote!(#name.push(#item);)
                 } else {
@@ -239,7 +237,7 @@ impl<'b, 'e> Opener<'b, 'e> {
                 (quote!(#item), send.into_iter().chain([gather]).collect())
             }
             None => {
-                let name = self.locals.fresh(&match fate.sink {
+                let name = self.locals.fresh(&match usage.sink {
                     Some(Sink::Start(_)) => "started".into(),
                     Some(Sink::Body(_)) => "body".into(),
                     Some(Sink::Headers) => "headers".into(),
@@ -247,7 +245,7 @@ impl<'b, 'e> Opener<'b, 'e> {
                 });
                 (
                     quote!(#name),
-                    Vec::from_iter(fate.sink.map(|sink| self.sink(sink, wrapper, &name, false))),
+                    Vec::from_iter(usage.sink.map(|sink| self.sink(sink, wrapper, &name, false))),
                 )
             }
         };
@@ -270,25 +268,30 @@ impl<'b, 'e> Opener<'b, 'e> {
             _ => quote!(for #pattern in #value { #(#inside)* }),
         };
         if was_nested {
-            self.body.allowed.extend(["clippy::collapsible_match", "clippy::manual_flatten"]);
+            self.body
+                .allowed
+                .extend([Allow::Clippy("collapsible_match"), Allow::Clippy("manual_flatten")]);
             return vec![each];
         }
-        let (mut ahead, mut behind) = (Vec::new(), vec![each]);
+        let mut before = Vec::new();
+        let mut after = vec![each];
         for (leaf, id) in
             self.leaves_of(shape).into_iter().filter_map(|(leaf, it)| Some((leaf, self.kept(it)?)))
         {
             let name = &self.body.values[&id].name;
             let empty = if leaf.count == Count::Many { quote!(Vec::new()) } else { quote!(None) };
-            ahead.push(quote!(let mut #name = #empty;));
-            behind.extend(self.store(id));
+            before.push(quote!(let mut #name = #empty;));
+            after.extend(self.store(id));
         }
-        ahead.extend(behind);
-        ahead
+        before.extend(after);
+        before
     }
 
     fn flow(&mut self, value: &TokenStream, stop: &Ty, go: &Shape) -> Statements {
         if self.is_nested {
-            self.body.allowed.extend(["clippy::collapsible_if", "clippy::collapsible_match"]);
+            self.body
+                .allowed
+                .extend([Allow::Clippy("collapsible_if"), Allow::Clippy("collapsible_match")]);
         }
         let (stopped, stopping) = self.stop(stop);
         if matches!(go, Shape::Unit) && stop.is_unit() {
@@ -323,7 +326,8 @@ impl<'b, 'e> Opener<'b, 'e> {
 
     /// A pattern for what a `Break` carries, and the statements that end the chain with it.
     fn stop(&mut self, stop: &Ty) -> (TokenStream, TokenStream) {
-        let (frames, runtime) = (self.body.frames, &self.body.emitter.runtime);
+        let frames = self.body.frames;
+        let runtime = &self.body.emitter.runtime;
         if self.body.chain.endpoint().is_some() && !stop.is_unit() && !stop.is(OUTGOING) {
             let response = match stop.inside(REPLY) {
                 Some(inner) if axum_name(inner).is_none() => quote!(glue::http::json(&refusal)?),
@@ -342,7 +346,8 @@ impl<'b, 'e> Opener<'b, 'e> {
         let Some(id) = frames.reply_under(&self.call.cfg) else {
             return (quote!(#runtime::Reply(())), quote!(return run.stop_and_reply(());));
         };
-        let (value, slot) = (&frames.values[id], &self.body.values[&id].slot);
+        let value = &frames.values[id];
+        let slot = &self.body.values[&id].slot;
         let reply = if value.ty.inside(OPTION) == Some(given) {
             quote!(Some(reply))
         } else {
@@ -356,15 +361,18 @@ impl<'b, 'e> Opener<'b, 'e> {
     }
 
     fn declare(&self, id: ValueId) -> TokenStream {
-        let (value, name) = (&self.body.frames.values[id], &self.body.values[&id].name);
+        let value = &self.body.frames.values[id];
+        let name = &self.body.values[&id].name;
         if value.is_mutated && !value.has_slot { quote!(mut #name) } else { quote!(#name) }
     }
 
     /// Sends copies of a kept value if it is a message, and stores it.
     fn keep(&mut self, id: ValueId) -> Statements {
-        let (value, name) = (&self.body.frames.values[id], &self.body.values[&id].name.clone());
-        let leaf = self.leaves_of(self.output).into_iter().find(|(_, fate)| fate.value == Some(id));
-        let send = leaf.and_then(|(leaf, fate)| Some((leaf, fate.sink?))).map(|(leaf, sink)| {
+        let value = &self.body.frames.values[id];
+        let name = &self.body.values[&id].name.clone();
+        let leaf =
+            self.leaves_of(self.output).into_iter().find(|(_, usage)| usage.value == Some(id));
+        let send = leaf.and_then(|(leaf, usage)| Some((leaf, usage.sink?))).map(|(leaf, sink)| {
             let item = self.locals.fresh(&format!("{}_item", name_of(leaf.ty, value.origin)));
             let send = self.send(&quote!(Clone::clone(#item)));
             match leaf.count {
@@ -389,11 +397,11 @@ impl<'b, 'e> Opener<'b, 'e> {
     fn kept_whole(&self, shape: &Shape) -> Option<ValueId> {
         let (Shape::Option(inner) | Shape::Vec(inner)) = shape else { return None };
         let Shape::Leaf(Wrapper::None, ty) = &**inner else { return None };
-        self.kept(self.fate(ty).1).filter(|_| !self.is_nested)
+        self.kept(self.use_of(ty).1).filter(|_| !self.is_nested)
     }
 
-    fn kept(&self, fate: Fate) -> Option<ValueId> {
-        fate.value.filter(|id| self.body.values.contains_key(id))
+    fn kept(&self, usage: ReturnUse) -> Option<ValueId> {
+        usage.value.filter(|id| self.body.values.contains_key(id))
     }
 
     /// Whether nothing in the shape is sent, kept, or able to end the chain.
@@ -402,18 +410,18 @@ impl<'b, 'e> Opener<'b, 'e> {
             && self
                 .leaves_of(shape)
                 .iter()
-                .all(|(_, fate)| fate.sink.is_none() && self.kept(*fate).is_none())
+                .all(|(_, usage)| usage.sink.is_none() && self.kept(*usage).is_none())
     }
 
-    fn leaves_of(&self, shape: &Shape) -> Vec<(Leaf<'e>, Fate)> {
-        shape.leaves().iter().map(|leaf| self.fate(leaf.ty)).collect()
+    fn leaves_of(&self, shape: &Shape) -> Vec<(Leaf<'e>, ReturnUse)> {
+        shape.leaves().iter().map(|leaf| self.use_of(leaf.ty)).collect()
     }
 
     /// The leaf that `ty` is the type of, with its count in the whole return value.
-    fn fate(&self, ty: &Ty) -> (Leaf<'e>, Fate) {
-        let leaves = self.output.leaves();
-        let position = leaves.iter().position(|leaf| std::ptr::eq(leaf.ty, ty)).unwrap_or_default();
-        (leaves[position], self.call.results[position])
+    fn use_of(&self, ty: &Ty) -> (Leaf<'e>, ReturnUse) {
+        let mut leaves = self.output.leaves().into_iter().zip(self.call.results.iter().copied());
+        let own = leaves.find(|(leaf, _)| std::ptr::eq(leaf.ty, ty));
+        own.unwrap_or_else(|| unreachable!("only parts of the step's own return type are opened"))
     }
 }
 

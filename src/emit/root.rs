@@ -5,76 +5,100 @@ use std::collections::BTreeSet;
 use proc_macro2::TokenStream;
 use quote::quote;
 
+use super::allow::Allow;
 use super::print::Printer;
 use super::wire::variant;
-use super::{Emitter, File, ROOT, tokens};
+use super::{Emitter, File, Input, tokens};
+use crate::Error;
 use crate::cfg::Cfg;
-use crate::discover::model::Chain;
+use crate::discover::model::{Chain, MessageId};
 use crate::ident::{ident, snake};
 
 impl Emitter<'_> {
-    pub(super) fn root_file(&self) -> File {
-        let (model, plan, runtime) = (self.app.model, self.app.plan, &self.runtime);
-        let mut file = Printer::new();
+    pub(super) fn root_file(&self) -> Result<File, Error> {
+        let Input { config, model, plan, .. } = self.app;
+        let runtime = &self.runtime;
+        // The app need not use what is public here, and need not export it.
+        let mut allowed = BTreeSet::from(
+            ["dead_code", "private_interfaces", "unreachable_pub"].map(Allow::Rustc),
+        );
+        allowed
+            .extend(["enum_variant_names", "let_and_return", "type_complexity"].map(Allow::Clippy));
+        allowed.extend(plan.names_deprecated.then_some(Allow::Rustc("deprecated")));
+        let mut file = Printer::new(&allowed);
         file.lines([
             quote!(use #runtime::__glue as glue;),
-            quote!(self::glue::require_version!(2);),
+            quote!(self::glue::require_version!(3);),
         ]);
-        let chains = model.chains.iter().map(|chain| &chain.cfg).zip(&self.modules);
-        file.lines(chains.chain(self.folds().map(|(it, name)| (&it.cfg, name))).map(
-            |(cfg, name)| {
-                // rustc looks for no file of a module whose name is not ASCII.
-                let path = (!name.is_ascii()).then(|| format!("{name}.rs")).into_iter();
-                let (cfg, name) = (when(cfg), ident(name));
-                quote!(#cfg #(#[path = #path])* mod #name;)
-            },
-        ));
+        file.lines(self.module_declarations());
 
-        // The app need not use these, and need not export them.
-        let public = |more: &[&'static str]| {
-            self.allow(&more.iter().copied().chain(["dead_code", "unreachable_pub"]).collect())
-        };
-        let (plain, fields) = (public(&[]), self.fields());
-        let allow = public(&["clippy::type_complexity", "private_interfaces"]);
-        file.item("What the steps share.", quote!(#allow pub struct Services { #(#fields,)* }));
-        file.item("The running app.", quote!(#plain pub type App = #runtime::App<Services>;));
+        let fields = self.fields();
+        file.item("What the steps share.", quote!(pub struct Services { #(#fields,)* }));
+        file.item("The running app.", quote!(pub type App = #runtime::App<Services>;));
+        file.item(
+            "One attempt of a chain.",
+            quote!(
+                type Run<'s> = glue::Run<'s, Services>;
+            ),
+        );
         let app = quote!(pub fn app(services: Services) -> #runtime::AppBuilder<Services> { glue::app(services) });
-        file.item("Prepares the app. `start` runs it.", quote!(#plain #app));
+        file.item("Prepares the app. `start` runs it.", app);
         if let Some(router) = self.router() {
             file.item("The endpoints and hubs, to serve, nest or layer like any router.", router);
         }
-        let (allow, variants) = (public(&["clippy::enum_variant_names"]), self.variants());
+        let variants = self.variants();
         let derive = quote!(#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]);
         file.item(
             "The profiles of `wolverine.toml`.",
-            quote!(#allow #derive pub enum Profile { #(#variants,)* }),
+            quote!(#derive pub enum Profile { #(#variants,)* }),
         );
-        self.queries(&mut file, &plain);
+        self.queries(&mut file);
 
-        let allow = self.allow(&BTreeSet::new());
-        let store = self
-            .app
-            .config
-            .store
-            .map_or(quote!(()), |store| tokens::ty(&plan.pools[&store].spelled));
+        file.item("The settings of a queue, unless the config has others.", self.queue_defaults());
+        let store =
+            config.store.map_or(quote!(()), |store| tokens::ty(&plan.pools[&store].spelled));
         let wire = self.wire_app();
-        file.item("", quote!(#allow impl glue::Glue for Services { type Profile = Profile; type Store = #store; #wire }));
+        file.item("", quote!(impl glue::Glue for Services { type Profile = Profile; type Store = #store; #wire }));
         file.lines(model.messages.iter().zip(&plan.messages).map(|(message, ty)| {
-            let (cfg, ty) = (when(&message.taken), tokens::ty(ty));
-            quote!(#cfg #allow impl glue::Accepts<#ty> for Services {})
+            let cfg = when(&message.taken);
+            let ty = tokens::ty(ty);
+            quote!(#cfg impl glue::Accepts<#ty> for Services {})
         }));
         file.lines(model.pushed().into_iter().map(|id| {
-            let (cfg, ty) = (when(&model.messages[id].taken), tokens::ty(&plan.messages[id]));
-            quote!(#cfg #allow impl glue::Accepts<#runtime::signalr::Push<#ty>> for Services {})
+            let cfg = when(&model.messages[id].taken);
+            let ty = tokens::ty(&plan.messages[id]);
+            quote!(#cfg impl glue::Accepts<#runtime::signalr::Push<#ty>> for Services {})
         }));
-        File { name: ROOT.into(), text: file.finish() }
+        file.finish("mod")
+    }
+
+    fn module_declarations(&self) -> Vec<TokenStream> {
+        let always = Cfg::ALWAYS;
+        let chains = self.app.model.chains.iter().map(|chain| &chain.cfg).zip(&self.modules.chains);
+        let folds = self.folds().map(|(entity, name)| (&entity.cfg, name));
+        let routes = self.modules.routes.iter().map(|name| (&always, name));
+        let declarations = chains.chain(folds).chain(routes).map(|(cfg, name)| {
+            // rustc looks for no file of a module whose name is not ASCII.
+            let path = (!name.is_ascii()).then(|| format!("{name}.rs")).into_iter();
+            let cfg = when(cfg);
+            let name = ident(name);
+            quote!(#cfg #(#[path = #path])* mod #name;)
+        });
+        let providers = (!self.used_providers().is_empty()).then(|| {
+            quote!(
+                mod providers;
+            )
+        });
+        declarations.chain(providers).collect()
     }
 
     /// The pools, then the services by name, then the routes.
     fn fields(&self) -> Vec<TokenStream> {
-        let (app, runtime) = (self.app, &self.runtime);
+        let app = self.app;
+        let runtime = &self.runtime;
         let field = |name: &str, doc: String, cfg: &Cfg, ty: TokenStream| {
-            let (name, cfg) = (ident(name), when(cfg));
+            let name = ident(name);
+            let cfg = when(cfg);
             quote!(#[doc = #doc] #cfg pub #name: #ty)
         };
         let pools = app.plan.pools.iter().map(|(&provider, pool)| {
@@ -85,8 +109,8 @@ impl Emitter<'_> {
         let mut services: Vec<_> = app.plan.services.iter().collect();
         services.sort_by_key(|service| (&service.name, &service.cfg));
         let services = services.into_iter().map(|service| {
-            let (doc, ty) =
-                (format!(" The service `{:#}`.", service.ty), tokens::ty(&service.spelled));
+            let doc = format!(" The service `{:#}`.", service.ty);
+            let ty = tokens::ty(&service.spelled);
             field(&service.name, doc, &service.cfg, quote!(std::sync::Arc<#ty>))
         });
         let routes = app.model.routes.iter().map(|route| {
@@ -119,20 +143,20 @@ impl Emitter<'_> {
     }
 
     /// What answers from the model at run time.
-    fn queries(&self, file: &mut Printer, allow: &TokenStream) {
-        let (model, plan) = (self.app.model, self.app.plan);
-        let type_id = |message: usize| {
+    fn queries(&self, file: &mut Printer) {
+        let model = self.app.model;
+        let plan = self.app.plan;
+        let type_id = |message: MessageId| {
             let ty = tokens::ty(&plan.messages[message]);
             quote!(std::any::TypeId::of::<#ty>())
         };
-        let handled = model.messages.iter().enumerate().filter(|(_, it)| !it.chains.is_empty());
+        let handled = model.messages.iter_enumerated().filter(|(_, it)| !it.chains.is_empty());
         let handled = handled.map(|(id, message)| {
             [when(&message.handled), type_id(id)].into_iter().collect::<TokenStream>()
         });
         file.item(
             "Whether `M` has a handler: a plain one, a batch, or a fallback.",
             quote! {
-                #allow
                 pub fn handles<M: 'static>() -> bool {
                     const HANDLED: &[std::any::TypeId] = &[#(#handled),*];
                     HANDLED.contains(&std::any::TypeId::of::<M>())
@@ -141,22 +165,20 @@ impl Emitter<'_> {
         );
 
         let batches = || model.queued().filter(|(_, chain, _)| chain.is_batch());
-        let each = |part: &dyn Fn(&Chain, usize) -> TokenStream| -> Vec<TokenStream> {
+        let each = |part: &dyn Fn(&Chain, MessageId) -> TokenStream| -> Vec<TokenStream> {
             batches()
                 .map(|(_, it, message)| [when(&it.cfg), part(it, message)].into_iter().collect())
                 .collect()
         };
         let mappings = each(&|chain, message| {
-            let (element, batch) =
-                (model.messages[message].ty.to_string(), model.heading_of(chain));
+            let element = model.messages[message].ty.to_string();
+            let batch = model.heading_of(chain);
             quote!((#element, #batch))
         });
         let elements = each(&|_, message| type_id(message));
-        let mappings =
-            quote!(#allow pub const BATCH_MAPPINGS: &[(&str, &str)] = &[#(#mappings),*];);
+        let mappings = quote!(pub const BATCH_MAPPINGS: &[(&str, &str)] = &[#(#mappings),*];);
         file.item("The path of each batched message, with that of its batch.", mappings);
         file.item("The path of the batch that `M` is gathered into, if there is one.", quote! {
-            #allow
             pub fn batch_type_of<M: 'static>() -> Option<&'static str> {
                 const ELEMENTS: &[std::any::TypeId] = &[#(#elements),*];
                 let position = ELEMENTS.iter().position(|id| *id == std::any::TypeId::of::<M>())?;

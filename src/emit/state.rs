@@ -6,7 +6,7 @@ use quote::quote;
 use super::chain::Body;
 use super::tokens;
 use crate::cfg::Cfg;
-use crate::chain::frames::Call;
+use crate::chain::frames::{Call, LoadedSagaId, StreamId};
 use crate::chain::state::{Source, When};
 
 /// A `cfg` attribute, and the statements that each carry it.
@@ -16,11 +16,13 @@ impl Body<'_> {
     /// The streams and sagas, which outlive the attempt.
     pub(super) fn unloaded(&self) -> TokenStream {
         let streams = self.frames.streams.iter().zip(&self.streams).map(|(stream, name)| {
-            let (cfg, ty) = (self.under(&stream.cfg), self.imports.ty(&stream.spelled));
+            let cfg = self.under(&stream.cfg);
+            let ty = self.imports.ty(&stream.spelled);
             quote!(#cfg let mut #name = glue::Stream::<#ty>::unloaded();)
         });
         let sagas = self.frames.sagas.iter().zip(&self.sagas).map(|(saga, name)| {
-            let (cfg, ty) = (self.under(&saga.cfg), self.imports.ty(&saga.spelled));
+            let cfg = self.under(&saga.cfg);
+            let ty = self.imports.ty(&saga.spelled);
             let takes = match (saga.has_start, saga.has_handle) {
                 (true, true) => quote!(StartOrHandle),
                 (true, false) => quote!(Start),
@@ -40,9 +42,10 @@ impl Body<'_> {
             .then(|| quote!(let mut streams = #runtime::Streams::new();))
     }
 
-    pub(super) fn load_stream(&self, index: usize) -> Printed {
-        let (stream, name, session) =
-            (&self.frames.streams[index], &self.streams[index], self.keeper());
+    pub(super) fn load_stream(&self, index: StreamId) -> Printed {
+        let stream = &self.frames.streams[index];
+        let name = &self.streams[index];
+        let session = self.state_provider();
         let (id, version) =
             (self.source(&stream.id), stream.expected_version.as_ref().map(|it| self.source(it)));
         let load = quote!(#name.load(run, #session, &#id).await?;);
@@ -52,14 +55,17 @@ impl Body<'_> {
         )
     }
 
-    pub(super) fn claim_timeout(&self, index: usize) -> Printed {
-        let (saga, name) = (&self.frames.sagas[index], &self.sagas[index]);
+    pub(super) fn claim_timeout(&self, index: LoadedSagaId) -> Printed {
+        let saga = &self.frames.sagas[index];
+        let name = &self.sagas[index];
         let id = self.source(&saga.id);
         (self.under(&saga.cfg), vec![quote!(#name.claim_timeout(run, &#id);)])
     }
 
-    pub(super) fn load_saga(&self, index: usize) -> Printed {
-        let (saga, name, session) = (&self.frames.sagas[index], &self.sagas[index], self.keeper());
+    pub(super) fn load_saga(&self, index: LoadedSagaId) -> Printed {
+        let saga = &self.frames.sagas[index];
+        let name = &self.sagas[index];
+        let session = self.state_provider();
         let id = self.source(&saga.id);
         let drop = (saga.is_alone && saga.can_drop())
             .then(|| quote!(if #name.is_dropped() { return run.stop(); }));
@@ -69,34 +75,36 @@ impl Body<'_> {
         )
     }
 
-    pub(super) fn expect_saga(&self, index: usize) -> Printed {
-        let (saga, name) = (&self.frames.sagas[index], &self.sagas[index]);
+    pub(super) fn expect_saga(&self, index: LoadedSagaId) -> Printed {
+        let saga = &self.frames.sagas[index];
+        let name = &self.sagas[index];
         let expect = if saga.has_start { quote!(expect_missing) } else { quote!(expect_found) };
         (self.under(&saga.cfg), vec![quote!(#name.#expect()?;)])
     }
 
     pub(super) fn append_events(&self) -> Printed {
-        let session = self.keeper();
+        let session = self.state_provider();
         (TokenStream::new(), vec![quote!(run.append_events(#session, streams).await?;)])
     }
 
-    pub(super) fn save_saga(&self, index: usize) -> Printed {
-        let (name, session) = (&self.sagas[index], self.keeper());
+    pub(super) fn save_saga(&self, index: LoadedSagaId) -> Printed {
+        let name = &self.sagas[index];
+        let session = self.state_provider();
         (self.under(&self.frames.sagas[index].cfg), vec![quote!(#name.save(#session).await?;)])
     }
 
     /// The `finally` hooks, which do not run for a timeout that ended the whole chain.
     pub(super) fn unless_dropped(&self, hooks: TokenStream) -> TokenStream {
-        match (&self.frames.sagas[..], &self.sagas[..]) {
+        match (&self.frames.sagas.raw[..], &self.sagas.raw[..]) {
             ([saga], [name]) if saga.is_alone && saga.can_drop() && !hooks.is_empty() => {
-                quote!(if #name.is_dropped() { return None; } #hooks)
+                quote!(if #name.is_dropped() { return Err(glue::Abort::ENDED); } #hooks)
             }
             _ => hooks,
         }
     }
 
     /// The test for the path that a saga's step is on.
-    pub(super) fn is_on_path(&self, (saga, when): (usize, When)) -> TokenStream {
+    pub(super) fn is_on_path(&self, (saga, when): (LoadedSagaId, When)) -> TokenStream {
         let name = &self.sagas[saga];
         match when {
             When::Found => quote!(#name.was_found()),
@@ -106,7 +114,7 @@ impl Body<'_> {
     }
 
     fn source(&self, source: &Source) -> TokenStream {
-        let (place, field) = match source {
+        let (holder, field) = match source {
             Source::Field(field) => (self.message.clone(), Some(field)),
             Source::Parameter(name) => (self.parameters[name.as_str()].clone(), None),
             Source::Extractor(id, field) => {
@@ -116,11 +124,11 @@ impl Body<'_> {
             }
         };
         let field = field.into_iter().map(|it| tokens::field(it));
-        quote!(#place #(.#field)*)
+        quote!(#holder #(.#field)*)
     }
 
-    fn keeper(&self) -> &Ident {
-        &self.sessions[&self.emitter.app.config.keeper()].name
+    fn state_provider(&self) -> &Ident {
+        &self.sessions[&self.emitter.app.config.state_provider()].name
     }
 
     pub(super) fn under(&self, cfg: &Cfg) -> TokenStream {

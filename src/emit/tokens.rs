@@ -9,7 +9,20 @@ use crate::ident::ident;
 use crate::index::ty::{Spelling, Ty};
 
 /// The names that the glue defines, and that would hide a dependency's.
-pub(super) const OWN: &[&str] = &["App", "Profile", "Reply", "Services", "glue"];
+pub(super) const OWN: &[&str] =
+    &["App", "DEFAULTS", "Profile", "Reply", "Run", "Services", "glue", "providers"];
+
+/// What the lifetimes in a type are printed as.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Lifetime {
+    Static,
+    Inferred,
+}
+
+/// Stands for what an earlier stage should have refused. It is not Rust, so the file is not printed.
+pub(super) fn bug(what: &str) -> TokenStream {
+    quote!(@ #what)
+}
 
 pub(super) fn path(Spelling(segments): &Spelling) -> TokenStream {
     let is_hidden = segments.first().is_some_and(|first| OWN.contains(&first.as_str()));
@@ -22,25 +35,25 @@ pub(super) fn path(Spelling(segments): &Spelling) -> TokenStream {
 }
 
 pub(super) fn ty(ty: &Spelled) -> TokenStream {
-    with_lifetime(ty, &quote!('static))
+    with_lifetime(ty, Lifetime::Static)
 }
 
 /// The type of a local value, which may borrow.
 pub(super) fn local_ty(ty: &Spelled) -> TokenStream {
-    with_lifetime(ty, &quote!('_))
+    with_lifetime(ty, Lifetime::Inferred)
 }
 
-/// The type as it must be written behind a `&`.
-fn pointee(inner: &Spelled, lifetime: &TokenStream) -> TokenStream {
+/// The type as it must be written after a `&`.
+fn pointee(inner: &Spelled, lifetime: Lifetime) -> TokenStream {
     let tokens = with_lifetime(inner, lifetime);
     if matches!(inner, Ty::Dyn(bounds) if bounds.len() > 1) { quote!((#tokens)) } else { tokens }
 }
 
-fn with_lifetime(ty: &Spelled, lifetime: &TokenStream) -> TokenStream {
+fn with_lifetime(ty: &Spelled, lifetime: Lifetime) -> TokenStream {
     let all = |parts: &[Spelled]| -> Vec<_> {
-        parts.iter().map(|it| with_lifetime(it, lifetime)).collect()
+        parts.iter().map(|part| with_lifetime(part, lifetime)).collect()
     };
-    let (parts, explicit) = (all(ty.parts()), Some(lifetime).filter(|it| it.to_string() != "'_"));
+    let parts = all(ty.parts());
     match ty {
         Ty::Named(name, arguments) => {
             let name = path(name);
@@ -52,6 +65,7 @@ fn with_lifetime(ty: &Spelled, lifetime: &TokenStream) -> TokenStream {
         Ty::Ref(inner) | Ty::Mut(inner) => {
             let (change, inner) =
                 (matches!(ty, Ty::Mut(_)).then(|| quote!(mut)), pointee(inner, lifetime));
+            let explicit = (lifetime == Lifetime::Static).then(|| quote!('static));
             quote!(&#explicit #change #inner)
         }
         Ty::Slice(_) | Ty::Array(_) => quote!([#(#parts);*]),
@@ -59,15 +73,19 @@ fn with_lifetime(ty: &Spelled, lifetime: &TokenStream) -> TokenStream {
         Ty::Tuple(_) => quote!((#(#parts),*)),
         Ty::Dyn(_) => quote!(dyn #(#parts)+*),
         Ty::Impl(_) => quote!(impl #(#parts)+*),
-        Ty::Lifetime => lifetime.clone(),
-        Ty::Const(text) => text.parse().unwrap_or_default(),
+        Ty::Lifetime if lifetime == Lifetime::Static => quote!('static),
+        Ty::Lifetime => quote!('_),
+        Ty::Const(text) => text.parse().unwrap_or_else(|_| bug("a constant has no tokens")),
         Ty::Assoc(name, _) => {
             let name = ident(name);
             quote!(#name = #(#parts)*)
         }
         Ty::Call(types) => {
-            let mut types = types.iter().map(|it| with_lifetime(it, &quote!('_)));
-            let output = types.next_back().filter(|it| it.to_string() != "()").into_iter();
+            let print = |part| with_lifetime(part, Lifetime::Inferred);
+            let mut types = types.iter();
+            let output =
+                types.next_back().filter(|output| !output.is_unit()).map(print).into_iter();
+            let types = types.map(print);
             quote!((#(#types),*) #(-> #output)*)
         }
         Ty::Infer | Ty::Unknown(_) => quote!(_),

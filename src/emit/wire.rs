@@ -1,28 +1,41 @@
-//! Prints what registers the queues, chains and routes with the runtime, for each profile.
+//! Prints what registers the queues and chains with the runtime, for each profile.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use proc_macro2::{Ident, TokenStream};
-use quote::quote;
+use quote::{ToTokens, quote};
 
+use super::layout::gap;
 use super::{Emitter, tokens};
 use crate::cfg::Cfg;
-use crate::discover::endpoints::spellings;
-use crate::discover::model::{ChainId, Message, Order, Placement, Profile, Queue, Route};
-use crate::ident::{ident, snake, upper_camel};
+use crate::config::QueueSettings;
+use crate::discover::DEFAULT;
+use crate::discover::model::{ChainId, Message, Order, Placement, Profile, Queue};
+use crate::ident::{ident, upper_camel};
 
 pub(super) fn variant(profile: &Profile) -> Ident {
     ident(&upper_camel(&profile.name))
 }
 
-impl Emitter<'_> {
+/// As much of a [`Placement`] as the glue has.
+#[derive(PartialEq)]
+struct Wired<'m> {
+    queue: &'m str,
+    key: Option<&'m str>,
+    batch: Option<(usize, Duration)>,
+}
+
+impl<'m> Wired<'m> {
+    fn of(Placement { queue, key, batch, .. }: &'m Placement) -> Self {
+        Self { queue, key: key.as_ref().map(|key| key.field.as_str()), batch: *batch }
+    }
+}
+
+impl<'a> Emitter<'a> {
     pub(super) fn differs_by_profile(&self, chain: ChainId) -> bool {
-        let settings = |it: &'_ Profile| {
-            let Placement { queue, key, batch, .. } = it.placements.get(chain)?.clone();
-            Some((queue, key.map(|key| key.field), batch))
-        };
-        self.app.model.profiles.windows(2).any(|pair| settings(&pair[0]) != settings(&pair[1]))
+        let wired = |profile: &'a Profile| profile.placements.get(chain).map(Wired::of);
+        self.app.model.profiles.windows(2).any(|pair| wired(&pair[0]) != wired(&pair[1]))
     }
 
     /// The function `wire` of a chain's module.
@@ -32,153 +45,182 @@ impl Emitter<'_> {
         message: &Message,
         ty: &TokenStream,
     ) -> TokenStream {
-        let chain = &self.app.model.chains[id];
-        let statements = self.by_profile(|profile| {
-            let Placement { queue, key, batch: settings, .. } = &profile.placements[id];
-            let intake = intake(message, ty, queue);
-            let (stored, cloned) = (
-                chain.is_stored.then(|| quote!(.stored())),
-                chain.is_cloned.then(|| quote!(.cloned())),
-            );
-            let key = key.as_ref().map(|key| {
-                let (name, field) = (&key.field, tokens::field(&key.field));
-                quote!(.partition_by(#name, self::glue::key!(#ty, #field)))
+        let stored = self.app.model.durable_queue_of(id).map(|_| quote!(.stored()));
+        let cloned = self.app.model.needs_copy(id).then(|| quote!(.cloned()));
+        let print = |wired: &Wired<'_>| {
+            let new = subscription(message, &TokenStream::new(), wired.queue);
+            let mut statements = quote!(let messages = #new #stored #cloned;);
+            if let Some(name) = wired.key {
+                let field = tokens::field(name);
+                statements.extend(quote!(let messages = messages.partition_by(#name, self::glue::key!(#ty, #field));));
+            }
+            statements.extend(match wired.batch.map(batch) {
+                Some(batch) => quote! {
+                    let batch = #batch;
+                    app.batch(messages, batch, |run, members| Box::pin(chain(run, members)));
+                },
+                None => quote!(app.chain(messages, |run, message| Box::pin(chain(run, message)));),
             });
-            let register = match settings.map(batch) {
-                Some(batch) => quote!(let batch = #batch; app.batch(intake, batch, chain);),
-                None => quote!(app.chain(intake, chain);),
-            };
-            quote!(let intake = #intake #stored #cloned #key; #register)
-        });
+            statements
+        };
+        let statements = self.by_profile(|profile| Wired::of(&profile.placements[id]), print);
         let profile = self.differs_by_profile(id).then(|| quote!(, profile: Profile));
-        let allow = self.allow(&BTreeSet::new());
-        quote!(#allow pub(super) fn wire(app: &mut glue::Wiring<'_, Services> #profile) { #statements })
+        quote!(pub(super) fn wire(app: &mut glue::Wiring<'_, Services> #profile) { #statements })
     }
 
     /// The method `wire` of `Services`.
     pub(super) fn wire_app(&self) -> TokenStream {
         let model = self.app.model;
         let store = self.app.config.store.map(|_| quote!(app.store(&self.store);));
-        let is_shared = |name: &String, queue: &Queue| {
-            model.profiles.iter().all(|it| it.queues.get(name) == Some(queue))
+        let is_shared = |(name, queue): &(&String, &Queue)| {
+            model.profiles.iter().all(|profile| profile.queues.get(*name) == Some(queue))
         };
-        let queues = |profile: &Profile, shared: bool| -> TokenStream {
-            let own =
-                profile.queues.iter().filter(|(name, queue)| is_shared(name, queue) == shared);
-            own.map(|(name, settings)| queue(name, settings)).collect()
-        };
-        let shared = model.profiles.first().map(|profile| queues(profile, true));
-        let own = self.by_profile(|profile| {
-            let (nodes, queues) =
-                (profile.multi_node.then(|| quote!(app.multi_node();)), queues(profile, false));
-            quote!(#nodes #queues)
-        });
-
+        let shared = model.profiles.iter().take(1).flat_map(|base| &base.queues).filter(is_shared);
+        let shared = shared.map(|(name, queue)| self.queue(name, queue));
+        let own = self.by_profile(
+            |profile| {
+                let queues: Vec<_> =
+                    profile.queues.iter().filter(|queue| !is_shared(queue)).collect();
+                (profile.multi_node, queues)
+            },
+            |(multi_node, queues)| {
+                let nodes = multi_node.then(|| quote!(app.multi_node();));
+                nodes
+                    .into_iter()
+                    .chain(queues.iter().map(|(name, queue)| self.queue(name, queue)))
+                    .collect()
+            },
+        );
         let chains = model.queued().map(|(id, chain, _)| {
-            let (cfg, module) = (tokens::cfg(&chain.cfg, &Cfg::ALWAYS), ident(&self.modules[id]));
+            let cfg = tokens::cfg(&chain.cfg, &Cfg::ALWAYS);
+            let module = ident(&self.modules.chains[id]);
             let profile = self.differs_by_profile(id).then(|| quote!(, profile));
             quote!(#cfg #module::wire(app #profile);)
         });
-        let names: BTreeSet<_> =
-            model.events.iter().flat_map(|it| &it.names).map(|it| &it.text).collect();
-        let events = (!names.is_empty()).then(|| quote!(app.events_named(&[#(#names),*]);));
-        let folds = self.folds().map(|(entity, module)| {
-            let (cfg, module) = (tokens::cfg(&entity.cfg, &Cfg::ALWAYS), ident(module));
-            quote!(#cfg #module::wire(app);)
-        });
+        let routes = self.modules.routes.iter().map(|module| ident(module));
         let sagas = model.sagas.iter().zip(&self.app.plan.sagas).filter_map(|(saga, used)| {
-            let ((ty, cfg), name) = (used.as_ref()?, &saga.name.text);
-            let (cfg, ty) = (tokens::cfg(cfg, &Cfg::ALWAYS), tokens::ty(ty));
+            let (ty, cfg) = used.as_ref()?;
+            let cfg = tokens::cfg(cfg, &Cfg::ALWAYS);
+            let ty = tokens::ty(ty);
+            let name = &saga.name.text;
             Some(quote!(#cfg app.saga::<#ty>(#name);))
         });
-        let routes = model.routes.iter().map(|route| self.wire_route(route));
+        let names: BTreeSet<_> =
+            model.events.iter().flat_map(|event| &event.names).map(|name| &name.text).collect();
+        let events = (!names.is_empty()).then(|| quote!(app.events_named(&[#(#names),*]);));
+        let folds = self.folds().map(|(entity, module)| {
+            let cfg = tokens::cfg(&entity.cfg, &Cfg::ALWAYS);
+            let module = ident(module);
+            quote!(#cfg #module::wire(app);)
+        });
+        let gap = (!model.chains.is_empty()).then(gap);
         quote! {
             #[allow(unused_variables)]
             fn wire(&self, app: &mut glue::Wiring<'_, Self>, profile: Profile) {
-                #store #shared #own #(#chains)* #(#routes)* #(#sagas)* #events #(#folds)*
+                #store #(#shared)* #own #gap #(#chains)* #(#routes::wire(app, self);)* #(#sagas)* #events #(#folds)*
             }
         }
     }
 
-    fn wire_route(&self, route: &Route) -> TokenStream {
-        let (model, plan) = (self.app.model, self.app.plan);
-        let (name, field) = (format!("route:{}", route.name), ident(&snake(&route.name.text)));
-        let mut statements = queue(&name, &route.queue);
-        if let Some(hub) = &route.hub {
-            let paths = spellings(&hub.path.text);
-            let batch = hub.coalesce.map(batch);
-            let coalesce = batch.map_or(quote!(None), |batch| quote!(Some(#batch)));
-            statements.extend(quote! {
-                let coalesce = #coalesce;
-                #[allow(unused_mut)]
-                let mut hub = app.hub(&[#(#paths),*], #name, &self.#field, coalesce);
-            });
-            for &id in &hub.incoming {
-                let (message, ty) = (&model.messages[id], tokens::ty(&plan.messages[id]));
-                let names = std::iter::once(&message.stored_name)
-                    .chain(&message.aliases)
-                    .map(|it| &it.text);
-                let cfg = tokens::cfg(&message.handled, &Cfg::ALWAYS);
-                statements.extend(quote!(#cfg hub.incoming::<#ty>(&[#(#names),*]);));
-            }
-        }
-        for &id in &route.messages {
-            let intake = intake(&model.messages[id], &tokens::ty(&plan.messages[id]), &name);
-            let cfg = tokens::cfg(&model.messages[id].taken, &Cfg::ALWAYS);
-            statements.extend(match route.hub {
-                Some(_) => quote!(#cfg hub.outgoing(#intake);),
-                None => quote!(#cfg app.route(#intake, &self.#field);),
-            });
-        }
-        statements
+    /// The constant that each queue's settings start from.
+    pub(super) fn queue_defaults(&self) -> TokenStream {
+        let (names, values): (Vec<_>, Vec<_>) =
+            self.default_settings().map(|(name, value)| (ident(name), value)).unzip();
+        quote!(const DEFAULTS: glue::Queue = glue::Queue { name: #DEFAULT, #(#names: #values),* };)
     }
 
-    /// The statements of each profile, in a `match` only if they differ.
-    fn by_profile(&self, statements: impl Fn(&Profile) -> TokenStream) -> TokenStream {
-        let mut arms: Vec<(String, TokenStream, Vec<Ident>)> = Vec::new();
+    /// Registers a queue, with the settings in which it differs from the defaults.
+    pub(super) fn queue(&self, name: &str, queue: &Queue) -> TokenStream {
+        let pairs = settings(queue.order, &queue.settings).zip(self.default_settings());
+        let own = pairs.filter(|(own, default)| own != default).map(|((name, value), _)| {
+            let name = ident(name);
+            quote!(#name: #value,)
+        });
+        quote!(app.queue(glue::Queue { name: #name, #(#own)* ..DEFAULTS });)
+    }
+
+    fn default_settings(&self) -> impl Iterator<Item = (&'static str, Setting<'a>)> + use<'a> {
+        settings(Order::None, &self.app.config.queue_defaults)
+    }
+
+    /// The statements for what each profile has, in a `match` only if that differs.
+    fn by_profile<T: PartialEq>(
+        &self,
+        of: impl Fn(&'a Profile) -> T,
+        print: impl Fn(&T) -> TokenStream,
+    ) -> TokenStream {
+        let mut arms: Vec<(T, Vec<Ident>)> = Vec::new();
         for profile in &self.app.model.profiles {
-            let statements = statements(profile);
-            let text = statements.to_string();
-            match arms.iter_mut().find(|(known, ..)| *known == text) {
-                Some((.., variants)) => variants.push(variant(profile)),
-                None => arms.push((text, statements, vec![variant(profile)])),
+            let own = of(profile);
+            match arms.iter_mut().find(|(known, _)| *known == own) {
+                Some((_, variants)) => variants.push(variant(profile)),
+                None => arms.push((own, vec![variant(profile)])),
             }
         }
-        if let [(_, only, _)] = &arms[..] {
-            return only.clone();
+        if let [(only, _)] = &arms[..] {
+            return print(only);
         }
-        let arms = arms
-            .iter()
-            .map(|(_, statements, variants)| quote!(#(Profile::#variants)|* => { #statements }));
+        let arms = arms.iter().map(|(own, variants)| {
+            let statements = print(own);
+            quote!(#(Profile::#variants)|* => { #statements })
+        });
         quote!(match profile { #(#arms)* })
     }
 }
 
-fn intake(message: &Message, ty: &TokenStream, queue: &str) -> TokenStream {
-    let (name, aliases) = (&message.stored_name.text, message.aliases.iter().map(|it| &it.text));
-    let aliases = (!message.aliases.is_empty()).then(|| quote!(.aliases(&[#(#aliases),*])));
-    quote!(glue::Intake::<#ty>::new(#name, #queue) #aliases)
+/// The value of a field of `glue::Queue`.
+#[derive(PartialEq)]
+enum Setting<'m> {
+    Flag(bool),
+    Count(usize),
+    Millis(Duration),
+    AllMillis(&'m [Duration]),
 }
 
-fn batch((size, wait): (usize, Duration)) -> TokenStream {
-    let (size, wait) = (tokens::count(size), tokens::millis(wait));
-    quote!(glue::Batch { size: #size, wait_ms: #wait })
+fn settings(
+    order: Order,
+    all: &QueueSettings,
+) -> impl Iterator<Item = (&'static str, Setting<'_>)> {
+    let QueueSettings { durable, concurrency, capacity, retry, timeout } = all;
+    let fields = [
+        ("durable", Setting::Flag(*durable)),
+        ("sequential", Setting::Flag(order == Order::Sequential)),
+        ("concurrency", Setting::Count(*concurrency)),
+        ("capacity", Setting::Count(*capacity)),
+        ("retry_ms", Setting::AllMillis(retry)),
+        ("timeout_ms", Setting::Millis(*timeout)),
+    ];
+    fields.into_iter()
 }
 
-fn queue(name: &str, queue: &Queue) -> TokenStream {
-    let (durable, sequential) = (queue.durable, queue.order == Order::Sequential);
-    let [concurrency, capacity] = [queue.concurrency, queue.capacity].map(tokens::count);
-    let (retry, timeout) =
-        (queue.retry.iter().copied().map(tokens::millis), tokens::millis(queue.timeout));
-    quote! {
-        app.queue(glue::Queue {
-            name: #name,
-            durable: #durable,
-            sequential: #sequential,
-            concurrency: #concurrency,
-            capacity: #capacity,
-            retry_ms: &[#(#retry),*],
-            timeout_ms: #timeout,
-        });
+impl ToTokens for Setting<'_> {
+    fn to_tokens(&self, out: &mut TokenStream) {
+        match *self {
+            Self::Flag(flag) => flag.to_tokens(out),
+            Self::Count(count) => tokens::count(count).to_tokens(out),
+            Self::Millis(duration) => tokens::millis(duration).to_tokens(out),
+            Self::AllMillis(durations) => {
+                let millis = durations.iter().copied().map(tokens::millis);
+                out.extend(quote!(&[#(#millis),*]));
+            }
+        }
     }
+}
+
+/// `turbofish` is empty where the message's type is inferred.
+pub(super) fn subscription(
+    message: &Message,
+    turbofish: &TokenStream,
+    queue: impl ToTokens,
+) -> TokenStream {
+    let name = &message.stored_name.text;
+    let aliases = message.aliases.iter().map(|alias| &alias.text);
+    let aliases = (!message.aliases.is_empty()).then(|| quote!(.aliases(&[#(#aliases),*])));
+    quote!(glue::Subscription #turbofish::new(#name, #queue) #aliases)
+}
+
+pub(super) fn batch((size, wait): (usize, Duration)) -> TokenStream {
+    let size = tokens::count(size);
+    let wait = tokens::millis(wait);
+    quote!(glue::Batch { size: #size, wait_ms: #wait })
 }

@@ -6,10 +6,13 @@
 use std::sync::Arc;
 
 use super::ty::{Ty, Written};
+use crate::id::id_type;
 use crate::source::Span;
 
-/// The number of a local variable within its function.
-pub(crate) type Slot = usize;
+id_type!(
+    /// The number of a local variable within its function.
+    pub(crate) Slot
+);
 pub(crate) type Word = Arc<str>;
 
 pub(crate) struct Body {

@@ -3,13 +3,14 @@
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use super::lower;
 use super::skim::{self, Excerpt, NESTING_LIMIT, Skim, Stop};
 use super::syntax::Parsed;
+use super::{Watchlist, lower};
 use crate::diagnostic::Diagnostic;
 use crate::diagnostic::errors::{INPUT_TOO_LARGE, SYNTAX_ERROR};
+use crate::disk::Files;
 use crate::source::Source;
-use crate::workspace::{Crate, CrateId, Files};
+use crate::workspace::{Crate, CrateId};
 
 const SIZE_LIMIT: u64 = 16 << 20;
 
@@ -33,25 +34,31 @@ impl File {
         base: &Path,
         path: &Path,
         (id, krate): (CrateId, &Crate),
+        watchlist: &Watchlist,
     ) -> Result<Self, Unreadable> {
         let Some(bytes) = files.read(path, SIZE_LIMIT).map_err(Unreadable::Io)? else {
-            let place = Source::new(base, path, String::new()).first_line();
+            let position = Source::new(base, path, String::new()).first_line();
             return Err(Unreadable::Invalid(
-                INPUT_TOO_LARGE.at(&place, "this file is larger than 16 MiB"),
+                INPUT_TOO_LARGE.at(&position, "this file is larger than 16 MiB"),
             ));
         };
-        let source = Source::decode(base, path, bytes).map_err(|place| {
+        let source = Source::decode(base, path, bytes).map_err(|position| {
             Unreadable::Invalid(
-                SYNTAX_ERROR.at(&place, "this file is not UTF-8").help("save it as UTF-8"),
+                SYNTAX_ERROR.at(&position, "this file is not UTF-8").help("save it as UTF-8"),
             )
         })?;
-        Self::new(source, id, krate).map_err(Unreadable::Invalid)
+        Self::new(source, id, krate, watchlist).map_err(Unreadable::Invalid)
     }
 
-    fn new(source: Arc<Source>, id: CrateId, krate: &Crate) -> Result<Self, Diagnostic> {
+    fn new(
+        source: Arc<Source>,
+        id: CrateId,
+        krate: &Crate,
+        watchlist: &Watchlist,
+    ) -> Result<Self, Diagnostic> {
         let text = &source.text;
         let parse = |excerpt: Excerpt| lower::parse(&source, &excerpt, krate).map(Arc::new);
-        let (skim, outline, signatures) = match skim::skim(text) {
+        let (skim, outline, signatures) = match skim::skim(text, watchlist) {
             Ok(skim) if skim.outline.is_empty() => (Some(skim), Arc::default(), OnceLock::new()),
             Ok(skim) => {
                 let outline = parse(Excerpt::of(text, skim.outline.iter().cloned()))?;
@@ -92,10 +99,10 @@ fn diagnose(source: &Arc<Source>, stop: &Stop) -> Option<Diagnostic> {
             SYNTAX_ERROR.at(&one(at), format!("this {what} never ends"))
         }
         Stop::Mismatched { at, opener } => {
-            let stray = SYNTAX_ERROR.at(&one(at), format!("unexpected `{}`", one(at).text()));
+            let unused = SYNTAX_ERROR.at(&one(at), format!("unexpected `{}`", one(at).text()));
             match opener {
-                Some(opener) => stray.related(&one(opener), "this is still open"),
-                None => stray,
+                Some(opener) => unused.related(&one(opener), "this is still open"),
+                None => unused,
             }
         }
         Stop::TooDeep(at) => INPUT_TOO_LARGE

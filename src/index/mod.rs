@@ -1,17 +1,19 @@
 //! Finds the modules of the scanned crates, and answers what a name in them means.
 //!
-//! It knows Rust, and nothing of chains or queues. [`Index`] is the module tree, built at once from
+//! It knows Rust, and nothing of handlers, chains or queues. [`Index`] is the module tree, built at once from
 //! skimmed files. [`Resolver`] parses a file only when a question touches it.
 
 pub(crate) mod body;
-pub(crate) mod convention;
+
 mod file;
 mod lower;
+pub(crate) mod prelude;
 mod resolve;
 mod skim;
 pub(crate) mod syntax;
 mod tree;
 pub(crate) mod ty;
+mod watchlist;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -21,29 +23,39 @@ use rayon::prelude::*;
 use self::file::File;
 pub(crate) use self::lower::parse_type;
 pub(crate) use self::resolve::{Bound, Context, Definition, Entry, Fork, Namespace, Resolver};
-pub(crate) use self::skim::{ANY_OWNER, Place};
 use self::skim::{Mention, mention};
-use self::syntax::{Attributes, BodyId, MacroRules, Parsed};
+pub(crate) use self::skim::{Position, WATCHED_TYPE};
+use self::syntax::{Attributes, BodyStart, MacroRules, Parsed};
 use self::ty::Path;
+pub(crate) use self::watchlist::Watchlist;
 use crate::cfg::Cfg;
 use crate::config::Config;
 use crate::diagnostic::Diagnostic;
+use crate::disk::Files;
+use crate::id::{IdVec, id_type};
 use crate::source::Span;
-use crate::workspace::{Crate, CrateId, Files, Reach, Workspace};
+use crate::workspace::{Crate, CrateId, Reach, Workspace};
 
-pub(crate) type ModuleId = usize;
-type FileId = usize;
+id_type!(pub(crate) ModuleId);
+id_type!(FileId);
+
+impl ModuleId {
+    /// The crates' roots are the first modules, in the order of the crates.
+    pub(crate) fn root_of(krate: CrateId) -> Self {
+        Self(krate.into())
+    }
+}
 
 pub(crate) struct Index<'a> {
     pub(crate) workspace: &'a Workspace,
-    pub(crate) modules: Vec<Module>,
+    pub(crate) modules: IdVec<ModuleId, Module>,
     /// The module of the glue, and where the app takes it from, if it declares it.
     pub(crate) glue: (Path, Option<GlueSource>),
     /// The modules of unlisted crates that could not be read.
     pub(crate) unread: Vec<ModuleId>,
-    files: Vec<File>,
+    files: IdVec<FileId, File>,
     /// The modules that each file is a part of.
-    mounts: Vec<Vec<ModuleId>>,
+    mounts: IdVec<FileId, Vec<ModuleId>>,
     /// Several modules have one path if they stand under different conditions.
     by_path: HashMap<Path, Vec<ModuleId>>,
     macros: HashMap<String, Vec<(CrateId, Arc<MacroRules>)>>,
@@ -68,7 +80,7 @@ pub(crate) struct Module {
     pub(crate) krate: CrateId,
     /// When it is compiled, its parents' conditions included.
     pub(crate) cfg: Cfg,
-    pub(crate) standing: Standing,
+    pub(crate) status: ModuleStatus,
     /// Its name in its declaration, unless it is a crate's root.
     pub(crate) span: Option<Span>,
     pub(crate) parent: Option<ModuleId>,
@@ -81,7 +93,7 @@ pub(crate) struct Module {
 }
 
 #[derive(Clone)]
-pub(crate) enum Standing {
+pub(crate) enum ModuleStatus {
     Scanned,
     /// Declared in the input of this macro, which may or may not emit it.
     InMacro(Span),
@@ -93,14 +105,19 @@ pub(crate) enum Standing {
 
 struct Part {
     file: FileId,
-    body: BodyId,
+    body: BodyStart,
     cfg: Cfg,
 }
 
 impl<'a> Index<'a> {
-    pub(crate) fn build(config: &Config, workspace: &'a Workspace, files: &dyn Files) -> Self {
-        let mut index = tree::build(config, workspace, files);
-        for (id, file) in index.files.iter_mut().enumerate() {
+    pub(crate) fn build(
+        config: &Config,
+        workspace: &'a Workspace,
+        files: &dyn Files,
+        watchlist: &Watchlist,
+    ) -> Self {
+        let mut index = tree::build(config, workspace, files, watchlist);
+        for (id, file) in index.files.iter_mut_enumerated() {
             let Some(skim) = &mut file.skim else {
                 index.unskimmed.push(id);
                 continue;
@@ -113,7 +130,7 @@ impl<'a> Index<'a> {
                 index.renames.entry(text[from].to_owned()).or_default().insert(text[to].to_owned());
             }
         }
-        let markers = convention::RUNTIME_EXPORTS
+        let markers = prelude::RUNTIME_EXPORTS
             .iter()
             .filter(|it| it.starts_with(char::is_lowercase) || **it == "Event");
         index.marker_names = markers.flat_map(|it| index.names_for(it)).map(String::from).collect();
@@ -124,7 +141,7 @@ impl<'a> Index<'a> {
     pub(crate) fn errors(&self) -> Vec<Diagnostic> {
         let required =
             |id: &FileId| self.mounts[*id].iter().any(|&module| self.is_required(module));
-        let parsed = (0..self.files.len()).filter(required).filter_map(|id| self.files[id].error());
+        let parsed = self.files.keys().filter(required).filter_map(|id| self.files[id].error());
         self.errors.iter().chain(parsed).cloned().collect()
     }
 
@@ -146,9 +163,9 @@ impl<'a> Index<'a> {
         self.by_path.get(path).map_or(&[], Vec::as_slice)
     }
 
-    /// The modules of every file that may mention `name` in such a place, under any other name too.
-    pub(crate) fn modules_mentioning(&self, place: Place, name: &str) -> BTreeSet<ModuleId> {
-        let files = self.files_mentioning(&[place, Place::Macro], name).into_iter();
+    /// The modules of every file that may mention `name` in such a position, under any other name too.
+    pub(crate) fn modules_mentioning(&self, position: Position, name: &str) -> BTreeSet<ModuleId> {
+        let files = self.files_mentioning(&[position, Position::Macro], name).into_iter();
         files
             .chain(self.unskimmed.iter().copied())
             .flat_map(|file| &self.mounts[file])
@@ -156,13 +173,13 @@ impl<'a> Index<'a> {
             .collect()
     }
 
-    /// The modules of the files that may define a function `name` in such a place.
+    /// The modules of the files that may define a function `name` in such a position.
     pub(crate) fn modules_with_method(
         &self,
-        place: Place,
+        position: Position,
         name: &str,
     ) -> impl Iterator<Item = ModuleId> + use<'_> {
-        let files = self.mentions.get(&mention(place, name)).into_iter().flatten();
+        let files = self.mentions.get(&mention(position, name)).into_iter().flatten();
         files.chain(&self.unskimmed).flat_map(|&file| &self.mounts[file]).copied()
     }
 
@@ -178,21 +195,22 @@ impl<'a> Index<'a> {
 
     /// Whether a macro in the crate has `name` in its input, and so could implement a trait for it.
     fn is_in_a_macro(&self, krate: CrateId, name: &str) -> bool {
-        self.files_mentioning(&[Place::Macro], name)
+        self.files_mentioning(&[Position::Macro], name)
             .iter()
             .any(|&file| self.files[file].krate == krate)
     }
 
-    fn files_mentioning(&self, places: &[Place], name: &str) -> BTreeSet<FileId> {
+    fn files_mentioning(&self, positions: &[Position], name: &str) -> BTreeSet<FileId> {
         let names = self.names_for(name);
         let mentions =
-            names.iter().flat_map(|name| places.iter().map(|&place| mention(place, name)));
+            names.iter().flat_map(|name| positions.iter().map(|&position| mention(position, name)));
         mentions.filter_map(|it| self.mentions.get(&it)).flatten().copied().collect()
     }
 
     /// `name`, and every name that some rename or alias could lead from to it.
     fn names_for<'n>(&'n self, name: &'n str) -> BTreeSet<&'n str> {
-        let (mut names, mut pending) = (BTreeSet::from([name]), vec![name]);
+        let mut names = BTreeSet::from([name]);
+        let mut pending = vec![name];
         while let Some(name) = pending.pop() {
             let others = self.renames.get(name).into_iter().flatten().map(String::as_str);
             pending.extend(others.filter(|other| *other != "_" && names.insert(other)));
@@ -223,11 +241,8 @@ impl<'a> Index<'a> {
             .collect()
     }
 
-    /// The names of the macros whose definitions seem to hold a handler.
-    pub(crate) fn macros_with_handlers(&self) -> impl Iterator<Item = &str> {
-        let all = self.macros.values().flatten().map(|(_, rules)| rules);
-        all.filter(|rules| rules.clues.has_handler_name || rules.clues.has_marker)
-            .map(|rules| rules.name.as_str())
+    pub(crate) fn all_macros(&self) -> impl Iterator<Item = &MacroRules> {
+        self.macros.values().flatten().map(|(_, rules)| &**rules)
     }
 
     /// The condition that a call of `name` puts on its items, if that is all that it does.
@@ -239,11 +254,11 @@ impl<'a> Index<'a> {
         conditions.all(|other| other == Some(first)).then(|| first.clone())
     }
 
-    /// The handlers that are declared inside the bodies of functions and constants, each with
+    /// The functions on the watchlist that are declared inside the bodies of functions and constants, each with
     /// whether an attribute marks it.
-    pub(crate) fn buried_handlers(&self) -> impl Iterator<Item = (ModuleId, Span, bool)> {
+    pub(crate) fn local_functions(&self) -> impl Iterator<Item = (ModuleId, Span, bool)> {
         self.files.iter().zip(&self.mounts).flat_map(|(file, mounts)| {
-            let names = file.skim.iter().flat_map(|skim| &skim.buried_handlers);
+            let names = file.skim.iter().flat_map(|skim| &skim.local_functions);
             names.filter_map(|(name, is_marked)| {
                 Some((*mounts.first()?, file.source.span(name.clone()), *is_marked))
             })
@@ -255,10 +270,10 @@ impl<'a> Index<'a> {
         file.signatures(&self.workspace.crates[file.krate])
     }
 
-    /// Whether a module that cannot be read could hide one of the app's handlers.
+    /// Whether a module that cannot be read is an error.
     fn is_required(&self, module: ModuleId) -> bool {
         let module = &self.modules[module];
-        matches!(module.standing, Standing::Scanned)
+        matches!(module.status, ModuleStatus::Scanned)
             && self.workspace.crates[module.krate].reach == Reach::Linked
     }
 }

@@ -8,13 +8,13 @@ use crate::cfg::Cfg;
 use crate::source::{Name, Span};
 
 /// Where a list of items starts in its file: at an inline module's name, or else `None`.
-pub(crate) type BodyId = Option<usize>;
+pub(crate) type BodyStart = Option<usize>;
 
 #[derive(Default)]
 pub(crate) struct Parsed {
     /// The inner attributes of the file.
     pub(crate) attributes: Attributes,
-    pub(crate) bodies: HashMap<BodyId, Vec<Item>>,
+    pub(crate) bodies: HashMap<BodyStart, Vec<Item>>,
 }
 
 pub(crate) struct Item {
@@ -227,15 +227,16 @@ pub(crate) struct MacroRules {
 pub(crate) struct Clues {
     /// The capitalized words.
     pub(crate) mentions: BTreeSet<String>,
-    /// The names behind `struct` and the like, and those that are a whole argument.
+    /// The names after `struct` and the like, and those that are a whole argument.
     pub(crate) defines: BTreeSet<String>,
     /// The names in `mod name;`.
     pub(crate) modules: Vec<Name>,
-    /// Whether a word is `handle` or starts with `handle_`.
-    pub(crate) has_handler_name: bool,
-    /// Whether it defines a function with the name of a hook, or marks one.
-    pub(crate) has_hook: bool,
-    pub(crate) has_owner_name: bool,
-    /// Whether it has `wolverine::handler` or `wolverine::fallback`.
-    pub(crate) has_marker: bool,
+    /// All words but metavariables, fields and the names of method calls.
+    pub(crate) words: BTreeSet<String>,
+    /// The names after `fn`.
+    pub(crate) functions: BTreeSet<String>,
+    /// The names after `impl`.
+    pub(crate) implements: BTreeSet<String>,
+    /// The names after `wolverine::`.
+    pub(crate) runtime_names: BTreeSet<String>,
 }

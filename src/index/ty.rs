@@ -182,7 +182,7 @@ impl<P> Ty<P> {
         named: &mut impl FnMut(&P, Vec<Ty<Q>>) -> Result<Ty<Q>, E>,
     ) -> Result<Ty<Q>, E> {
         let mut all = |parts: &[Self]| {
-            parts.iter().map(|it| it.rebuild(named)).collect::<Result<Vec<_>, E>>()
+            parts.iter().map(|part| part.rebuild(named)).collect::<Result<Vec<_>, E>>()
         };
         Ok(match self {
             Self::Named(path, arguments) => {
@@ -263,7 +263,7 @@ impl fmt::Display for Ty {
         let short = formatter.alternate();
         let one = |ty: &dyn fmt::Display| if short { format!("{ty:#}") } else { ty.to_string() };
         let many = |parts: &[Self], glue: &str| {
-            parts.iter().map(|it| one(it)).collect::<Vec<_>>().join(glue)
+            parts.iter().map(|part| one(part)).collect::<Vec<_>>().join(glue)
         };
         formatter.write_str(&match self {
             Self::Named(path, arguments) => match &arguments[..] {

@@ -1,4 +1,4 @@
-//! A message that is sent from behind the commit.
+//! A message that is sent from after the commit.
 
 use super::{App, Lint};
 use crate::diagnostic::{Code, Diagnostic};
@@ -21,7 +21,7 @@ and the hook, the write stays and the message is lost.
 fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
     let calls = app.chains().flat_map(|(_, frames)| frames.calls()).filter(|call| call.sends());
     let steps = calls.map(|call| &app.model.steps[call.step]);
-    let late = steps.filter(|step| step.phase.is_past_commit() && !code.is_allowed_on([*step]));
+    let late = steps.filter(|step| step.phase.is_after_commit() && !code.is_allowed_on([*step]));
     let warnings = late.map(|step| {
         code.at(&step.span, format!("`{}` sends a message outside the transaction", step.title()))
             .label("a crash just before this hook keeps the write and loses the message")

@@ -31,13 +31,14 @@ takes a service but no session and returns no value.
     pub fn after_commit(cache: &Cache, order: &PlaceOrder) { cache.insert(order.id) }";
 
 fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
-    let (model, mut warnings) = (app.model, Vec::new());
+    let model = app.model;
+    let mut warnings = Vec::new();
     for (frames, effects) in app.plan.chains.iter().zip(&app.effects.chains) {
         if frames.sessions.iter().all(|session| session.is_lazy) {
             continue;
         }
         let early =
-            effects.outside.iter().filter(|it| !model.steps[it.trace.step].phase.is_past_commit());
+            effects.outside.iter().filter(|it| !model.steps[it.trace.step].phase.is_after_commit());
         warnings.extend(early.filter_map(|effect| {
             let help = if model.steps[effect.trace.step].phase == Phase::After {
                 "make the hook an `after_commit`, which runs only if the write has committed"
@@ -78,7 +79,8 @@ fn of_effect(model: &Model, code: &'static Code, effect: &OutsideEffect) -> Opti
 /// An `after` hook that can only act on a service was probably meant to be `after_commit`.
 fn of_hook(model: &Model, code: &'static Code, call: &Call) -> Option<Diagnostic> {
     let step = &model.steps[call.step];
-    let service = call.arguments.iter().position(|it| matches!(it, Argument::Service(..)))?;
+    let service =
+        call.arguments.iter().position(|argument| matches!(argument, Argument::Service(..)))?;
     let has_other_use =
         call.sessions().next().is_some() || !call.results.is_empty() || call.sends();
     (step.phase == Phase::After && !has_other_use && !code.is_allowed_on([step])).then(|| {

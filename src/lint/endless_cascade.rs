@@ -6,6 +6,7 @@ use super::{App, Lint};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::discover::model::{MessageId, Step};
 use crate::discover::shape::{Count, Wrapper};
+use crate::id::IdVec;
 
 pub(super) static LINT: Lint = Lint { code: Code::warning("endless-cascade", EXPLANATION), check };
 
@@ -23,8 +24,9 @@ Each run sends the next at once, so the queue never empties and `idle` never ret
 
 fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
     let cascades = sure_cascades(app, code);
-    let (mut warnings, mut seen) = (Vec::new(), BTreeSet::new());
-    for start in 0..cascades.len() {
+    let mut warnings = Vec::new();
+    let mut seen = BTreeSet::new();
+    for start in cascades.keys() {
         // The messages on the way from `start`, each with how many of its cascades have been tried.
         let mut trail = if seen.insert(start) { vec![(start, 0)] } else { Vec::new() };
         while let Some((message, tried)) = trail.last_mut() {
@@ -48,9 +50,9 @@ fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
 }
 
 /// For each message, those that its chains send on every run that succeeds.
-fn sure_cascades<'a>(app: &App<'a>, code: &Code) -> Vec<Vec<(MessageId, &'a Step)>> {
+fn sure_cascades<'a>(app: &App<'a>, code: &Code) -> IdVec<MessageId, Vec<(MessageId, &'a Step)>> {
     let model = app.model;
-    let mut cascades = vec![Vec::new(); model.messages.len()];
+    let mut cascades = IdVec::from(vec![Vec::new(); model.messages.len()]);
     for (id, _, message) in model.queued() {
         let frames = &app.plan.chains[id];
         // A saga's state can end the circle.
@@ -63,8 +65,8 @@ fn sure_cascades<'a>(app: &App<'a>, code: &Code) -> Vec<Vec<(MessageId, &'a Step
         for call in frames.calls().filter(|call| !call.is_per_batch) {
             let step = &model.steps[call.step];
             let leaves = step.output.leaves().into_iter().zip(&call.results);
-            let sure = leaves.filter(|(leaf, fate)| {
-                fate.is_sent() && leaf.wrapper == Wrapper::None && leaf.count == Count::One
+            let sure = leaves.filter(|(leaf, usage)| {
+                usage.is_sent() && leaf.wrapper == Wrapper::None && leaf.count == Count::One
             });
             let sent = sure.filter_map(|(leaf, _)| model.message_ids.get(leaf.ty));
             cascades[message]

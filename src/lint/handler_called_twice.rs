@@ -25,7 +25,8 @@ The usual cause is a helper whose name, such as `handle_inner`, makes it a handl
     pub async fn handle_inner(ship: &Ship) { .. }";
 
 fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
-    let (model, mut errors) = (app.model, Vec::new());
+    let model = app.model;
+    let mut errors = Vec::new();
     for ((chain, frames), effects) in app.chains().zip(&app.effects.chains) {
         for (trace, name) in &effects.handler_calls {
             let caller = &model.steps[trace.step];

@@ -2,6 +2,7 @@
 
 use super::{App, Lint};
 use crate::diagnostic::{Code, Diagnostic};
+use crate::index::ModuleId;
 use crate::source::relative;
 use crate::workspace::APP;
 
@@ -16,7 +17,7 @@ generates the glue.";
 
 fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
     let (workspace, (_, source)) = (app.index.workspace, &app.index.glue);
-    let Some(root) = app.index.start_of(APP).filter(|_| source.is_none()) else {
+    let Some(root) = app.index.start_of(ModuleId::root_of(APP)).filter(|_| source.is_none()) else {
         return Vec::new();
     };
     let folder = relative(

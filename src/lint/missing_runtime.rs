@@ -31,8 +31,13 @@ fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
         .chain(app.config.store);
     let built_in = in_use.map(|id| &app.config.providers[id]).filter(|provider| provider.is_store);
     let has_http = workspace.runtime_features.contains("signalr");
-    let http =
-        app.model.chains.iter().find_map(|it| it.endpoint()).filter(|_| !has_http).map(|_| "http");
+    let http = app
+        .model
+        .chains
+        .iter()
+        .find_map(|chain| chain.endpoint())
+        .filter(|_| !has_http)
+        .map(|_| "http");
     let web = app.model.hubs().next().map(|_| "signalr").or(http);
     let missing = built_in
         .map(|provider| provider.name.text.as_str())

@@ -2,8 +2,8 @@
 
 use super::{App, Lint};
 use crate::diagnostic::{Code, Diagnostic};
+use crate::discover::convention::{HOOKS, is_of_family, stem};
 use crate::discover::model::{Helper, Phase};
-use crate::index::convention::{HOOKS, is_of_family, stem};
 
 pub(super) static LINT: Lint = Lint { code: Code::warning("misspelled-hook", EXPLANATION), check };
 
@@ -40,10 +40,10 @@ const WORDS: &[&str] = &["handled", "handler", "handles", "validated", "validate
 
 fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
     let mut warnings = Vec::new();
-    for owner in &app.model.owners {
-        let is_in_use = owner.is_middleware || !owner.handlers.is_empty();
+    for (id, owner) in app.model.owners.iter_enumerated() {
+        let is_in_use = app.model.is_in_use(id);
         for Helper { name, can_stop, .. } in
-            owner.helpers.iter().filter(|it| !it.allowed.contains(code.name))
+            owner.helpers.iter().filter(|helper| !helper.allowed.contains(code.name))
         {
             // `handle` takes a suffix and `validate` does not. If there is a `validate`, it may call this.
             let has =
@@ -80,8 +80,8 @@ fn meant_by(name: &str) -> Option<&'static str> {
     let mut known = HOOKS.into_iter().chain(["handle"]).filter(|known| *known != name);
     let is_slip_for = |known: &&str| {
         let known = fold(known);
-        let (edits, swaps) =
-            (strsim::osa_distance(typed, &known), strsim::levenshtein(typed, &known));
+        let edits = strsim::osa_distance(typed, &known);
+        let swaps = strsim::levenshtein(typed, &known);
         match known.len() {
             // One wrong or extra letter makes many a real word of `load` or `after`.
             ..=5 => {

@@ -38,10 +38,14 @@ fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
     let mut warnings = Vec::new();
     for ((chain, frames), effects) in app.chains().zip(&app.effects.chains) {
         let mut open = Vec::new();
-        for (_, frame) in frames.iter().filter(|(phase, _)| !phase.is_past_commit()) {
+        for (_, frame) in frames.iter().filter(|(phase, _)| !phase.is_after_commit()) {
             if let Frame::LoadStream(_) | Frame::LoadSaga(_) | Frame::AppendEvents = frame {
                 let opened = app.model.span_of(chain);
-                open.push(Transaction { provider: app.config.keeper(), opened, cfg: &chain.cfg });
+                open.push(Transaction {
+                    provider: app.config.state_provider(),
+                    opened,
+                    cfg: &chain.cfg,
+                });
             }
             let Frame::Call(call) = frame else { continue };
             let step = &app.model.steps[call.step];
@@ -70,15 +74,16 @@ fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
             if warnings.len() > earlier {
                 continue;
             }
-            for statement in
-                effects.statements.iter().filter(|it| it.trace.step == call.step && is_on_pool(it))
+            for statement in effects
+                .statements
+                .iter()
+                .filter(|statement| statement.trace.step == call.step && is_on_pool(statement))
             {
                 let provider = statement.connection.provider;
                 // A step that takes another provider's pool says plainly what it does.
-                let is_taken = call
-                    .arguments
-                    .iter()
-                    .any(|it| matches!(it, Argument::Pool(id, _) if Some(*id) == provider));
+                let is_taken = call.arguments.iter().any(
+                    |argument| matches!(argument, Argument::Pool(id, _) if Some(*id) == provider),
+                );
                 let other = held().next().filter(|_| !statement.writes.is_empty() && !is_taken);
                 if let Some(transaction) = provider.and_then(held_on).or(other)
                     && !code.is_allowed_along(app.model, &statement.trace)

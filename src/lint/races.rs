@@ -54,7 +54,7 @@ pub(super) fn check<'m>(
     warning: impl Fn(&Race<'m>) -> Diagnostic,
 ) -> Vec<Diagnostic> {
     let mut tables: BTreeMap<(Dialect, &str), Vec<Writer<'m>>> = BTreeMap::new();
-    for (chain, effects) in app.effects.chains.iter().enumerate() {
+    for (chain, effects) in app.effects.chains.iter_enumerated() {
         for change in &effects.changes {
             let writer = Writer { chain, change, statement: &effects.statements[change.statement] };
             tables.entry((change.database, &change.table)).or_default().push(writer);
@@ -177,10 +177,10 @@ impl Race<'_> {
             .with_calls(traces)
             .in_profiles(model, self.gaps.iter().map(|(profile, _)| *profile));
         warning = warning.note(match gap {
-            Gap::Unordered(queue) if profile.queues[*queue].concurrency > 1 => {
+            Gap::Unordered(queue) if profile.queues[*queue].settings.concurrency > 1 => {
                 format!(
                     "queue `{queue}` runs {} chains at once",
-                    profile.queues[*queue].concurrency
+                    profile.queues[*queue].settings.concurrency
                 )
             }
             _ => gap.reason(),

@@ -27,7 +27,7 @@ that starts the saga. Every profile is checked.
 
 fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
     let model = app.model;
-    let mut by_saga: BTreeMap<usize, Vec<_>> = BTreeMap::new();
+    let mut by_saga: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (id, chain, _) in
         model.queued().filter(|(_, chain, _)| !code.is_allowed_on(model.handlers_of(chain)))
     {

@@ -35,7 +35,8 @@ fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
             .zip(&step.parameters)
             .filter(|(it, _)| matches!(it, Argument::Service(..)));
         for (_, parameter) in services.filter(|_| !code.is_allowed_on([step])) {
-            let provider = app.config.providers.iter().find(|it| resembles(&parameter.ty, it));
+            let provider =
+                app.config.providers.iter().find(|provider| resembles(&parameter.ty, provider));
             warnings.extend(provider.map(|Provider { sessions, pools, .. }| {
                 code.at(&parameter.span, format!("`{:#}` is bound as a service", parameter.ty))
                     .label("writes through this are not part of the chain's transaction")

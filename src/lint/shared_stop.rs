@@ -20,7 +20,8 @@ not know that their handler can be left out.
 If the stop is meant for the whole chain, make the hook middleware and apply it in the config.";
 
 fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
-    let (model, mut warnings) = (app.model, Vec::new());
+    let model = app.model;
+    let mut warnings = Vec::new();
     for (chain, frames) in app.chains() {
         for call in frames.calls().filter(|call| !model.steps[call.step].output.stops().is_empty())
         {

@@ -13,7 +13,8 @@ In the other builds the chain fails whenever it sends the message. Put the same 
 give the message a `#[wolverine::fallback]`.";
 
 fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
-    let (model, mut warnings) = (app.model, Vec::new());
+    let model = app.model;
+    let mut warnings = Vec::new();
     for call in app.plan.chains.iter().flat_map(|frames| frames.calls()) {
         let step = &model.steps[call.step];
         let messages = call

@@ -22,18 +22,23 @@ takes its session, when it holds the chain's queue or the messages that the chai
 Where the first write is safe to repeat, allow the lint on the handler.";
 
 fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
-    let (model, mut warnings) = (app.model, Vec::new());
-    for (chain, frames) in app.chains() {
-        let has_outbox = chain.is_stored || frames.calls().any(|call| call.sends());
+    let model = app.model;
+    let mut warnings = Vec::new();
+    for (id, chain) in model.chains.iter_enumerated() {
+        let frames = &app.plan.chains[id];
+        let has_outbox =
+            model.durable_queue_of(id).is_some() || frames.calls().any(|call| call.sends());
         let sessions: Vec<_> =
-            frames.sessions.iter().filter(|it| !it.is_lazy || has_outbox).collect();
+            frames.sessions.iter().filter(|session| !session.is_lazy || has_outbox).collect();
         let is_split = sessions
             .iter()
             .enumerate()
             .any(|(at, a)| sessions[..at].iter().any(|b| a.cfg.overlaps(&b.cfg)));
         if is_split && !code.is_allowed_on(frames.calls().map(|call| &model.steps[call.step])) {
-            let names =
-                list(sessions.iter().map(|it| &app.config.providers[it.provider].name), "and then");
+            let names = list(
+                sessions.iter().map(|session| &app.config.providers[session.provider].name),
+                "and then",
+            );
             warnings.push(
                 code.at(model.span_of(chain), format!("the chain of {} commits to more than one provider", model.title_of(chain)))
                     .label(format!("it commits to {names}"))

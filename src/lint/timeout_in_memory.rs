@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::turns::table_prefix;
 use super::{App, Lint};
 use crate::diagnostic::{Code, Diagnostic};
+use crate::discover::model::ChainId;
 use crate::discover::shape::Wrapper;
 
 pub(super) static LINT: Lint =
@@ -26,7 +27,8 @@ A restart loses the timeout and keeps the saga, which then waits for ever. Every
     durable = true";
 
 fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
-    let (model, mut warnings) = (app.model, Vec::new());
+    let model = app.model;
+    let mut warnings = Vec::new();
     if app.config.store.is_none() {
         return warnings;
     }
@@ -43,13 +45,14 @@ fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
             for (ty, span) in returned.chain(pushed.map(|(trace, ty)| (ty, &trace.span))) {
                 let chains =
                     model.message_ids.get(ty).map_or(&[][..], |&id| &model.messages[id].chains);
-                let takes_it = |&&id: &&usize| {
+                let takes_it = |&&id: &&ChainId| {
                     app.plan.chains[id].sagas.iter().any(|it| it.saga == saga && it.can_time_out())
                 };
                 let Some(&chain) = chains.iter().find(takes_it) else { continue };
                 let mut profiles: Vec<_> = model.profiles.iter().collect();
-                profiles
-                    .retain(|profile| !profile.queues[&profile.placements[chain].queue].durable);
+                profiles.retain(|profile| {
+                    !profile.queues[&profile.placements[chain].queue].settings.durable
+                });
                 let Some(first) = profiles.first().filter(|_| reported.insert((saga, chain)))
                 else {
                     continue;

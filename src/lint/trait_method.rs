@@ -23,7 +23,7 @@ fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
     let is_unhandled = |ty: &Ty| {
         let named = named_by(ty);
         let message = named.element().unwrap_or(&named);
-        message.path().is_some_and(|it| it.krate.is_some())
+        message.path().is_some_and(|path| path.krate.is_some())
             && !model.message_ids.contains_key(message)
     };
     // An owner that has such a function of its own only passes the call on.
@@ -31,9 +31,8 @@ fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
         Skip::Handler => false,
         Skip::TraitHandler => it.takes.iter().any(is_unhandled),
         Skip::TraitHook(owner) => {
-            let owner = &model.owners[owner];
-            (owner.is_middleware || !owner.handlers.is_empty())
-                && owner.hooks.iter().all(|&hook| model.steps[hook].path != it.path)
+            model.is_in_use(owner)
+                && model.owners[owner].hooks.iter().all(|&hook| model.steps[hook].path != it.path)
         }
     };
     let missed =

@@ -97,11 +97,12 @@ impl<'m> Turn<'m> {
         turn.queue = Some(queue);
         if settings.order == Order::None {
             turn.gap = Some(Gap::Unordered(queue));
-        } else if profile.multi_node && !settings.durable {
+        } else if profile.multi_node && !settings.settings.durable {
             turn.gap = Some(Gap::InMemory(queue));
         } else if let Some(key) = &placement.key {
             turn.key_type = key.ty.as_ref();
-            let (key, message) = (key.field.as_str(), &message.ty);
+            let key = key.field.as_str();
+            let message = &message.ty;
             match (selection.columns_of(key), selection) {
                 (Some(columns), _) => turn.columns = columns,
                 (None, Selection::Id(id)) => {
@@ -185,8 +186,10 @@ impl Gap<'_> {
             messages.iter().flatten().map(|it| format!("{:#}", it.ty)).collect();
         let own_name = messages[0].map(|it| format!("{:#}", it.ty)).unwrap_or_default();
         let is_pinned = profile.placements.get(chains[0]).is_some_and(|it| it.is_pinned);
-        let used_elsewhere =
-            model.profiles.iter().find_map(|it| it.placements.get(chains[0])?.key.as_ref());
+        let used_elsewhere = model
+            .profiles
+            .iter()
+            .find_map(|profile| profile.placements.get(chains[0])?.key.as_ref());
         let likely = used_elsewhere
             .map(|key| &key.field)
             .or(messages[0].and_then(|it| it.likely_key.as_ref()));

@@ -21,7 +21,8 @@ event, allow the lint on the handler.
     pub fn handle(..) -> (EventsToAppend, Deposited) { (EventsToAppend::new().with(deposited.clone()), deposited) }";
 
 fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
-    let (model, effects) = (app.model, app.effects);
+    let model = app.model;
+    let effects = app.effects;
     // A message of a type that is not known could be any event.
     let Some(outgoing) = effects.outgoing.as_ref().filter(|_| !app.has_errors) else {
         return Vec::new();

@@ -30,7 +30,7 @@ fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
     let idle: BTreeSet<_> = model.skipped.iter().filter_map(|it| it.path.parent()).collect();
     // Any type whose name ends in `Handler` is an owner, and its `load` may have nothing to do with us.
     let is_meant = |owner: &Owner, hook: &Step| match owner.handlers.is_empty() {
-        _ if owner.is_middleware => true,
+        _ if model.middleware.contains(&hook.owner) => true,
         _ if idle.contains(&owner.path) => false,
         true if hook.is_marked => false,
         true => {
@@ -38,7 +38,7 @@ fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
                 || hook
                     .parameters
                     .iter()
-                    .any(|it| model.message_ids.contains_key(&named_by(&it.ty)))
+                    .any(|parameter| model.message_ids.contains_key(&named_by(&parameter.ty)))
         }
         false => !app.has_errors,
     };
@@ -49,8 +49,8 @@ fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
     let unused = hooks.filter(|(owner, hook)| {
         !called.contains(&hook.span) && is_meant(owner, hook) && !code.is_allowed_on([*hook])
     });
-    let warnings = unused.map(|(owner, hook)| {
-        let (label, help) = match owner.is_middleware {
+    let warnings = unused.map(|(_, hook)| {
+        let (label, help) = match model.middleware.contains(&hook.owner) {
             true => ("this middleware wraps no chain of the message that the hook takes", "apply the middleware to that message's handler"),
             false => ("its owner has no handler for it to run with", "move it beside the handler, or apply its owner with `#[wolverine::middleware(..)]`"),
         };

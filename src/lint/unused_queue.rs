@@ -18,7 +18,8 @@ fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
     if app.has_errors {
         return Vec::new();
     }
-    let in_use: BTreeSet<_> = app.model.profiles.iter().flat_map(|it| it.queues.keys()).collect();
+    let in_use: BTreeSet<_> =
+        app.model.profiles.iter().flat_map(|profile| profile.queues.keys()).collect();
     let known: Vec<_> = in_use.iter().collect();
     let queues = app.config.layers().flat_map(|layer| &layer.queues);
     let warnings = queues.filter(|queue| !in_use.contains(&queue.name.text)).map(|queue| {

@@ -66,7 +66,8 @@ impl Cargo<'_> {
         let base = self.base;
         let pointed = stderr.lines().find_map(|line| {
             let mut parts = line.trim().strip_prefix("--> ")?.rsplitn(3, ':');
-            let (column, line) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
+            let column = parts.next()?.parse().ok()?;
+            let line = parts.next()?.parse().ok()?;
             Some(
                 manifest_start(base, &normalize(&base.join(parts.next()?)))
                     .source

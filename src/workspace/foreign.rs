@@ -41,8 +41,10 @@ pub(super) fn foreign_features(
     };
     for member in packages.members() {
         let package = &packages.all[member];
-        for dependency in
-            package.dependencies.iter().filter(|it| it.kind == DependencyKind::Development)
+        for dependency in package
+            .dependencies
+            .iter()
+            .filter(|dependency| dependency.kind == DependencyKind::Development)
         {
             search.depend(member, dependency, &format!("a dev-dependency of `{}`", package.name));
         }

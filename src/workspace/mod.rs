@@ -1,7 +1,7 @@
 //! Asks cargo which crates make up the app, how they name each other, and which features they have.
 
 mod cargo;
-mod disk;
+
 mod external;
 mod features;
 mod foreign;
@@ -14,7 +14,6 @@ use std::path::{Path, PathBuf};
 
 use cargo_metadata::{Edition, Package, Target, TargetKind};
 
-pub(crate) use self::disk::{Disk, Files, read_up_to, real};
 use self::external::Unchecked;
 use self::features::Features;
 use self::foreign::foreign_features;
@@ -26,19 +25,19 @@ use crate::Error;
 use crate::cfg::Cfg;
 use crate::config::{self, Config};
 use crate::diagnostic::errors::INVALID_CONFIG;
+use crate::id::{IdVec, id_type};
 use crate::source::{Span, normalize};
 
 /// The package name of the runtime, which is never scanned.
 pub(crate) const RUNTIME: &str = "wolverine";
 
-/// An index into [`Workspace::crates`].
-pub(crate) type CrateId = usize;
+id_type!(pub(crate) CrateId);
 /// The crate that holds the glue.
-pub(crate) const APP: CrateId = 0;
+pub(crate) const APP: CrateId = CrateId(0);
 
 #[derive(Clone)]
 pub(crate) struct Workspace {
-    pub(crate) crates: Vec<Crate>,
+    pub(crate) crates: IdVec<CrateId, Crate>,
     /// The folder of the glue.
     pub(crate) output: PathBuf,
     /// Every file of cargo's that had a say.
@@ -126,7 +125,8 @@ impl Dependency {
 impl Workspace {
     /// The name by which the app knows the runtime.
     pub(crate) fn runtime(&self) -> Option<&str> {
-        let runtime = self.crates[APP].dependencies.iter().find(|it| it.package == RUNTIME);
+        let runtime =
+            self.crates[APP].dependencies.iter().find(|dependency| dependency.package == RUNTIME);
         runtime.map(|it| it.name.as_str())
     }
 
@@ -142,7 +142,7 @@ impl Workspace {
                 it.scanned
                     .map_or(scanned.is_none() && it.package == package, |id| found.contains(&id))
             };
-            let more = (0..self.crates.len()).filter(|id| {
+            let more = self.crates.keys().filter(|id| {
                 !found.contains(id) && self.crates[*id].dependencies.iter().any(leads_there)
             });
             match more.collect::<Vec<_>>() {
@@ -193,7 +193,7 @@ pub(crate) fn load(config: &Config, building: Option<&Path>) -> Result<Workspace
         unlisted: unlisted
             .suspects
             .into_iter()
-            .filter_map(|(index, span)| Some((id_of(index)?, span)))
+            .filter_map(|(index, span)| Some((id_of(index)?.into(), span)))
             .collect(),
         unchecked: unlisted.unchecked,
         widened: None,
@@ -205,7 +205,7 @@ pub(crate) fn load(config: &Config, building: Option<&Path>) -> Result<Workspace
         let wide =
             Workspace { crates: crates(&packages, &features, &targets), ..workspace.clone() };
         let features = foreign.into_iter().filter_map(|it| {
-            Some(ForeignFeature { krate: id_of(it.package)?, name: it.feature, by: it.by })
+            Some(ForeignFeature { krate: id_of(it.package)?.into(), name: it.feature, by: it.by })
         });
         workspace.widened = Some(Widened { workspace: wide, features: features.collect() }.into());
     }
@@ -217,11 +217,11 @@ fn crates(
     packages: &Packages<'_>,
     features: &Features,
     targets: &[(usize, &Target, Reach)],
-) -> Vec<Crate> {
-    let (app, ..) = targets[APP];
+) -> IdVec<CrateId, Crate> {
+    let (app, ..) = targets[usize::from(APP)];
     let libraries = targets.iter().enumerate().filter(|(_, (_, target, _))| !target.is_bin());
     let libraries: BTreeMap<usize, CrateId> =
-        libraries.map(|(id, (index, ..))| (*index, id)).collect();
+        libraries.map(|(id, (index, ..))| (*index, id.into())).collect();
     let crates = targets.iter().map(|&(index, target, reach)| {
         let package = &packages.all[index];
         let mut dependencies = dependencies(packages, features, index, &libraries);

@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use cargo_metadata::{Dependency, DependencyKind, Metadata, Package, Target, TargetKind};
 use rayon::prelude::*;
 
+use super::RUNTIME;
 use super::cargo::Cargo;
 use super::external::Resolution;
 use super::manifest::{MANIFEST, Patches};
-use super::{RUNTIME, real};
 use crate::Error;
 use crate::config::{self, Config};
 use crate::diagnostic::errors::INVALID_CONFIG;
+use crate::disk::real;
 use crate::source::normalize;
 
 pub(super) struct Packages<'a> {
@@ -58,7 +59,9 @@ impl<'a> Packages<'a> {
 
     /// `app`, and every package to scan that it depends on, directly or not.
     pub(super) fn closure(&mut self, app: usize) -> Result<Vec<usize>, Error> {
-        let (mut linked, mut seen, mut done) = (vec![app], BTreeSet::from([app]), 0);
+        let mut linked = vec![app];
+        let mut seen = BTreeSet::from([app]);
+        let mut done = 0;
         while done < linked.len() {
             let new = linked[done..].to_vec();
             done = linked.len();
@@ -88,10 +91,14 @@ impl<'a> Packages<'a> {
         let is_orphan = |&index: &usize| {
             let package = &self.all[index];
             let is_another_app = package.targets.iter().any(Target::is_bin)
+                || package.dependencies.iter().any(|dependency| {
+                    dependency.kind == DependencyKind::Build
+                        && dependency.name == env!("CARGO_PKG_NAME")
+                })
                 || folder(package).join(config::FILE_NAME).exists();
             !used.contains(&index)
                 && !linked.contains(&index)
-                && package.dependencies.iter().any(|it| it.name == RUNTIME)
+                && package.dependencies.iter().any(|dependency| dependency.name == RUNTIME)
                 && !is_another_app
         };
         (0..self.members).filter(is_orphan).collect()

@@ -100,7 +100,7 @@ fn check_shows_stale_missing_and_left_over_files_and_writes_nothing() {
     let ran = ran
         .says("`src/generated/ping.rs` is left over")
         .says("--- /dev/null\n+++ b/src/generated/pang.rs");
-    ran.says("-#[rustfmt::skip] mod ping;\n+#[rustfmt::skip] mod pang;");
+    ran.says("-mod ping;\n+mod pang;");
     assert_eq!(project.files(""), before);
 }
 
@@ -224,4 +224,28 @@ fn completions_know_the_flags() {
             .succeeds()
             .says("deny-warnings");
     }
+}
+
+#[test]
+fn an_ordinary_chain_takes_at_most_forty_lines_of_glue() {
+    let lines = |count: usize| {
+        let handler = |n| {
+            format!(
+                "#[derive(serde::Serialize, serde::Deserialize)] pub struct PlaceOrder{n};
+                 pub struct Order{n}Handler;
+                 impl Order{n}Handler {{
+                     pub async fn handle(_: &PlaceOrder{n}, _: &mut sqlx::SqliteConnection) -> sqlx::Result<Option<PlaceOrder0>> {{ todo!() }}
+                     pub async fn after_commit(_: &PlaceOrder{n}, _: &Mailer) {{}}
+                 }}"
+            )
+        };
+        let handlers: String = (0..count).map(handler).collect();
+        let project = Project::new(&format!(
+            "mod generated; pub struct Mailer; {handlers}\n//- wolverine.toml\napp.store = 'sqlite'"
+        ));
+        let glue = wolverine_codegen::generate(project.path("wolverine.toml")).unwrap();
+        glue.files().iter().map(|file| file.text().lines().count()).sum::<usize>()
+    };
+    let each = lines(3) - lines(2);
+    assert!(each <= 40, "{each} lines");
 }

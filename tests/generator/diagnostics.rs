@@ -9,7 +9,8 @@ fn each_code_has_an_input_and_a_snapshot() {
     let mut shown = BTreeSet::new();
     for entry in std::fs::read_dir(format!("{REPOSITORY}/fixtures/diagnostics")).unwrap() {
         let file = entry.unwrap().file_name().into_string().unwrap();
-        let (name, code) = (file.trim_end_matches(".txt"), file.split('.').next().unwrap());
+        let name = file.trim_end_matches(".txt");
+        let code = file.split('.').next().unwrap();
         let project = Project::new(&fixture(&format!("diagnostics/{file}")));
         let command =
             if code == "stale-glue" { "codegen --check" } else { "codegen --deny-warnings" };
@@ -103,8 +104,11 @@ fn one_run_reports_the_mistakes_of_every_stage() {
         [queue.pings]
         messages = ['Ping']
         partition_by = 'id'";
-    let codes: Vec<_> =
-        Project::new(source).diagnostics().iter().map(|it| it["code"].clone()).collect();
+    let codes: Vec<_> = Project::new(source)
+        .diagnostics()
+        .iter()
+        .map(|diagnostic| diagnostic["code"].clone())
+        .collect();
     let expected = [
         "missing-glue-module",
         "unbound-parameter",

@@ -101,8 +101,11 @@ fn the_samples_of_the_hazards_compile_and_draw_the_warnings_in_their_comments() 
         .zip(1..)
         .filter_map(|(line, number)| Some((line.split_once("; // ")?.1, number)));
     let expected: Vec<_> = commented.map(|(code, number)| format!("\"{code}\" {number}")).collect();
-    let found: Vec<_> =
-        project.diagnostics().iter().map(|it| format!("{} {}", it["code"], it["line"])).collect();
+    let found: Vec<_> = project
+        .diagnostics()
+        .iter()
+        .map(|diagnostic| format!("{} {}", diagnostic["code"], diagnostic["line"]))
+        .collect();
     assert_eq!(found, expected);
     project.wolverine("codegen").succeeds();
     project.cargo("build -q").succeeds();
@@ -132,11 +135,13 @@ fn the_build_script_and_the_snapshot_test_work() {
     assert!(project.read("tests/snapshots/glue__model.snap").contains("chain ping: app::Ping"));
 }
 
-/// They are compiled in `fixtures/stores`, since their drivers are slow to build.
+/// They are compiled in `tests/runtime/stores`, since their drivers are slow to build.
 #[test]
 fn the_custom_providers_are_those_of_the_fixture() {
     let samples = samples("docs/stores.md");
-    for name in ["fixtures/stores/custom/wolverine.toml", "fixtures/stores/custom/sql_server.rs"] {
+    for name in
+        ["tests/runtime/stores/custom/wolverine.toml", "tests/runtime/stores/custom/sql_server.rs"]
+    {
         let squeezed = |text: &str| text.replace('\n', "");
         assert!(squeezed(&read(name)).contains(&squeezed(&samples[name])), "{name}");
     }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::project::{Project, REPOSITORY};
 
 fn folder() -> PathBuf {
-    PathBuf::from(REPOSITORY).join("fixtures/stores/hazards")
+    PathBuf::from(REPOSITORY).join("fixtures/hazards")
 }
 
 fn on_fixture(command: &str) -> String {
@@ -73,7 +73,9 @@ fn summary(chain: &Value) -> String {
 #[test]
 fn each_chain_has_the_tables_of_its_comment_and_is_complete_unless_that_says_otherwise() {
     let model: Value = serde_json::from_str(&on_fixture("describe --format json")).unwrap();
-    let (files, mut wrong, mut compared) = (fixture_files(), Vec::new(), 0);
+    let files = fixture_files();
+    let mut wrong = Vec::new();
+    let mut compared = 0;
     for chain in model["chains"].as_array().unwrap() {
         let mut frames = chain["frames"].as_array().unwrap().iter();
         let handler = frames.find(|frame| frame["phase"] == "handle").unwrap();

@@ -207,7 +207,9 @@ fn numbered(source: &str) -> String {
 fn generate(store: &str, url: &str) -> (Project, Vec<Vec<Chain>>) {
     let is_postgres = store == "postgres";
     let rng = &mut Rng::with_seed(if is_postgres { 1 } else { 2 });
-    let (mut modules, mut senders, mut apps) = (String::new(), String::new(), Vec::new());
+    let mut modules = String::new();
+    let mut senders = String::new();
+    let mut apps = Vec::new();
     let mut config = format!("[app]\nstore = '{store}'\n");
     for app in 0..APPS {
         let mut chains = vec![Chain::random(rng, is_postgres)];
@@ -222,7 +224,8 @@ fn generate(store: &str, url: &str) -> (Project, Vec<Vec<Chain>>) {
             }
             chains.push(next);
         }
-        let (mut queues, mut sends) = (vec![Vec::new(); QUEUES.len()], String::new());
+        let mut queues = vec![Vec::new(); QUEUES.len()];
+        let mut sends = String::new();
         for (number, chain) in chains.iter().enumerate() {
             let name = format!("app{app}_{number}");
             let source = chain.source(&name, &format!("t{app}"));

@@ -20,4 +20,5 @@ mod published;
 mod real_code;
 mod rust;
 mod sequencing;
+mod stages;
 mod stale;

@@ -157,12 +157,15 @@ fn frames_follow_their_phases_in_the_model_and_in_the_text() {
                 "seed {seed}: {chain:#}"
             );
 
-            let commit = file.text().find("run.commit").unwrap();
+            let commit = file.text().find(".commit").unwrap();
             for (frame, rank_of_frame) in frames.zip(ranks).filter(|(it, _)| it["call"].is_string())
             {
                 let path: Vec<_> = frame["call"].as_str().unwrap().split("::").collect();
-                let call =
-                    file.text().find(&format!("{}(", path[path.len() - 2..].join("::"))).unwrap();
+                let name = path[path.len() - 2..].join("::");
+                let call = ["(", ")", ","]
+                    .iter()
+                    .find_map(|next| file.text().find(&format!("{name}{next}")))
+                    .unwrap();
                 assert_eq!(
                     call > commit,
                     rank_of_frame > rank("commit"),
@@ -175,7 +178,7 @@ fn frames_follow_their_phases_in_the_model_and_in_the_text() {
 }
 
 #[test]
-fn at_run_time_only_the_hooks_behind_the_commit_see_the_write() {
+fn at_run_time_only_the_hooks_after_the_commit_see_the_write() {
     let project = Project::to_compile().with(&app(100));
     let output = project.run("");
     let chains: Vec<_> = output.trim().split("\n\n").collect();

@@ -1,4 +1,4 @@
-//! The glue of each built-in provider. `fixtures/stores` runs it against the real servers.
+//! The glue of each built-in provider. `tests/runtime/stores` runs it against the real servers.
 
 use crate::project::Project;
 
@@ -6,12 +6,12 @@ use crate::project::Project;
 const PROVIDERS: [(&str, &str, &[&str]); 6] = [
     (
         "sqlite",
-        "sqlite.take()?.commit()",
+        "tx.commit().await",
         &["&mut sqlx::SqliteConnection", "&mut sqlx::Transaction<'_, sqlx::Sqlite>"],
     ),
     (
         "postgres",
-        "postgres.take()?.commit()",
+        "tx.commit().await",
         &[
             "&mut sqlx::postgres::PgConnection",
             "&mut sqlx::PgTransaction<'_>",
@@ -20,16 +20,16 @@ const PROVIDERS: [(&str, &str, &[&str]); 6] = [
     ),
     (
         "mysql",
-        "mysql.take()?.commit()",
+        "tx.commit().await",
         &["&mut sqlx::MySqlConnection", "&mut Tx<'static, sqlx::mysql::MySql>"],
     ),
-    ("sea-orm", "sea_orm.take()?.commit()", &["&sea_orm::DatabaseTransaction"]),
+    ("sea-orm", "tx.commit().await", &["&sea_orm::DatabaseTransaction"]),
     (
         "diesel",
-        "glue::diesel::commit(diesel.take()?)",
+        "glue::diesel::commit(tx).await",
         &["&mut diesel_async::AsyncPgConnection", "&mut diesel_async::pg::AsyncPgConnection"],
     ),
-    ("mongodb", "mongodb.take()?.commit_transaction()", &["&mut mongodb::ClientSession"]),
+    ("mongodb", "tx.commit_transaction().await", &["&mut mongodb::ClientSession"]),
 ];
 
 fn project(store: &str, parameters: &str) -> Project {
@@ -47,6 +47,11 @@ fn project(store: &str, parameters: &str) -> Project {
         "sea-orm = '2'\ndiesel-async = '0.10'\nmongodb = '3'\n[workspace]",
     );
     project
+}
+
+/// The statement of a chain that runs a provider's commit.
+fn commit_of(provider: &str) -> String {
+    format!("{}.commit().await?;", provider.replace('-', "_"))
 }
 
 fn assert_in_order(glue: &str, parts: &[&str]) {
@@ -67,11 +72,12 @@ fn each_providers_own_commit_stands_between_after_and_after_commit() {
             glue.iter().all(|it| *it == glue[0]),
             "{name}: the spellings of its session differ"
         );
-        assert_in_order(
-            &glue[0],
-            &["::after()", "run.guard(", "run.save_outbox(", commit, "::after_commit()"],
-        );
-        insta::assert_snapshot!(name, glue[0], "codegen --preview save");
+        assert_in_order(&glue[0], &["::after()", &commit_of(name), "::after_commit"]);
+        let providers =
+            project(name, &format!("_: {}", sessions[0])).wolverine("codegen --preview providers");
+        let providers = providers.succeeds().stdout;
+        assert_in_order(&providers, &["guard: Some(", "commit: ", commit, "rollback: "]);
+        insta::assert_snapshot!(name, glue[0].clone() + &providers, "codegen --preview");
     }
 }
 
@@ -83,7 +89,7 @@ fn of_two_providers_the_store_commits_last() {
                 .wolverine("codegen --preview save");
             assert_in_order(
                 &ran.succeeds().says("warning[split-transaction]").stdout,
-                &[other.1, store.1, "::after_commit()"],
+                &[".prepare()", &commit_of(other.0), &commit_of(store.0), "::after_commit"],
             );
         }
     }

@@ -96,17 +96,19 @@ fn every_public_type_resolves_to_its_defining_path() {
 #[test]
 #[ignore = "fetches every crate of the lock files"]
 fn every_library_of_the_lock_files_scans_without_an_error() {
-    for workspace in ["", "benchmarks", "fixtures/stores"] {
+    for workspace in ["", "benchmarks", "tests/runtime/stores"] {
         let folder = Path::new(REPOSITORY).join(workspace);
         let arguments = ["metadata", "--format-version=1", "--all-features", "--locked"];
         let metadata = Ran::of(Command::new(env!("CARGO")).args(arguments).current_dir(&folder));
         let metadata: Value = serde_json::from_str(&metadata.succeeds().stdout).unwrap();
         let nodes = metadata["resolve"]["nodes"].as_array().unwrap();
         let packages = metadata["packages"].as_array().unwrap().iter();
-        let (mut links, mut names) = (String::new(), Vec::new());
+        let mut links = String::new();
+        let mut names = Vec::new();
         for (number, package) in packages.filter(|it| it["source"].is_string()).enumerate() {
             let features = &nodes.iter().find(|it| it["id"] == package["id"]).unwrap()["features"];
-            let (name, version) = (&package["name"], package["version"].as_str().unwrap());
+            let name = &package["name"];
+            let version = package["version"].as_str().unwrap();
             links += &format!(
                 "d{number} = {{ package = {name}, version = '={version}', default-features = false, features = {features} }}\n"
             );

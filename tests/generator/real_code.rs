@@ -76,7 +76,8 @@ fn tables_by_postgres(database: &str, sql: &str) -> Option<[BTreeSet<String>; 2]
 fn the_tables_of_published_statements_are_those_that_postgres_locks() {
     let (mut statements, mut unprepared) = (Vec::new(), 0);
     for (number, package) in WITH_STATEMENTS.into_iter().enumerate() {
-        let (folder, database) = (fetch(package), format!("published_{number}"));
+        let folder = fetch(package);
+        let database = format!("published_{number}");
         let commands = [
             format!("-cdrop database if exists {database}"),
             format!("-ccreate database {database}"),
@@ -106,7 +107,8 @@ fn the_tables_of_published_statements_are_those_that_postgres_locks() {
     let chains = model["chains"].as_array().unwrap();
     assert_eq!(chains.len(), statements.len());
 
-    let (mut agreeing, mut complete) = (0, 0);
+    let mut agreeing = 0;
+    let mut complete = 0;
     for (chain, (sql, expected)) in chains.iter().zip(&statements) {
         let mut found: [BTreeSet<String>; 2] =
             ["reads", "writes"].map(|key| serde_json::from_value(chain[key].clone()).unwrap());
@@ -136,7 +138,8 @@ fn handler(
     function: &syn::Signature,
     session: &str,
 ) -> String {
-    let (mut parameters, mut arguments) = (String::new(), Vec::new());
+    let mut parameters = String::new();
+    let mut arguments = Vec::new();
     let generics = format!(
         "{} {}",
         function.generics.to_token_stream(),
@@ -255,7 +258,8 @@ fn copy(
 
 /// A copy of a crate in which each public `async fn` has a handler of its own, on the default queue.
 fn as_app(package: &str, session: &str) -> (Project, usize) {
-    let (project, mut count) = (Project::empty(), 0);
+    let project = Project::empty();
+    let mut count = 0;
     let names = copy(package, &project, "", &mut |text| {
         let handlers = handlers(&text, &mut count, session);
         text.replace("\nmod ", "\npub mod ").replace("\npub(super) mod ", "\npub mod ") + &handlers
@@ -281,14 +285,16 @@ fn the_warnings_on_published_crates_are_the_labelled_ones() {
         let chains = model["chains"].as_array().unwrap();
         let has = |chain: &&Value, key: &str| !chain[key].as_array().unwrap().is_empty();
         let with_tables: Vec<_> =
-            chains.iter().filter(|it| has(it, "reads") || has(it, "writes")).collect();
+            chains.iter().filter(|chain| has(chain, "reads") || has(chain, "writes")).collect();
         let complete = with_tables.iter().filter(|chain| chain["complete"] == true).count();
         report += &format!(
             "{package}: {functions} functions, {} with tables, {complete} of those complete\n",
             with_tables.len()
         );
-        for found in
-            project.diagnostics().iter().filter(|it| CODES.iter().any(|code| it["code"] == *code))
+        for found in project
+            .diagnostics()
+            .iter()
+            .filter(|diagnostic| CODES.iter().any(|code| diagnostic["code"] == *code))
         {
             let [code, file, message] =
                 ["code", "file", "message"].map(|key| found[key].as_str().unwrap());

@@ -99,7 +99,7 @@ fn a_message_that_nothing_takes_and_glue_for_another_runtime_do_not_compile() {
         .says("nothing in this app handles or routes `u8`")
         .says("`u16` has no plain handler");
 
-    project.replace("src/generated/mod.rs", "require_version!(2)", "require_version!(1)");
+    project.replace("src/generated/mod.rs", "require_version!(3)", "require_version!(1)");
     project
         .cargo("build")
         .exits(101)

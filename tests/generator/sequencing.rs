@@ -78,10 +78,8 @@ impl Row {
 
     /// One line of source, and its part of the config.
     fn write(&self, n: usize) -> (String, String) {
-        let (key, other) = (
-            if self.same_key_type { "u32" } else { "String" },
-            if self.same_message { "A" } else { "B" },
-        );
+        let key = if self.same_key_type { "u32" } else { "String" };
+        let other = if self.same_message { "A" } else { "B" };
         let source = format!(
             "{DERIVE} pub struct A{n} {{ pub key: u32 }} {DERIVE} pub struct B{n} {{ pub key: {key} }} pub mod r{n}_handler {{ \
              {} pub fn handle_batch(_: &[crate::A{n}]) {{}} {} pub fn handle(_: &crate::{other}{n}) {{}} }}\n",
@@ -94,7 +92,8 @@ impl Row {
                 self.durable, self.order
             )
         };
-        let (listed, pinned) = (format!("'{other}{n}'"), if self.same_queue { "q" } else { "own" });
+        let listed = format!("'{other}{n}'");
+        let pinned = if self.same_queue { "q" } else { "own" };
         let own = if self.same_queue { String::new() } else { queue("own", "") };
         let config = format!("{}{own}[batch.A{n}]\nqueue = '{pinned}{n}'\n", queue("q", &listed));
         (
@@ -220,11 +219,10 @@ async fn main() {
 #[test]
 fn what_the_check_calls_sequenced_never_overlaps_at_run_time() {
     let rng = &mut Rng::with_seed(4);
-    let (mut lines, mut config, mut send) = (
-        vec![PRELUDE.to_owned()],
-        "[app]\nstore = 'sqlite'\nmulti_node = true\n[lints]\nunused-queue = 'allow'\n".to_owned(),
-        String::new(),
-    );
+    let mut lines = vec![PRELUDE.to_owned()];
+    let mut config =
+        "[app]\nstore = 'sqlite'\nmulti_node = true\n[lints]\nunused-queue = 'allow'\n".to_owned();
+    let mut send = String::new();
     let mut rivals = BTreeSet::new();
     for t in 0..40 {
         lines.push(format!("pub struct E{t}; {DERIVE} pub struct A{t} {{ pub key: u32 }} {DERIVE} pub struct B{t} {{ pub key: u32 }}\n"));
@@ -233,7 +231,8 @@ fn what_the_check_calls_sequenced_never_overlaps_at_run_time() {
             if chains.len() == 3 && rng.bool() {
                 break;
             }
-            let (declares, line) = (DECLARATIONS[[0, 1, 2, 2, 2][rng.usize(..5)]], lines.len() + 1);
+            let declares = DECLARATIONS[[0, 1, 2, 2, 2][rng.usize(..5)]];
+            let line = lines.len() + 1;
             let (ty, keys) = if is_batch {
                 (format!("[crate::{message}{t}]"), "m.iter().map(|m| m.key).collect()")
             } else {

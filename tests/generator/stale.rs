@@ -91,7 +91,7 @@ fn every_changed_return_type_is_a_compile_error() {
     project.write("src/main.rs", with_types(1));
     let errors = project.cargo("build --message-format short").exits(101).stderr;
     let in_glue =
-        errors.lines().filter(|line| line.contains("generated") && line.contains("E0308"));
+        errors.lines().filter(|line| line.contains("generated") && line.contains("error[E0"));
     assert_eq!(in_glue.count(), STEPS.matches("/*").count(), "{errors}");
 }
 

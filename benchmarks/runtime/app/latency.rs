@@ -60,7 +60,7 @@ impl PingHandler {
         Ok(Pong { id: ping.id })
     }
 
-    /// This is the first code of ours behind the commit, and nothing is awaited in between.
+    /// This is the first code of ours after the commit, and nothing is awaited in between.
     pub fn after_commit(_: &Ping, stopwatch: &Stopwatch) {
         stopwatch.commits.send(Instant::now()).ok();
     }

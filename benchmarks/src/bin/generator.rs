@@ -120,7 +120,8 @@ fn main() -> Result<()> {
     }
     println!("codegen --check, peak memory: {} MB", peak_megabytes(&check(&large), &work)?);
 
-    let (few, many) = (prepare("few", 500, &[])?, prepare("many", 5000, &[])?);
+    let few = prepare("few", 500, &[])?;
+    let many = prepare("many", 5000, &[])?;
     let [few, many] = [
         median(|| output(&mut check(&few)).map(drop))?,
         median(|| output(&mut check(&many)).map(drop))?,
@@ -157,7 +158,8 @@ fn median(mut work: impl FnMut() -> Result<()>) -> Result<Duration> {
 }
 
 fn peak_megabytes(command: &Command, work: &Path) -> Result<u64> {
-    let (report, mut time) = (work.join("memory.txt"), Command::new("time"));
+    let report = work.join("memory.txt");
+    let mut time = Command::new("time");
     time.args(["-f", "%M", "-o"]).arg(&report).arg(command.get_program()).args(command.get_args());
     output(time.current_dir(command.get_current_dir().unwrap_or(work)))
         .context("this needs GNU time")?;

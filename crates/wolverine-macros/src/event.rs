@@ -16,8 +16,10 @@ pub(crate) fn derive(item: &DeriveInput) -> syn::Result<TokenStream> {
             "an event has one stored name, so it cannot be generic",
         ));
     }
-    let (ty, mut runtime) = (&item.ident, quote!(::wolverine));
-    let (mut name, mut aliases) = (ty.unraw().to_string().to_snake_case(), Vec::new());
+    let ty = &item.ident;
+    let mut runtime = quote!(::wolverine);
+    let mut name = ty.unraw().to_string().to_snake_case();
+    let mut aliases = Vec::new();
     for attribute in item.attrs.iter().filter(|it| it.path().is_ident("event")) {
         let grammar = |input: ParseStream| settings(input, &["name", "aliases", "crate"]);
         for Setting { key, strings, .. } in attribute.parse_args_with(grammar)? {

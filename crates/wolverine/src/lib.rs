@@ -19,56 +19,53 @@
     allow(dead_code, reason = "no feature needs all that the features share")
 )]
 
-mod activity;
-mod app;
-mod dead_letters;
-mod engine;
-mod envelope;
-mod error;
-mod glue;
-mod handlers;
-mod json;
-mod metadata;
-#[cfg(feature = "__store")]
-mod providers;
-pub mod schema;
-mod sender;
-#[cfg(feature = "signalr")]
-pub mod signalr;
-mod stable_hash;
-mod state;
-mod store;
-mod values;
+// The layers. Each uses only those above it, which `layers.rs` tests.
+mod base;
 
-pub use activity::Activity;
-pub use app::{App, AppBuilder};
-pub use dead_letters::{DeadLetter, DeadLetterId, DeadLetters, UnknownMessages};
-pub use engine::ProjectionStatus;
-pub use envelope::Envelope;
-pub use error::{BoxError, Error, Outcome};
-#[cfg(feature = "http")]
-pub use glue::http::Commit;
-pub use handlers::Handlers;
-pub use metadata::MessageMetadata;
-pub use sender::{RoutedMessage, Sender, Sending};
+mod message;
+
+mod store;
+
+mod state;
+
+mod attempt;
+
+mod queue;
+
+mod services;
+
+mod transport;
+
+mod app;
+
+#[doc(hidden)]
+#[path = "glue.rs"]
+pub mod __glue;
+
+#[cfg(test)]
+mod layers;
+
+pub use app::{App, AppBuilder, Handlers};
+pub use base::{BoxError, Error, Outcome, StateError};
+pub use message::{
+    Batcher, Delayed, Envelope, Local, MessageMetadata, OutgoingMessages, Reply, RoutedMessage,
+    Sender, Sending,
+};
+pub use queue::{Activity, DeadLetter, DeadLetterId, DeadLetters};
+pub use services::{ProjectionStatus, UnknownMessages};
 pub use state::{
     Completed, Deleted, Documents, Event, EventsToAppend, RecordedEvent, Referenced, Slice,
-    StateError, Streams, Updated,
+    Streams, Updated,
 };
-pub use values::{Batcher, Delayed, Local, OutgoingMessages, Reply};
+pub use store::schema;
+#[cfg(feature = "http")]
+pub use transport::http::Commit;
+#[cfg(feature = "signalr")]
+pub use transport::signalr;
 pub use wolverine_macros::{
     Event, after, after_commit, aggregate, allow_lint, before, delete, effect, fallback, finally,
     get, handler, message, middleware, patch, post, projection, put, read_only, saga, skip, writes,
 };
-
-/// What only generated code calls. It changes between versions, together with the generator.
-#[doc(hidden)]
-pub mod __glue {
-    pub use crate::glue::*;
-    #[cfg(feature = "__store")]
-    pub use crate::providers::*;
-    pub use crate::{__partition_key as key, __require_version as require_version};
-}
 
 /// Stands in for `mod generated;` when `build.rs` calls `wolverine_codegen::build()`.
 ///
@@ -80,7 +77,7 @@ macro_rules! include_generated {
         $visibility mod generated {
             ::core::include!(::core::concat!(
                 ::core::env!("OUT_DIR", "`include_generated!` needs a build.rs that calls `wolverine_codegen::build()`"),
-                "/wolverine/mod.rs"
+                "/wolverine.rs"
             ));
         }
     };

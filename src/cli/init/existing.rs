@@ -23,7 +23,8 @@ pub(super) fn config_of(folder: &Path) -> Result<PathBuf, Error> {
     let (Ok(nearest), true) = (config::find(folder), folder.join(MANIFEST).exists()) else {
         return Ok(own);
     };
-    let (config, manifest) = (Document::read(&nearest)?, Document::read(&folder.join(MANIFEST))?);
+    let config = Document::read(&nearest)?;
+    let manifest = Document::read(&folder.join(MANIFEST))?;
     let named = config.get(&["app", "package"]).and_then(Item::as_str);
     let is_named =
         named.is_some() && named == manifest.get(&["package", "name"]).and_then(Item::as_str);

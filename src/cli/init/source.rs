@@ -53,8 +53,8 @@ impl Source {
         let named = Path::new(given.unwrap_or(env!("CARGO_MANIFEST_DIR")));
         let root = normalize(&crate::cli::current_folder()?.join(named));
         let beside = root.parent().filter(|_| given.is_none()).map(|it| unpacked(it, RUNTIME));
-        let places = [root.clone(), root.join("crates").join(RUNTIME), unpacked(&root, RUNTIME)];
-        let found = places.into_iter().chain(beside).find(|it| manifest_of(RUNTIME, it).is_some());
+        let folders = [root.clone(), root.join("crates").join(RUNTIME), unpacked(&root, RUNTIME)];
+        let found = folders.into_iter().chain(beside).find(|it| manifest_of(RUNTIME, it).is_some());
         let runtime = found.ok_or_else(|| {
             Error::usage(match given {
                 Some(path) => {
@@ -119,8 +119,8 @@ impl Source {
 fn beside(runtime: &Path, name: &str) -> Result<PathBuf, Error> {
     let parent = runtime.parent().unwrap_or(runtime);
     let checkout = parent.parent().unwrap_or(parent).to_owned();
-    let places = [unpacked(parent, name), parent.join(name), checkout];
-    places.into_iter().find(|it| manifest_of(name, it).is_some()).ok_or_else(|| {
+    let folders = [unpacked(parent, name), parent.join(name), checkout];
+    folders.into_iter().find(|it| manifest_of(name, it).is_some()).ok_or_else(|| {
         Error::usage(format!(
             "unpack the crate `{name}` beside `{}`; the app needs both",
             runtime.display()

@@ -191,7 +191,8 @@ impl Tracker {
             }) else {
                 continue;
             };
-            let (read_keys, own_keys) = (keys(read_form, read), keys(form, access));
+            let read_keys = keys(read_form, read);
+            let own_keys = keys(form, access);
             if are_other_rows(&read_keys, &own_keys)
                 || (is_decision && !are_same_rows(&read_keys, &own_keys, position))
             {
@@ -204,9 +205,11 @@ impl Tracker {
             };
             // A condition of the write on the column checks again what was checked of the read.
             let is_checked_again = (is_decision || !is_overwritten)
-                && access.filters.iter().any(|it| it.column == column);
-            let comparisons =
-                access.filters.iter().filter(|it| is_compare_and_set(form, it, access, position));
+                && access.filters.iter().any(|filter| filter.column == column);
+            let comparisons = access
+                .filters
+                .iter()
+                .filter(|filter| is_compare_and_set(form, filter, access, position));
             let comparisons: Vec<_> = comparisons.collect();
             // A version that the statement raises itself tells only of the writers that raise it too.
             let is_own_version = |filter: &Filter| {

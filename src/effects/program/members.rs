@@ -10,7 +10,7 @@ use crate::effects::types::{core, unify};
 use crate::index::body::Word;
 use crate::index::syntax::{Impl, TypeKind};
 use crate::index::ty::{Path, Ty};
-use crate::index::{Definition, Entry, Place};
+use crate::index::{Definition, Entry, Position};
 
 type Block<'a> = (Entry<'a>, &'a Impl);
 
@@ -86,7 +86,7 @@ impl<'r, 'a> Program<'r, 'a> {
 
     /// Whether some scanned type has a method of this name, which a call on an unknown type could mean.
     pub(in crate::effects) fn may_be_scanned(&self, method: &str) -> bool {
-        let places = [Place::Method, Place::TraitMethod];
+        let places = [Position::Method, Position::TraitMethod];
         places
             .into_iter()
             .any(|place| self.resolver.index.modules_with_method(place, method).next().is_some())
@@ -180,7 +180,8 @@ impl<'r, 'a> Program<'r, 'a> {
             Ty::Dyn(bounds) | Ty::Impl(bounds) => bounds.clone(),
             _ => vec![ty.clone()],
         };
-        let (mut found, mut seen) = (Vec::new(), BTreeSet::new());
+        let mut found = Vec::new();
+        let mut seen = BTreeSet::new();
         while let Some(bound) = pending.pop() {
             let Some(path) = bound.path().filter(|path| seen.insert(Path::clone(path))) else {
                 continue;

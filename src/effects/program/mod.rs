@@ -11,13 +11,14 @@ use super::types::{core, unify};
 use super::value::Value;
 use crate::discover::markers::Markers;
 use crate::discover::model::{Allowed, Model, Phase, Step};
+use crate::id::{IdVec, id_type};
 use crate::index::body::{Body, Word};
 use crate::index::syntax::{self, ItemKind};
 use crate::index::ty::{Path, Ty, Written};
 use crate::index::{Context, Entry, ModuleId, Resolver};
 use crate::source::{Name, Span};
 
-pub(super) type FunctionId = usize;
+id_type!(pub(super) FunctionId);
 /// What type parameters stand for. One that is not known is `Infer`.
 type Bindings = Vec<(String, Ty)>;
 
@@ -78,7 +79,7 @@ pub(super) struct Scope<'a> {
 
 pub(super) struct Program<'r, 'a> {
     pub(super) resolver: &'r Resolver<'a>,
-    functions: Vec<Rc<Function<'a>>>,
+    functions: IdVec<FunctionId, Rc<Function<'a>>>,
     ids: BTreeMap<(ModuleId, Span, Option<Ty>, Bindings), FunctionId>,
     bodies: BTreeMap<Span, Option<Rc<Body>>>,
     /// The places of the handlers' names.
@@ -93,7 +94,7 @@ impl<'r, 'a> Program<'r, 'a> {
         let handlers = model.steps.iter().filter(|step| step.phase == Phase::Handle);
         Self {
             resolver,
-            functions: Vec::new(),
+            functions: IdVec::new(),
             ids: BTreeMap::new(),
             bodies: BTreeMap::new(),
             handlers: handlers.map(|step| &step.span).collect(),
@@ -223,10 +224,7 @@ impl<'r, 'a> Program<'r, 'a> {
             function.self_ty.clone(),
             function.bindings.clone(),
         );
-        *self.ids.entry(key).or_insert_with(|| {
-            self.functions.push(Rc::new(function));
-            self.functions.len() - 1
-        })
+        *self.ids.entry(key).or_insert_with(|| self.functions.push_and_get_key(Rc::new(function)))
     }
 
     fn resolve_with(&self, function: &Function<'a>, bindings: &Bindings, ty: &Ty<Written>) -> Ty {

@@ -51,7 +51,7 @@ impl<'a> Program<'_, 'a> {
     pub(in crate::effects) fn target(&mut self, scope: &Scope<'a>, path: &ItemPath) -> Rc<Target> {
         let written = &path.written;
         let is_plain_owner = path.owner.as_ref().is_none_or(|owner| {
-            owner.parts().is_empty() && owner.path().is_some_and(|it| it.span == written.span)
+            owner.parts().is_empty() && owner.path().is_some_and(|path| path.span == written.span)
         });
         let first = written.segments.first().map_or("", String::as_str);
         let is_generic = first == "Self" || scope.generics.iter().any(|(name, _)| name == first);
@@ -169,7 +169,9 @@ impl<'a> Program<'_, 'a> {
             return None;
         }
         if name.starts_with(char::is_uppercase)
-            && definitions.iter().any(|it| self.resolver.variant(*it, name).is_some())
+            && definitions
+                .iter()
+                .any(|definition| self.resolver.variant(*definition, name).is_some())
         {
             return Some(Target::Constructor(owner, Some(name.clone())));
         }

@@ -73,9 +73,10 @@ impl Action {
                 Self::Outside(does.clone(), method.as_ref().map(|it| it.map_origins(map)))
             }
             Self::Begin | Self::Handler(_) | Self::Delay(_) => self.clone(),
-            Self::Recursion(id, arguments) => {
-                Self::Recursion(*id, arguments.iter().map(|it| it.map_origins(map)).collect())
-            }
+            Self::Recursion(id, arguments) => Self::Recursion(
+                *id,
+                arguments.iter().map(|argument| argument.map_origins(map)).collect(),
+            ),
         }
     }
 }

@@ -26,10 +26,10 @@ use super::program::{Function, FunctionId, Program};
 use super::providers::Providers;
 use super::types::typed;
 use super::value::{Origin, Root, Shape, Sources, Type, Value, join, sources_of};
+use crate::disk::Files;
 use crate::index::body::Word;
 use crate::index::ty::Path;
 use crate::source::Span;
-use crate::workspace::Files;
 
 /// How much stack one body may need, and how much is added when less is left.
 const STACK: [usize; 2] = [128 << 20, 256 << 20];
@@ -320,7 +320,7 @@ impl<'r, 'a> Reader<'r, 'a> {
         }
     }
 
-    /// Notes the type of a message that is sent without its type standing in a signature.
+    /// Notes the type of a message that is sent without its type status in a signature.
     pub(super) fn note_outgoing(&mut self, message: &Value) {
         let message = std::iter::successors(Some(message.clone()), |it| {
             if it.is_container() { Some(it.inner()) } else { delayed_message(it) }

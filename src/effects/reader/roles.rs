@@ -227,7 +227,8 @@ impl Walk<'_, '_, '_> {
             Shape::Built(library, role, Some(call.span.clone())),
             start.into_iter().chain(taken).collect(),
         );
-        if role == Role::Opaque && built.parts.iter().any(|it| self.reader.connection(it).is_some())
+        if role == Role::Opaque
+            && built.parts.iter().any(|part| self.reader.connection(part).is_some())
         {
             self.log.lose(call.span, "this call of the database library is not known");
         }
@@ -267,7 +268,7 @@ impl Walk<'_, '_, '_> {
             {
                 let fields = fields
                     .iter()
-                    .map(|it| Word::from(it.name.text.as_str()))
+                    .map(|field| Word::from(field.name.text.as_str()))
                     .map(|name| (name.clone(), value.field(&name)));
                 Value::record(value.ty.clone(), value.origin.clone(), fields.collect())
             }

@@ -12,6 +12,7 @@ use crate::effects::library::Role;
 use crate::effects::program::{Scope, Target};
 use crate::effects::types::{field, inside, is_map, typed};
 use crate::effects::value::{Origin, Root, Shape, Sources, TEXT_LIMIT, Type, Value, sources_of};
+use crate::id::IdVec;
 use crate::index::body::{Expr, ItemPath, Operator, Pattern, Slot, Word};
 use crate::index::ty::{Ty, Written};
 use crate::source::Span;
@@ -23,7 +24,7 @@ pub(super) struct Walk<'w, 'r, 'a> {
     pub(super) reader: &'w mut Reader<'r, 'a>,
     pub(super) log: &'w mut Log,
     pub(super) scope: Scope<'a>,
-    pub(super) locals: Vec<Value>,
+    pub(super) locals: IdVec<Slot, Value>,
     /// Each assignment with the value that it replaced, so that a branch can be taken back.
     pub(super) assigned: Vec<(Slot, Value)>,
     /// The locals that hold a `&mut` into another local.
@@ -40,7 +41,7 @@ impl<'w, 'r, 'a> Walk<'w, 'r, 'a> {
         scope: Scope<'a>,
         decision: Sources,
     ) -> Self {
-        let locals = vec![Value::unknown(); scope.body.slots];
+        let locals = vec![Value::unknown(); scope.body.slots].into();
         Self {
             reader,
             log,
@@ -54,7 +55,8 @@ impl<'w, 'r, 'a> Walk<'w, 'r, 'a> {
     }
 
     pub(super) fn function(mut self, inputs: &[Value]) -> Returned {
-        let (function, body) = (self.scope.function.clone(), self.scope.body.clone());
+        let function = self.scope.function.clone();
+        let body = self.scope.body.clone();
         let parameters = function.signature().map_or(&[][..], |signature| &signature.parameters);
         let mut borrowed = Vec::new();
         for (position, (parameter, pattern)) in parameters.iter().zip(&body.parameters).enumerate()

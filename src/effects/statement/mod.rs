@@ -140,7 +140,8 @@ pub(super) struct Statements(BTreeMap<(Dialect, String), Rc<Statement>>);
 impl Statements {
     /// One for each form that the statement can have.
     pub(super) fn read(&mut self, built: &Value, dialect: Dialect) -> Vec<Bound> {
-        let (mut forms, mut pending) = (Vec::new(), vec![(built, Vec::new())]);
+        let mut forms = Vec::new();
+        let mut pending = vec![(built, Vec::new())];
         while let Some((value, mut stages)) = pending.pop() {
             match (&value.shape, value.parts.first()) {
                 _ if forms.len() >= FORM_LIMIT => {

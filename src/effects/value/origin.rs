@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
+use crate::chain::frames::ValueId;
 use crate::index::body::Word;
 
 /// How many fields deep a place is told apart from its parent.
@@ -29,7 +30,7 @@ pub(in crate::effects) enum Root {
     /// The chain's message, or any member of its batch.
     Message,
     /// What one of an endpoint's extractors holds.
-    Request(usize),
+    Request(ValueId),
     Service,
     /// What the statement at this position in the log has selected.
     Row(usize),

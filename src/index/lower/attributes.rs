@@ -66,7 +66,8 @@ impl Lowering<'_> {
     }
 
     fn attribute(&self, meta: &syn::Meta, condition: &Cfg) -> Attribute {
-        let (path, cfg) = (self.written(meta.path()), condition.clone());
+        let path = self.written(meta.path());
+        let cfg = condition.clone();
         let mut attribute = Attribute {
             path,
             cfg,
@@ -122,7 +123,7 @@ impl Lowering<'_> {
         split(tokens).iter().map(|part| self.predicate(part)).collect()
     }
 
-    /// What rustc would refuse counts as true here, which cannot hide a handler.
+    /// What rustc would refuse counts as true here, which cannot hide an item.
     pub(super) fn predicate(&self, tokens: &[TokenTree]) -> Cfg {
         match tokens {
             [TokenTree::Ident(key)] => self.atom(text(key), None),

@@ -20,7 +20,9 @@ pub(super) fn too_deep(span: &crate::source::Span) -> Diagnostic {
 
 /// `outer` is the count of the groups around `tokens`. The error is the token past the limit.
 pub(super) fn check(tokens: TokenStream, outer: usize) -> Result<(), Span> {
-    let (mut run, mut angles, mut saw_bar) = (0, 0_usize, false);
+    let mut run = 0;
+    let mut angles = 0_usize;
+    let mut saw_bar = false;
     let mut previous = Previous::Other;
     for token in tokens {
         let starts_item = previous == Previous::Braces
@@ -78,7 +80,7 @@ enum Previous {
     Name,
     /// The `!` of a macro.
     Bang,
-    /// The name behind `macro_rules!`.
+    /// The name after `macro_rules!`.
     Defining,
     Pound,
     /// The first half of `->` or `=>`.

@@ -8,7 +8,6 @@ use super::attributes::split;
 use super::{Lowering, text};
 use crate::cfg::Cfg;
 use crate::diagnostic::Diagnostic;
-use crate::index::convention::{is_handler, is_hook, is_owner_module, is_owner_type, makes_steps};
 use crate::index::syntax::{Attributes, Clues, Item, ItemKind, MacroCall, MacroRules};
 
 impl Lowering<'_> {
@@ -22,7 +21,8 @@ impl Lowering<'_> {
         let tokens: Vec<_> = call.tokens.clone().into_iter().collect();
         let branches = match (defined, written.last()) {
             (Some(name), _) => {
-                let (wraps_in, clues) = (self.wrapper_condition(&tokens), self.clues(&tokens));
+                let wraps_in = self.wrapper_condition(&tokens);
+                let clues = self.clues(&tokens);
                 return ItemKind::MacroRules(
                     MacroRules { name: text(name), wraps_in, clues }.into(),
                 );
@@ -81,7 +81,8 @@ impl Lowering<'_> {
 
     /// The first branch whose condition holds is the one that is compiled.
     fn branches(&mut self, branches: Vec<(Cfg, &Group)>, in_impl: bool) -> ItemKind {
-        let (mut lowered, mut none_yet) = (Vec::new(), Cfg::ALWAYS);
+        let mut lowered = Vec::new();
+        let mut none_yet = Cfg::ALWAYS;
         for (condition, body) in branches {
             let cfg = none_yet.and(&condition);
             none_yet = none_yet.and(&condition.negated());
@@ -181,7 +182,8 @@ impl Lowering<'_> {
         else {
             return None;
         };
-        let (pattern, body) = (repeated(pattern)?, repeated(body)?);
+        let pattern = repeated(pattern)?;
+        let body = repeated(body)?;
         let ([_, Ident(bound), _, Ident(kind)], [attributes @ .., _, Ident(used)]) =
             (&pattern[..], &body[..])
         else {
@@ -228,12 +230,17 @@ impl Lowering<'_> {
             // A method call or a metavariable declares nothing.
             let is_use =
                 at > 0 && (is_punct(&tokens[at - 1], '.') || is_punct(&tokens[at - 1], '$'));
-            clues.has_handler_name |= is_handler(&name) && !is_use;
-            clues.has_owner_name |= (is_owner_type(&name) || is_owner_module(&name)) && !is_use;
-            clues.has_marker |= makes_steps(&name) && before(3, &["wolverine"]);
-            clues.has_hook |= is_hook(&name) && (before(1, &["fn"]) || before(3, &["wolverine"]));
-            clues.has_marker |=
-                name == "Batcher" && (before(1, &["impl"]) || before(3, &["wolverine"]));
+            let lists = [
+                (&mut clues.words, !is_use),
+                (&mut clues.functions, before(1, &["fn"])),
+                (&mut clues.implements, before(1, &["impl"])),
+                (&mut clues.runtime_names, before(3, &["wolverine"])),
+            ];
+            for (list, belongs) in lists {
+                if belongs && !list.contains(&name) {
+                    list.insert(name.clone());
+                }
+            }
             if before(1, &["mod"]) && tokens.get(at + 1).is_some_and(|next| is_punct(next, ';')) {
                 clues.modules.push(self.name(word));
             }

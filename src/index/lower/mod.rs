@@ -20,8 +20,8 @@ pub(super) use self::body::parse_body;
 pub(super) use self::members::parse_members;
 use super::skim::Excerpt;
 use super::syntax::{
-    Attributes, BodyId, Constant, Field, Function, Impl, Import, Item, ItemKind, Parameter, Parsed,
-    TypeDef, TypeKind, Visibility,
+    Attributes, BodyStart, Constant, Field, Function, Impl, Import, Item, ItemKind, Parameter,
+    Parsed, TypeDef, TypeKind, Visibility,
 };
 use super::ty::{Ty, Written};
 use crate::diagnostic::Diagnostic;
@@ -53,7 +53,8 @@ fn lower<T>(
 /// Parses a type from the config. All its paths get the place of the whole text.
 pub(crate) fn parse_type(text: &Name, krate: &Crate) -> Option<Ty<Written>> {
     let ty: syn::Type = syn::parse_str(&text.text).ok()?;
-    let (source, excerpt) = (&text.span.source, &Excerpt::of("", []));
+    let source = &text.span.source;
+    let excerpt = &Excerpt::of("", []);
     let lowered = Lowering { source, excerpt, krate, bodies: HashMap::new(), error: None }.ty(&ty);
     let mut relocate = |path: &Written, arguments| {
         Ok::<_, ()>(Ty::Named(Written { span: text.span.clone(), ..path.clone() }, arguments))
@@ -65,7 +66,7 @@ struct Lowering<'a> {
     source: &'a Arc<Source>,
     excerpt: &'a Excerpt,
     krate: &'a Crate,
-    bodies: HashMap<BodyId, Vec<Item>>,
+    bodies: HashMap<BodyStart, Vec<Item>>,
     /// The first mistake inside a macro whose input must be items.
     error: Option<Diagnostic>,
 }
@@ -73,7 +74,8 @@ struct Lowering<'a> {
 impl Lowering<'_> {
     fn file(&mut self) -> Result<Parsed, Diagnostic> {
         let file: syn::File = self.whole()?;
-        let (attributes, items) = (self.attributes(&file.attrs), self.items(&file.items));
+        let attributes = self.attributes(&file.attrs);
+        let items = self.items(&file.items);
         self.bodies.insert(None, items);
         self.error
             .take()
@@ -232,11 +234,13 @@ impl Lowering<'_> {
     fn function(&self, signature: &syn::Signature, body: Option<&syn::Block>) -> ItemKind {
         let parameters = signature.inputs.iter().map(|input| match input {
             syn::FnArg::Receiver(it) => {
-                let (span, cfg) = (self.span_of(it), self.attributes(&it.attrs).cfg);
+                let span = self.span_of(it);
+                let cfg = self.attributes(&it.attrs).cfg;
                 Parameter { is_receiver: true, cfg, ty: self.receiver(it, &span), span }
             }
             syn::FnArg::Typed(it) => {
-                let (span, cfg) = (self.span_of(&it.ty), self.attributes(&it.attrs).cfg);
+                let span = self.span_of(&it.ty);
+                let cfg = self.attributes(&it.attrs).cfg;
                 Parameter { is_receiver: false, cfg, ty: self.ty(&it.ty), span }
             }
         });
@@ -246,8 +250,10 @@ impl Lowering<'_> {
             syn::ReturnType::Default => (Ty::UNIT, name.span.clone()),
             syn::ReturnType::Type(_, ty) => (self.ty(ty), self.span_of(ty)),
         };
-        let has_impl_trait =
-            parameters.iter().flat_map(|it| it.ty.walk()).any(|ty| matches!(ty, Ty::Impl(_)));
+        let has_impl_trait = parameters
+            .iter()
+            .flat_map(|parameter| parameter.ty.walk())
+            .any(|ty| matches!(ty, Ty::Impl(_)));
         let generics = self.generics(&signature.generics);
         ItemKind::Function(Function {
             name,

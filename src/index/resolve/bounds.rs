@@ -30,8 +30,8 @@ pub(crate) enum Bound {
     Clone,
     Default,
     Event,
-    /// One of axum's.
-    Extractor,
+    /// Any one of these traits, by their names.
+    AnyOf(&'static [&'static str]),
     Serialize,
     Deserialize,
     SendSync,
@@ -45,7 +45,7 @@ impl Bound {
             Self::Clone => "Clone",
             Self::Default => "Default",
             Self::Event => "Event",
-            Self::Extractor => "FromRequestParts",
+            Self::AnyOf(names) => names.first().copied().unwrap_or_default(),
             Self::Serialize => "Serialize",
             Self::Deserialize => "Deserialize",
             Self::SendSync => "Send + Sync",
@@ -61,7 +61,7 @@ impl<'a> Resolver<'a> {
             (Bound::Error, Ty::Tuple(_)) => true,
             (Bound::Error, _) if ty.is(BOX) => self.lacks(ty, Bound::SendSync),
             (_, Ty::Named(..)) if ty.is(OPTION) || ty.is(VEC) => {
-                ty.parts().iter().any(|it| self.lacks(it, bound))
+                ty.parts().iter().any(|part| self.lacks(part, bound))
             }
             (_, Ty::Named(path, _)) => {
                 let definitions = self.definitions(path);
@@ -73,11 +73,7 @@ impl<'a> Resolver<'a> {
                 let may_have_it = definitions.is_empty()
                     || definitions.iter().any(has_it)
                     || self.may_implement(ty, &[bound.name()])
-                    || (bound == Bound::Extractor
-                        && self.may_implement(
-                            ty,
-                            &["FromRequest", "OptionalFromRequest", "OptionalFromRequestParts"],
-                        ))
+                    || matches!(bound, Bound::AnyOf(names) if self.may_implement(ty, names))
                     || (bound == Bound::Error && self.is_a_traits_argument(path));
                 !may_have_it
             }
@@ -89,11 +85,11 @@ impl<'a> Resolver<'a> {
     pub(crate) fn implements(&self, ty: &Ty, name: &str) -> bool {
         let impls = ty
             .path()
-            .filter(|it| it.krate.is_some())
+            .filter(|path| path.krate.is_some())
             .map(|it| self.impls_of(it))
             .unwrap_or_default();
         let mut traits = impls.iter().flat_map(|(entry, block)| self.traits_of(entry, block));
-        traits.any(|it| it.path().is_some_and(|it| it.name() == name))
+        traits.any(|it| it.path().is_some_and(|path| path.name() == name))
     }
 
     /// Whether an impl block or a macro in the type's crate could give it one of `traits`.
@@ -105,7 +101,7 @@ impl<'a> Resolver<'a> {
         let mut implemented = impls.iter().flat_map(|(entry, block)| self.traits_of(entry, block));
         self.index.is_in_a_macro(krate, path.name())
             || implemented.any(|it| {
-                it.path().is_none_or(|it| traits.contains(&it.name()) || it.name() == "Into")
+                it.path().is_none_or(|path| traits.contains(&path.name()) || path.name() == "Into")
             })
     }
 
@@ -187,6 +183,6 @@ pub(super) fn has_unknown_macro(item: &Item) -> bool {
     matches!(item.kind, ItemKind::Type(_))
         && attributes.any(|it| {
             it.path.last() != "derive"
-                || it.paths.iter().any(|it| !PLAIN_DERIVES.contains(&it.last()))
+                || it.paths.iter().any(|path| !PLAIN_DERIVES.contains(&path.last()))
         })
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use super::{Context, Entry, Resolver};
 use crate::index::syntax::{Impl, ItemKind};
 use crate::index::ty::{Path, Ty};
-use crate::index::{ModuleId, Place};
+use crate::index::{ModuleId, Position};
 
 /// The impl blocks of the modules that have been read, by the paths that their headers name.
 #[derive(Default)]
@@ -37,7 +37,7 @@ impl<'a> Resolver<'a> {
     }
 
     fn read_impls(&self, path: &Path) {
-        for module in self.index.modules_mentioning(Place::ImplHeader, path.name()) {
+        for module in self.index.modules_mentioning(Position::ImplHeader, path.name()) {
             if Some(self.index.modules[module].krate) != path.krate
                 || !self.impls.borrow_mut().read.insert(module)
             {

@@ -3,7 +3,7 @@
 use super::{Definition, Entry, Namespace, Resolver};
 use crate::index::syntax::{Impl, ItemKind, TypeDef, TypeKind};
 use crate::index::ty::{Path, Ty, Written};
-use crate::index::{ModuleId, Place, lower};
+use crate::index::{ModuleId, Position, lower};
 
 impl<'a> Resolver<'a> {
     /// Every item that `written` can mean in `module`.
@@ -57,7 +57,7 @@ impl<'a> Resolver<'a> {
 
     /// The impls of a trait, in all scanned crates.
     pub(crate) fn impls_of_trait(&self, path: &Path) -> Vec<(Entry<'a>, &'a Impl)> {
-        let modules = self.index.modules_mentioning(Place::ImplHeader, path.name());
+        let modules = self.index.modules_mentioning(Position::ImplHeader, path.name());
         let entries = modules.into_iter().flat_map(|module| self.entries(module));
         let impls = entries.filter_map(|entry| {
             let ItemKind::Impl(block) = &entry.item.kind else { return None };
@@ -69,7 +69,7 @@ impl<'a> Resolver<'a> {
 
     /// The scanned traits that have a function `name`.
     pub(crate) fn traits_declaring(&self, name: &str) -> Vec<Path> {
-        let modules = self.index.modules_with_method(Place::TraitMethod, name);
+        let modules = self.index.modules_with_method(Position::TraitMethod, name);
         let traits = modules.flat_map(|module| self.entries(module)).filter_map(|entry| {
             let ItemKind::Type(def) = &entry.item.kind else { return None };
             let is_named = |member: &Entry<'_>| matches!(&member.item.kind, ItemKind::Function(it) if it.name.text == name);

@@ -7,7 +7,7 @@ use super::tables::{ENTITY_TYPES, entity_model};
 use super::{Meaning, Namespace, Resolver};
 use crate::cfg::Cfg;
 use crate::index::ModuleId;
-use crate::index::convention::{RUNTIME_EXPORTS, RUNTIME_MODULES};
+use crate::index::prelude::{RUNTIME_EXPORTS, RUNTIME_MODULES};
 use crate::index::syntax::{ItemKind, Visibility};
 use crate::index::ty::Path;
 use crate::workspace::RUNTIME;
@@ -99,7 +99,8 @@ impl<'a> Resolver<'a> {
         let mut found = Found::default();
         let first =
             Visit { module: module.clone(), viewer: Some(viewer.clone()), cfg: Cfg::ALWAYS };
-        let (mut visits, mut seen) = (VecDeque::from([first]), HashSet::new());
+        let mut visits = VecDeque::from([first]);
+        let mut seen = HashSet::new();
         while let Some(visit) = visits.pop_front() {
             if !seen.insert((visit.module.clone(), visit.viewer.clone())) {
                 continue;
@@ -153,7 +154,8 @@ impl<'a> Resolver<'a> {
         namespace: Namespace,
         found: &mut Found,
     ) -> Option<Cfg> {
-        let (own, home) = (visit.module.child(name), &self.index.modules[id]);
+        let own = visit.module.child(name);
+        let home = &self.index.modules[id];
         let mut declared = Vec::new();
         let mut declare = |visibility: &Visibility, meaning: Meaning| {
             declared.push(meaning.cfg.clone());
@@ -219,7 +221,8 @@ impl<'a> Resolver<'a> {
     }
 
     fn look_in_macros(&self, id: ModuleId, visit: &Visit, name: &str, found: &mut Found) {
-        let (module, scope) = (&self.index.modules[id], self.scope(id));
+        let module = &self.index.modules[id];
+        let scope = self.scope(id);
         let grounds = if scope.names.contains_key(name) {
             None
         } else if scope.calls.iter().any(|call| call.clues.defines.contains(name))

@@ -20,6 +20,7 @@ pub(crate) use self::types::{Context, Definition, Fork};
 use super::ty::Path;
 use super::{Index, ModuleId};
 use crate::cfg::Cfg;
+use crate::id::IdVec;
 
 /// Rust keeps apart the names of types and modules, of functions, and of macros.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -40,7 +41,7 @@ pub(crate) struct Meaning {
 
 pub(crate) struct Resolver<'a> {
     pub(crate) index: &'a Index<'a>,
-    scopes: Vec<OnceCell<Scope<'a>>>,
+    scopes: IdVec<ModuleId, OnceCell<Scope<'a>>>,
     imports: RefCell<paths::Imports>,
     /// What a name in a module means to a viewer.
     members: RefCell<HashMap<(Path, Namespace, Path), lookup::Found>>,

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::{Entry, Meaning, Namespace, Resolver};
 use crate::cfg::Cfg;
 use crate::index::ModuleId;
-use crate::index::convention::{PRELUDE, PRIMITIVES, RUNTIME_EXPORTS};
+use crate::index::prelude::{PRELUDE, PRIMITIVES, RUNTIME_EXPORTS};
 use crate::index::syntax::{Attribute, Import, ItemKind};
 use crate::index::ty::{Cause, Path, Written};
 use crate::workspace::{APP, CrateId, RUNTIME, Reach};
@@ -46,7 +46,10 @@ impl Resolver<'_> {
         }
         let meanings = self.path(module, &attribute.path, Namespace::Macro).unwrap_or_default();
         let own = meanings.iter().find(|meaning| {
-            meaning.path.parent().is_some_and(|it| it.is(RUNTIME) || it.is("wolverine_macros"))
+            meaning
+                .path
+                .parent()
+                .is_some_and(|parent| parent.is(RUNTIME) || parent.is("wolverine_macros"))
         });
         own.map(|meaning| meaning.path.name().to_owned())
     }
@@ -61,9 +64,7 @@ impl Resolver<'_> {
             let scanned = || {
                 Path::root(
                     first,
-                    crates
-                        .iter()
-                        .position(|krate| krate.name == *first && krate.reach != Reach::Unlisted),
+                    crates.position(|krate| krate.name == *first && krate.reach != Reach::Unlisted),
                 )
             };
             vec![certain(prelude.unwrap_or_else(scanned))]
@@ -121,7 +122,9 @@ impl Resolver<'_> {
     pub(super) fn dependency(&self, krate: CrateId, name: &str) -> Vec<Meaning> {
         let crates = &self.index.workspace.crates;
         match name {
-            "self" => return vec![certain(self.index.modules[krate].path.clone())],
+            "self" => {
+                return vec![certain(self.index.modules[ModuleId::root_of(krate)].path.clone())];
+            }
             "std" | "core" | "alloc" => return vec![certain(Path::root("std", None))],
             _ => {}
         }
@@ -132,7 +135,7 @@ impl Resolver<'_> {
         let roots = named.map(|it| {
             let path = it.scanned.map_or_else(
                 || Path::root(if exact { &it.package } else { name }, None),
-                |id| self.index.modules[id].path.clone(),
+                |id| self.index.modules[ModuleId::root_of(id)].path.clone(),
             );
             Meaning { path, cfg: it.cfg.clone(), presumed: false }
         });
@@ -159,7 +162,9 @@ impl Resolver<'_> {
             "crate" => self.dependency(here.krate, "self"),
             "self" => vec![certain(here.path.clone())],
             "super" => here.path.parent().map(certain).into_iter().collect(),
-            _ if from_root => self.in_scope(here.krate, first, first_namespace, true),
+            _ if from_root => {
+                self.in_scope(ModuleId::root_of(here.krate), first, first_namespace, true)
+            }
             _ if path.global => self.extern_prelude(here.krate, first),
             _ => self.in_scope(module, first, first_namespace, is_import || !rest.is_empty()),
         };
@@ -263,7 +268,7 @@ impl Resolver<'_> {
         if !direct.is_empty() {
             return direct;
         }
-        let root = self.scope(krate);
+        let root = self.scope(ModuleId::root_of(krate));
         let declared = root
             .names
             .get(name)
@@ -279,7 +284,7 @@ impl Resolver<'_> {
 
     /// Whether the crate's root has `#[macro_use] extern crate wolverine`.
     fn has_macro_use(&self, krate: CrateId) -> bool {
-        self.entries(krate).iter().any(|entry| {
+        self.entries(ModuleId::root_of(krate)).iter().any(|entry| {
             matches!(&entry.item.kind, ItemKind::ExternCrate { krate: name, .. }
                 if entry.item.attributes.named("macro_use").next().is_some()
                     && self.dependency(krate, name).iter().any(|it| it.path.is(RUNTIME)))

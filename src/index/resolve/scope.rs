@@ -7,7 +7,7 @@ use super::lookup::GlobIndex;
 use crate::cfg::Cfg;
 use crate::index::syntax::{Import, Item, ItemKind, MacroCall, Visibility};
 use crate::index::ty::Path;
-use crate::index::{Index, ModuleId, Standing};
+use crate::index::{Index, ModuleId, ModuleStatus};
 use crate::source::Span;
 
 /// An item, out of whatever wrapped it.
@@ -76,7 +76,7 @@ impl<'a> Scope<'a> {
     pub(super) fn new(index: &'a Index<'a>, id: ModuleId) -> Self {
         let module = &index.modules[id];
         let in_macro =
-            if let Standing::InMacro(span) = &module.standing { Some(span) } else { None };
+            if let ModuleStatus::InMacro(span) = &module.status { Some(span) } else { None };
         let mut entries = Vec::new();
         for part in &module.parts {
             let items = index.parsed(part.file).and_then(|parsed| parsed.bodies.get(&part.body));

@@ -4,8 +4,8 @@ use super::{Context, Namespace, Resolver};
 use crate::cfg::Cfg;
 use crate::diagnostic::Diagnostic;
 use crate::diagnostic::errors::UNREACHABLE_ITEM;
-use crate::index::Place;
-use crate::index::convention::{PRELUDE, PRIMITIVES};
+use crate::index::Position;
+use crate::index::prelude::{PRELUDE, PRIMITIVES};
 use crate::index::skim::GLOB;
 use crate::index::syntax::TypeKind;
 use crate::index::ty::{Path, Spelling, Ty};
@@ -34,7 +34,7 @@ impl Resolver<'_> {
         let direct = self.direct_routes(path, namespace);
         let works = |routes: Routes, assumed: &Cfg| {
             let when = |wanted: &Spelling| {
-                Cfg::any(routes.iter().filter(|it| it.0 == *wanted).map(|it| it.1.clone()))
+                Cfg::any(routes.iter().filter(|route| route.0 == *wanted).map(|it| it.1.clone()))
             };
             routes
                 .iter()
@@ -158,7 +158,7 @@ impl Resolver<'_> {
         let by_library = workspace.crates[APP]
             .dependencies
             .iter()
-            .filter(|it| root.krate.is_none() && it.may_be_called(root.name()));
+            .filter(|dependency| root.krate.is_none() && dependency.may_be_called(root.name()));
         same.map(|it| word(&it.name, &it.cfg))
             .chain(by_library.map(|it| word(root.name(), &it.cfg)))
             .collect()
@@ -251,12 +251,10 @@ impl Resolver<'_> {
     }
 
     fn exported_anywhere(&self, path: &Path, namespace: Namespace) -> Routes {
-        let mut exporters = self.index.modules_mentioning(Place::Export, path.name());
-        exporters.extend(self.index.modules_mentioning(Place::Export, GLOB));
-        let (crates, names) = (
-            self.index.workspace.dependents_of(path.krate, &path.segments[0]),
-            self.index.names_for(path.name()),
-        );
+        let mut exporters = self.index.modules_mentioning(Position::Export, path.name());
+        exporters.extend(self.index.modules_mentioning(Position::Export, GLOB));
+        let crates = self.index.workspace.dependents_of(path.krate, &path.segments[0]);
+        let names = self.index.names_for(path.name());
         let modules = exporters
             .into_iter()
             .map(|it| &self.index.modules[it])

@@ -4,7 +4,7 @@ use super::{Entry, Meaning, Namespace, Resolver};
 use crate::cfg::Cfg;
 use crate::index::syntax::{ItemKind, TypeDef, TypeKind};
 use crate::index::ty::{Cause, Path, SIZE_LIMIT, Ty, Written};
-use crate::index::{ModuleId, Place};
+use crate::index::{ModuleId, Position};
 use crate::source::Span;
 use crate::workspace::Reach;
 
@@ -67,7 +67,8 @@ impl Fork {
         cfg: &Cfg,
         mut resolve: impl FnMut(&Cfg) -> Result<T, Self>,
     ) -> Option<Vec<(Cfg, T)>> {
-        let (mut pending, mut answers) = (vec![cfg.clone()], Vec::new());
+        let mut pending = vec![cfg.clone()];
+        let mut answers = Vec::new();
         for _ in 0..FORK_LIMIT {
             let Some(assumed) = pending.pop() else { return Some(answers) };
             match resolve(&assumed) {
@@ -138,7 +139,7 @@ impl<'a> Resolver<'a> {
     /// The scanned types and modules whose defining paths end in `suffix`.
     pub(crate) fn find_by_suffix(&self, suffix: &str) -> Vec<Path> {
         let name = suffix.rsplit("::").next().unwrap_or(suffix).trim_start_matches("r#");
-        let homes = self.index.modules_mentioning(Place::TypeName, name);
+        let homes = self.index.modules_mentioning(Position::TypeName, name);
         let types = homes.iter().map(|&home| self.index.modules[home].path.child(name));
         let types =
             types.filter(|path| path.ends_with(suffix) && !self.definitions(path).is_empty());
@@ -167,7 +168,7 @@ impl<'a> Resolver<'a> {
     ) -> Vec<Ty> {
         let names = definition.def.generics.parameters.iter().map(|(name, _)| name.as_str());
         let generics: Vec<_> =
-            names.zip(ty.parts().iter().filter(|it| **it != Ty::Lifetime).cloned()).collect();
+            names.zip(ty.parts().iter().filter(|part| **part != Ty::Lifetime).cloned()).collect();
         let context =
             Context::new(definition.entry.module, &definition.entry.cfg).with_self(Some(ty));
         self.resolve_all(part, Context { generics: &generics, ..context })
@@ -228,11 +229,14 @@ impl<'a> Resolver<'a> {
         } else {
             Vec::new()
         };
-        if !definitions.iter().any(|it| matches!(it.def.kind, TypeKind::Alias(_))) {
+        if !definitions.iter().any(|definition| matches!(definition.def.kind, TypeKind::Alias(_))) {
             definitions.truncate(1);
         }
         match choose(
-            definitions.into_iter().map(|it| (it, it.entry.cfg.clone())).collect(),
+            definitions
+                .into_iter()
+                .map(|definition| (definition, definition.entry.cfg.clone()))
+                .collect(),
             context.assumed,
         )? {
             Choice::One(definition) => self.instantiate(path, definition, arguments, context),
@@ -256,10 +260,11 @@ impl<'a> Resolver<'a> {
         let expanding: Vec<_> = outer.expanding.iter().cloned().chain([path.clone()]).collect();
         let inner = Context { expanding: &expanding, ..Context::new(entry.module, outer.assumed) };
 
-        let arguments = arguments.into_iter().filter(|it| *it != Ty::Lifetime);
+        let arguments = arguments.into_iter().filter(|argument| *argument != Ty::Lifetime);
         let (associated, positional): (Vec<_>, Vec<_>) =
             arguments.partition(|it| matches!(it, Ty::Assoc(..)));
-        let (mut positional, mut generics) = (positional.into_iter(), Vec::new());
+        let mut positional = positional.into_iter();
+        let mut generics = Vec::new();
         for (name, default) in &def.generics.parameters {
             let argument = match (positional.next(), default) {
                 (Some(argument), _) => argument,

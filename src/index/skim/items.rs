@@ -3,11 +3,8 @@
 use std::ops::Range;
 
 use super::lexer::{Kind, Lexer, Token};
-use super::{ANY_OWNER, GLOB, Place, Skim, Stop, mention};
-use crate::index::convention::{
-    HANDLER_MARKERS, ROUTE_MARKERS, is_handler, is_hook, is_owner_module, is_owner_type,
-    makes_steps,
-};
+use super::{GLOB, Position, Skim, Stop, WATCHED_TYPE, mention};
+use crate::index::Watchlist;
 
 type Result<T = ()> = std::result::Result<T, Stop>;
 
@@ -15,8 +12,9 @@ pub(super) struct Skimmer<'a> {
     text: &'a str,
     lexer: Lexer<'a>,
     skim: Skim,
+    watchlist: &'a Watchlist,
     /// Whether any body needs a second look, which few files do.
-    may_bury_handlers: bool,
+    may_have_local_items: bool,
 }
 
 /// What stands before an item's keyword.
@@ -29,11 +27,11 @@ struct Lead {
 }
 
 impl<'a> Skimmer<'a> {
-    pub(super) fn new(text: &'a str, start: usize) -> Self {
-        let may_bury_handlers = has_handler_text(text);
+    pub(super) fn new(text: &'a str, start: usize, watchlist: &'a Watchlist) -> Self {
+        let may_have_local_items = watchlist.may_be_in(text);
         let mut skim = Skim::default();
         skim.cuts.push(0..start);
-        Self { text, lexer: Lexer::new(text, start), skim, may_bury_handlers }
+        Self { text, lexer: Lexer::new(text, start), skim, watchlist, may_have_local_items }
     }
 
     pub(super) fn file(mut self) -> Result<Skim> {
@@ -112,9 +110,9 @@ impl<'a> Skimmer<'a> {
             name = if self.lexer.next()?.is_name() { next.text } else { name };
         }
         if matches!(name, "cfg_attr" | "derive") {
-            self.group(|this, word| this.note(Place::Attribute, word.text))?;
+            self.group(|this, word| this.note(Position::Attribute, word.text))?;
         } else {
-            self.note(Place::Attribute, name);
+            self.note(Position::Attribute, name);
             self.lexer.skip_group()?;
         }
         Ok(&self.text[open.start..self.lexer.at])
@@ -142,20 +140,20 @@ impl<'a> Skimmer<'a> {
     fn function(&mut self, lead: Lead) -> Result {
         let name = self.expect(Token::is_name)?;
         if lead.in_impl {
-            self.skim.mentions.push(mention(Place::Method, name.text));
+            self.skim.mentions.push(mention(Position::Method, name.text));
         }
         if self.header(None, true)? {
             let body = self.lexer.at;
             self.cut_body()?;
             if !lead.is_test {
-                self.look_for_buried_handlers(body..self.lexer.at)?;
+                self.note_local_functions(body..self.lexer.at)?;
             }
         }
         Ok(())
     }
 
     fn impl_block(&mut self) -> Result {
-        if self.header(Some(Place::ImplHeader), true)? {
+        if self.header(Some(Position::ImplHeader), true)? {
             self.items(true)
         } else {
             Err(Stop::Unrecognized)
@@ -164,7 +162,7 @@ impl<'a> Skimmer<'a> {
 
     fn type_definition(&mut self, keyword: &str) -> Result {
         let name = self.expect(Token::is_name)?;
-        self.note(Place::TypeName, name.text);
+        self.note(Position::TypeName, name.text);
         match (self.header(None, false)?, keyword) {
             (true, "struct") => self.lexer.skip_group(),
             (true, "trait") => self.cut_trait_body(),
@@ -174,13 +172,17 @@ impl<'a> Skimmer<'a> {
     }
 
     fn cut_trait_body(&mut self) -> Result {
-        let (start, docs, mut follows_fn) = (self.lexer.at, self.lexer.docs.len(), false);
+        let start = self.lexer.at;
+        let docs = self.lexer.docs.len();
+        let mut follows_fn = false;
         loop {
             let token = self.lexer.next()?;
             match token.kind {
                 Kind::Open(_) => self.lexer.skip_group()?,
                 Kind::Close(_) | Kind::End => break,
-                _ if follows_fn => self.skim.mentions.push(mention(Place::TraitMethod, token.text)),
+                _ if follows_fn => {
+                    self.skim.mentions.push(mention(Position::TraitMethod, token.text))
+                }
                 _ => {}
             }
             follows_fn = token.keyword() == "fn";
@@ -193,13 +195,13 @@ impl<'a> Skimmer<'a> {
     fn alias(&mut self, lead: Lead) -> Result {
         let name = self.expect(Token::is_name)?;
         if !lead.in_impl {
-            self.note(Place::TypeName, name.text);
+            self.note(Position::TypeName, name.text);
         }
         self.statement(|this, token| {
             if token.is_name() && !lead.in_impl {
                 this.skim.renames.push((name_range(token), name_range(name)));
                 if lead.is_visible {
-                    this.note(Place::Export, token.text);
+                    this.note(Position::Export, token.text);
                 }
             }
         })
@@ -210,7 +212,7 @@ impl<'a> Skimmer<'a> {
         self.statement(|this, token| {
             this.note_rename(&mut recent, token);
             if lead.is_visible && (token.is_name() || token.text == GLOB) {
-                this.note(Place::Export, token.text);
+                this.note(Position::Export, token.text);
             }
         })
     }
@@ -218,13 +220,15 @@ impl<'a> Skimmer<'a> {
     fn constant(&mut self, lead: Lead) -> Result {
         let anonymous = self.expect(Token::is_name)?.text == "_";
         let start = self.lexer.at;
-        let (mut value, mut angles, mut previous) = (None, 0_usize, Kind::End);
+        let mut value = None;
+        let mut angles = 0_usize;
+        let mut previous = Kind::End;
         loop {
             let token = self.lexer.next()?;
             match token.kind {
                 Kind::Punct(b';') => break,
                 Kind::Open(_) if anonymous => {
-                    self.group(|this, word| this.note(Place::Macro, word.text))?;
+                    self.group(|this, word| this.note(Position::Macro, word.text))?;
                 }
                 Kind::Open(_) => self.lexer.skip_group()?,
                 Kind::Punct(b'<') => angles += 1,
@@ -240,7 +244,7 @@ impl<'a> Skimmer<'a> {
             Some(value) if !anonymous => value..self.lexer.at - 1,
             _ => lead.start..self.lexer.at,
         });
-        if lead.is_test { Ok(()) } else { self.look_for_buried_handlers(start..self.lexer.at) }
+        if lead.is_test { Ok(()) } else { self.note_local_functions(start..self.lexer.at) }
     }
 
     fn macro_item(&mut self, lead: Lead, first: Token<'a>) -> Result {
@@ -258,26 +262,22 @@ impl<'a> Skimmer<'a> {
         if is_definition {
             self.lexer.next()?;
         }
-        self.note(Place::Macro, name.text);
+        self.note(Position::Macro, name.text);
         let open = self.expect(|token| matches!(token.kind, Kind::Open(_)) && name.is_name())?;
 
-        let (mut shapes_tree, mut words, mut recent) =
-            (name.text.starts_with("include"), 0, [None; 2]);
+        let mut shapes_tree = name.text.starts_with("include");
+        let mut words = 0;
+        let mut recent = [None; 2];
         self.group(|this, word| {
             words += 1;
-            this.note(Place::Macro, word.text);
+            this.note(Position::Macro, word.text);
             let is_declared = recent[1]
                 .is_some_and(|it: Token<'_>| matches!(it.text, "fn" | "wolverine" | "impl"));
-            shapes_tree |= is_definition
-                && is_declared
-                && (is_hook(word.text) || makes_steps(word.text) || word.text == "Batcher");
+            shapes_tree |= is_definition && (this.watchlist.has_macro_word)(word.text, is_declared);
             this.note_rename(&mut recent, word);
             shapes_tree |=
                 matches!(word.text, "mod" | "include" | "include_generated" | "macro_rules");
-            shapes_tree |= is_definition
-                && (word.text == "item"
-                    || is_handler(word.text)
-                    || HANDLER_MARKERS.contains(&word.text));
+            shapes_tree |= is_definition && word.text == "item";
         })?;
         if open.text != "{" {
             self.expect(|token| token.kind == Kind::Punct(b';'))?;
@@ -290,16 +290,17 @@ impl<'a> Skimmer<'a> {
     }
 
     /// Reads up to `;` or to the `{` of a body, and says whether it was a body.
-    fn header(&mut self, place: Option<Place>, allow_impl: bool) -> Result<bool> {
-        let (mut angles, mut recent) = (0_usize, [Kind::End; 2]);
+    fn header(&mut self, position: Option<Position>, allow_impl: bool) -> Result<bool> {
+        let mut angles = 0_usize;
+        let mut recent = [Kind::End; 2];
         loop {
             let token = self.lexer.next()?;
             let is_macro_input = matches!(recent, [Kind::Word | Kind::RawWord, Kind::Punct(b'!')]);
-            match (token.kind, place) {
+            match (token.kind, position) {
                 (Kind::Punct(b';'), _) => return Ok(false),
                 (Kind::Open(b'{'), _) if angles == 0 && !is_macro_input => return Ok(true),
-                (Kind::Open(_), Some(place)) => {
-                    self.group(|this, word| this.note(place, word.text))?
+                (Kind::Open(_), Some(position)) => {
+                    self.group(|this, word| this.note(position, word.text))?
                 }
                 (Kind::Open(_), None) => self.lexer.skip_group()?,
                 (Kind::Punct(b'<'), _) => angles += 1,
@@ -308,8 +309,8 @@ impl<'a> Skimmer<'a> {
                 }
                 _ => self.check_inside_item(token, allow_impl)?,
             }
-            if let (Some(place), true) = (place, token.is_name()) {
-                self.note(place, token.text);
+            if let (Some(position), true) = (position, token.is_name()) {
+                self.note(position, token.text);
             }
             recent = [recent[1], token.kind];
         }
@@ -330,7 +331,7 @@ impl<'a> Skimmer<'a> {
         }
     }
 
-    /// A missing `;` must not let one item swallow the next, which could be a handler.
+    /// A missing `;` must not let one item swallow the next.
     fn check_inside_item(&mut self, token: Token<'a>, allow_impl: bool) -> Result {
         let starts_item = match token.keyword() {
             "pub" | "struct" | "enum" | "trait" | "mod" => true,
@@ -354,53 +355,56 @@ impl<'a> Skimmer<'a> {
     }
 
     fn cut_body(&mut self) -> Result {
-        let (start, docs) = (self.lexer.at, self.lexer.docs.len());
+        let start = self.lexer.at;
+        let docs = self.lexer.docs.len();
         self.lexer.skip_group()?;
         self.lexer.docs.truncate(docs);
         self.skim.cuts.push(start..self.lexer.at - 1);
         Ok(())
     }
 
-    fn look_for_buried_handlers(&mut self, body: Range<usize>) -> Result {
-        if !self.may_bury_handlers || !has_handler_text(&self.text[body.clone()]) {
+    fn note_local_functions(&mut self, body: Range<usize>) -> Result {
+        if !self.may_have_local_items || !self.watchlist.may_be_in(&self.text[body.clone()]) {
             return Ok(());
         }
         let mut lexer = Lexer::new(self.text, body.start);
-        let (mut recent, mut owner_depth, mut marked) = ([""; 3], None, false);
+        let mut recent = [""; 3];
+        let mut watched_depth = None;
+        let mut marked = false;
         // The last byte closes the body, whose opening this lexer has not seen.
         while lexer.peek()?.start < body.end - 1 {
             let token = lexer.next()?;
             match (recent, token.text) {
-                ([_, "impl", name], "{") if is_owner_type(name) => {
-                    owner_depth = Some(lexer.depth())
+                ([_, "impl", name], "{") if (self.watchlist.has_type)(name) => {
+                    watched_depth = Some(lexer.depth())
                 }
-                ([_, "mod", name], "{") if is_owner_module(name) => {
-                    owner_depth = Some(lexer.depth())
+                ([_, "mod", name], "{") if (self.watchlist.has_module)(name) => {
+                    watched_depth = Some(lexer.depth())
                 }
-                (["wolverine", ":", ":"], name) => {
-                    marked |= HANDLER_MARKERS.contains(&name) || ROUTE_MARKERS.contains(&name)
-                }
-                ([.., "Batcher"], "for") => marked = true,
+                (["wolverine", ":", ":"], name) => marked |= (self.watchlist.has_attribute)(name),
+                ([.., name], "for") if (self.watchlist.has_trait)(name) => marked = true,
                 ([.., "fn"], name) if token.is_name() => {
                     let is_marked = std::mem::take(&mut marked);
                     if is_marked
-                        || ((is_handler(name) || is_hook(name))
-                            && owner_depth == Some(lexer.depth()))
+                        || ((self.watchlist.has_function)(name)
+                            && watched_depth == Some(lexer.depth()))
                     {
-                        self.skim.buried_handlers.push((name_range(token), is_marked));
+                        self.skim.local_functions.push((name_range(token), is_marked));
                     }
                 }
-                _ => owner_depth = owner_depth.filter(|&depth| depth <= lexer.depth()),
+                _ => watched_depth = watched_depth.filter(|&depth| depth <= lexer.depth()),
             }
             recent = [recent[1], recent[2], token.text];
         }
         Ok(())
     }
 
-    fn note(&mut self, place: Place, name: &str) {
-        self.skim.mentions.push(mention(place, name));
-        if is_owner_type(name) && !matches!(place, Place::Attribute | Place::Export) {
-            self.skim.mentions.push(mention(Place::TypeName, ANY_OWNER));
+    fn note(&mut self, position: Position, name: &str) {
+        self.skim.mentions.push(mention(position, name));
+        if (self.watchlist.has_type)(name)
+            && !matches!(position, Position::Attribute | Position::Export)
+        {
+            self.skim.mentions.push(mention(Position::TypeName, WATCHED_TYPE));
         }
     }
 
@@ -439,9 +443,4 @@ impl<'a> Skimmer<'a> {
 fn name_range(token: Token<'_>) -> Range<usize> {
     let start = token.start + if token.kind == Kind::RawWord { 2 } else { 0 };
     start..start + token.text.len()
-}
-
-fn has_handler_text(text: &str) -> bool {
-    ["Handler {", "_handler {", "wolverine::", "Batcher for"].iter().any(|it| text.contains(it))
-        || text.contains("fn handle")
 }

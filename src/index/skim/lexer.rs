@@ -45,7 +45,9 @@ pub(super) struct Lexer<'a> {
 
 /// The bytes that matter inside a group that is being skipped.
 static SIGNIFICANT: [bool; 256] = {
-    let (mut table, bytes, mut index) = ([false; 256], b"(){}[]\"'/", 0);
+    let mut table = [false; 256];
+    let bytes = b"(){}[]\"'/";
+    let mut index = 0;
     while index < bytes.len() {
         table[bytes[index] as usize] = true;
         index += 1;
@@ -99,7 +101,8 @@ impl<'a> Lexer<'a> {
 
     /// Passes the rest of the innermost group. Most of the input goes through this loop.
     pub(super) fn skip_group(&mut self) -> Result<(), Stop> {
-        let (bytes, depth) = (self.text.as_bytes(), self.depth());
+        let bytes = self.text.as_bytes();
+        let depth = self.depth();
         while self.depth() >= depth.max(1) {
             let mut at = self.at;
             while at < bytes.len() && !SIGNIFICANT[bytes[at] as usize] {
@@ -124,7 +127,8 @@ impl<'a> Lexer<'a> {
     }
 
     fn leave(&mut self, at: usize) -> Result<(), Stop> {
-        let (bytes, opener) = (self.text.as_bytes(), self.open.pop());
+        let bytes = self.text.as_bytes();
+        let opener = self.open.pop();
         match (opener.map(|opener| bytes[opener]), bytes[at]) {
             (Some(b'('), b')') | (Some(b'['), b']') | (Some(b'{'), b'}') => Ok(()),
             _ => Err(Stop::Mismatched { at, opener }),
@@ -153,7 +157,8 @@ impl<'a> Lexer<'a> {
                 memchr::memchr(b'\n', &bytes[start..]).map_or(bytes.len(), |it| start + it)
             }
             Some(b'*') => {
-                let (mut at, mut depth) = (start + 2, 1_usize);
+                let mut at = start + 2;
+                let mut depth = 1_usize;
                 while depth > 0 {
                     (at, depth) = match bytes[at..] {
                         [b'/', b'*', ..] => (at + 2, depth + 1),

@@ -15,6 +15,8 @@ mod tests;
 
 use std::ops::Range;
 
+use super::Watchlist;
+
 pub(super) use self::excerpt::Excerpt;
 
 /// How deep delimiters may nest.
@@ -22,7 +24,7 @@ pub(super) const NESTING_LIMIT: usize = 256;
 
 /// Where a name is mentioned.
 #[derive(Clone, Copy)]
-pub(crate) enum Place {
+pub(crate) enum Position {
     Attribute,
     ImplHeader,
     /// As the name of a struct, an enum, a union, a trait or an alias.
@@ -37,18 +39,18 @@ pub(crate) enum Place {
     TraitMethod,
 }
 
-/// A hash of a name and its place. A collision costs one needless parse.
+/// A hash of a name and its position. A collision costs one needless parse.
 pub(super) type Mention = u64;
 
-pub(super) fn mention(place: Place, name: &str) -> Mention {
+pub(super) fn mention(position: Position, name: &str) -> Mention {
     let fnv = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
-    name.bytes().fold(fnv(0xcbf2_9ce4_8422_2325, place as u8), fnv)
+    name.bytes().fold(fnv(0xcbf2_9ce4_8422_2325, position as u8), fnv)
 }
 
-/// Stands for the name in a glob import, as a [`Place::Export`].
+/// Stands for the name in a glob import, as a [`Position::Export`].
 pub(super) const GLOB: &str = "*";
-/// Stands for all names that end in `Handler`, as a [`Place::TypeName`].
-pub(crate) const ANY_OWNER: &str = "*Handler";
+/// Stands for all types on the [`Watchlist`], as a [`Position::TypeName`].
+pub(crate) const WATCHED_TYPE: &str = "*type";
 
 #[derive(Default)]
 pub(super) struct Skim {
@@ -58,9 +60,9 @@ pub(super) struct Skim {
     pub(super) mentions: Vec<Mention>,
     /// Pairs of a name and another that may stand for it, from `as` and from aliases.
     pub(super) renames: Vec<(Range<usize>, Range<usize>)>,
-    /// The names of handlers that are declared inside a body, where no path can reach them, each
-    /// with whether an attribute marks it.
-    pub(super) buried_handlers: Vec<(Range<usize>, bool)>,
+    /// The functions on the watchlist that are declared inside a body, where no path can reach them,
+    /// each with whether an attribute or a trait puts it there.
+    pub(super) local_functions: Vec<(Range<usize>, bool)>,
 }
 
 /// Why a skim ended early, and at which byte.
@@ -77,9 +79,9 @@ pub(super) enum Stop {
     Unrecognized,
 }
 
-pub(super) fn skim(text: &str) -> Result<Skim, Stop> {
+pub(super) fn skim(text: &str, watchlist: &Watchlist) -> Result<Skim, Stop> {
     let start = after_shebang(text);
-    match items::Skimmer::new(text, start).file() {
+    match items::Skimmer::new(text, start, watchlist).file() {
         Err(Stop::Unrecognized) => {
             // Delimiters and nesting must hold before syn may see the file.
             let mut lexer = lexer::Lexer::new(text, start);

@@ -4,7 +4,7 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::{ImplItem, Item};
 
-use super::{Excerpt, Place, Stop, mention, skim};
+use super::{Excerpt, Position, Stop, mention, skim};
 
 /// What later stages need of a file.
 #[derive(Debug, Default, PartialEq)]
@@ -18,7 +18,7 @@ struct Essence {
 
 /// Panics if the skim differs from syn. Returns whether the two could be compared.
 pub(crate) fn assert_agrees_with_syn(text: &str) -> bool {
-    let skimmed = skim(text);
+    let skimmed = skim(text, &EVERYTHING);
     let Some(whole) = essence(text) else { return false };
     let skim = match skimmed {
         Ok(skim) if !whole.is_exotic => skim,
@@ -72,7 +72,10 @@ impl Essence {
     fn impl_block(&mut self, block: &syn::ItemImpl) {
         self.keep(&block.self_ty);
         if let syn::Type::Path(ty) = &*block.self_ty {
-            ty.path.segments.iter().for_each(|it| self.mention(Place::ImplHeader, &it.ident));
+            ty.path
+                .segments
+                .iter()
+                .for_each(|segment| self.mention(Position::ImplHeader, &segment.ident));
         }
         for item in &block.items {
             match item {
@@ -90,23 +93,24 @@ impl Essence {
         visibility: &syn::Visibility,
         signature: &syn::Signature,
     ) {
-        let outer = attributes.iter().filter(|it| matches!(it.style, syn::AttrStyle::Outer));
+        let outer =
+            attributes.iter().filter(|attribute| matches!(attribute.style, syn::AttrStyle::Outer));
         let outer: Vec<_> = outer
             .filter(|it| !it.path().is_ident("doc") && !it.path().is_ident("cfg_attr"))
             .collect();
         for name in outer.iter().filter_map(|it| it.path().segments.last()) {
-            self.mention(Place::Attribute, &name.ident);
+            self.mention(Position::Attribute, &name.ident);
         }
         self.keep(&quote!(#(#outer)* #visibility #signature));
     }
 
     fn named(&mut self, name: &syn::Ident, rest: &impl ToTokens) {
-        self.mention(Place::TypeName, name);
+        self.mention(Position::TypeName, name);
         self.keep(&quote!(#name #rest));
     }
 
-    fn mention(&mut self, place: Place, name: &syn::Ident) {
-        self.mentions.push(mention(place, name.to_string().trim_start_matches("r#")));
+    fn mention(&mut self, position: Position, name: &syn::Ident) {
+        self.mentions.push(mention(position, name.to_string().trim_start_matches("r#")));
     }
 
     fn keep(&mut self, tokens: &impl ToTokens) {
@@ -134,3 +138,14 @@ fn without_docs(tokens: TokenStream) -> String {
     });
     words.collect::<Vec<_>>().join(" ")
 }
+
+/// Takes the skimmer through all its searches.
+pub(super) static EVERYTHING: super::Watchlist = super::Watchlist {
+    has_type: |_| true,
+    has_module: |_| true,
+    has_function: |_| true,
+    has_attribute: |_| true,
+    has_trait: |_| true,
+    has_macro_word: |_, _| true,
+    fragments: &[""],
+};

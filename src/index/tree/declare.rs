@@ -127,7 +127,7 @@ impl Builder<'_, '_> {
             path: parent.path.child(&name.text),
             krate: parent.krate,
             cfg: site.cfg.clone(),
-            standing: site.standing.clone(),
+            status: site.status.clone(),
             span: Some(name.span.clone()),
             parent: Some(site.module),
             attributes,
@@ -140,7 +140,7 @@ impl Builder<'_, '_> {
     fn inside(&self, outer: &Site, module: ModuleId) -> Site {
         Site {
             module,
-            standing: self.index.modules[module].standing.clone(),
+            status: self.index.modules[module].status.clone(),
             stem: None,
             ..outer.clone()
         }

@@ -9,15 +9,17 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::file::{File, Unreadable};
-use super::syntax::{Attributes, BodyId, Item, ItemKind, MacroCall, Parsed, Visibility};
+use super::syntax::{Attributes, BodyStart, Item, ItemKind, MacroCall, Parsed, Visibility};
 use super::ty::Path;
-use super::{FileId, GlueSource, Index, Module, ModuleId, Part, Standing};
+use super::{FileId, GlueSource, Index, Module, ModuleId, ModuleStatus, Part, Watchlist};
 use crate::cfg::Cfg;
 use crate::config::Config;
 use crate::diagnostic::Diagnostic;
 use crate::diagnostic::errors::{INPUT_TOO_LARGE, INVALID_CONFIG, UNRESOLVED_MODULE};
+use crate::disk::Files;
+use crate::id::IdVec;
 use crate::source::{Name, Span, normalize, relative};
-use crate::workspace::{APP, CrateId, Files, Reach, Workspace};
+use crate::workspace::{APP, CrateId, Reach, Workspace};
 
 const DEPTH_LIMIT: usize = 256;
 const MODULE_LIMIT: usize = 50_000;
@@ -27,7 +29,7 @@ const MODULE_LIMIT: usize = 50_000;
 struct Site {
     module: ModuleId,
     cfg: Cfg,
-    standing: Standing,
+    status: ModuleStatus,
     /// The folder that `#[path]` starts from.
     folder: PathBuf,
     /// In a file `name.rs`, the `name`: a plain `mod` is looked for in a folder of that name.
@@ -48,7 +50,7 @@ struct Mount {
 #[derive(Clone)]
 struct Cursor {
     file: FileId,
-    body: BodyId,
+    body: BodyStart,
     route: Vec<usize>,
 }
 
@@ -56,6 +58,7 @@ struct Builder<'a, 'b> {
     index: Index<'a>,
     config: &'b Config,
     files: &'b dyn Files,
+    watchlist: &'b Watchlist,
     loaded: HashMap<(CrateId, PathBuf), Result<FileId, Unreadable>>,
     pending: Vec<Mount>,
     /// Macro calls wait until no file is pending, since their definition could be in any.
@@ -64,15 +67,20 @@ struct Builder<'a, 'b> {
     budget: usize,
 }
 
-pub(super) fn build<'a>(config: &Config, workspace: &'a Workspace, files: &dyn Files) -> Index<'a> {
+pub(super) fn build<'a>(
+    config: &Config,
+    workspace: &'a Workspace,
+    files: &dyn Files,
+    watchlist: &Watchlist,
+) -> Index<'a> {
     let app = Path::root(&workspace.crates[APP].name, Some(APP));
     let index = Index {
         workspace,
-        modules: Vec::new(),
+        modules: IdVec::new(),
         glue: (app.child("generated"), None),
         unread: Vec::new(),
-        files: Vec::new(),
-        mounts: Vec::new(),
+        files: IdVec::new(),
+        mounts: IdVec::new(),
         by_path: HashMap::new(),
         macros: HashMap::new(),
         mentions: HashMap::new(),
@@ -85,13 +93,14 @@ pub(super) fn build<'a>(config: &Config, workspace: &'a Workspace, files: &dyn F
         index,
         config,
         files,
+        watchlist,
         loaded: HashMap::new(),
         pending: Vec::new(),
         calls: Vec::new(),
         used_excludes: BTreeSet::new(),
         budget: MODULE_LIMIT,
     };
-    (0..workspace.crates.len()).for_each(|krate| builder.add_root(krate));
+    workspace.crates.keys().for_each(|krate| builder.add_root(krate));
     while !builder.pending.is_empty() || !builder.calls.is_empty() {
         builder.mount_pending();
         if builder.pending.is_empty() {
@@ -110,10 +119,10 @@ impl Builder<'_, '_> {
             path: Path::root(&krate.name, Some(id)),
             krate: id,
             cfg: krate.present.clone(),
-            standing: if krate.reach == Reach::Unlisted {
-                Standing::Unlisted
+            status: if krate.reach == Reach::Unlisted {
+                ModuleStatus::Unlisted
             } else {
-                Standing::Scanned
+                ModuleStatus::Scanned
             },
             span: None,
             parent: None,
@@ -122,10 +131,11 @@ impl Builder<'_, '_> {
             parts: Vec::new(),
             opaque: false,
         });
-        let Module { cfg, standing, .. } = &self.index.modules[module];
-        let (cfg, standing) = (cfg.clone(), standing.clone());
+        let Module { cfg, status, .. } = &self.index.modules[module];
+        let cfg = cfg.clone();
+        let status = status.clone();
         let site =
-            Site { module, cfg, standing, folder: PathBuf::new(), stem: None, trail: Arc::new([]) };
+            Site { module, cfg, status, folder: PathBuf::new(), stem: None, trail: Arc::new([]) };
         self.mount(site, krate.root.clone(), None);
     }
 
@@ -137,11 +147,11 @@ impl Builder<'_, '_> {
                 root == package || root.replace('-', "_") == module.path.segments[0]
             });
             if root.is_some() && parts.eq(module.path.segments[1..].iter().map(String::as_str)) {
-                module.standing = Standing::Excluded;
+                module.status = ModuleStatus::Excluded;
                 self.used_excludes.insert(position);
             }
         }
-        let id = self.index.modules.len();
+        let id = self.index.modules.next_key();
         self.index.by_path.entry(module.path.clone()).or_default().push(id);
         self.index.modules.push(module);
         id
@@ -189,18 +199,19 @@ impl Builder<'_, '_> {
             .iter()
             .map(|it| key(it, &self.index))
             .filter(|key| !self.loaded.contains_key(key));
-        let (files, base, crates) = (self.files, &self.config.folder, &self.index.workspace.crates);
+        let files = self.files;
+        let base = &self.config.folder;
+        let crates = &self.index.workspace.crates;
         let load = |(krate, path): (CrateId, PathBuf)| {
-            let file = File::load(files, base, &path, (krate, &crates[krate]));
+            let file = File::load(files, base, &path, (krate, &crates[krate]), self.watchlist);
             ((krate, path), file)
         };
         for (key, file) in
             new.collect::<BTreeSet<_>>().into_par_iter().map(load).collect::<Vec<_>>()
         {
             let id = file.map(|file| {
-                self.index.files.push(file);
                 self.index.mounts.push(Vec::new());
-                self.index.files.len() - 1
+                self.index.files.push_and_get_key(file)
             });
             self.loaded.insert(key, id);
         }
@@ -237,7 +248,7 @@ impl Builder<'_, '_> {
         }
     }
 
-    fn enter(&mut self, site: &Site, file: FileId, body: BodyId) {
+    fn enter(&mut self, site: &Site, file: FileId, body: BodyStart) {
         self.index.modules[site.module].parts.push(Part { file, body, cfg: site.cfg.clone() });
         self.index.mounts[file].push(site.module);
         self.walk(site, &Cursor { file, body, route: Vec::new() });
@@ -292,8 +303,8 @@ impl Builder<'_, '_> {
             match self.index.wrapper_condition(krate, &call.name.text) {
                 Some(cfg) => site.cfg = site.cfg.and(&cfg),
                 None => {
-                    if let Standing::Scanned = site.standing {
-                        site.standing = Standing::InMacro(call.name.span.clone());
+                    if let ModuleStatus::Scanned = site.status {
+                        site.status = ModuleStatus::InMacro(call.name.span.clone());
                     }
                     let definitions = self.index.macros_named(krate, &call.name.text).into_iter();
                     let unparsed = Some(&call.clues).filter(|_| call.items.is_empty());
@@ -316,9 +327,9 @@ impl Builder<'_, '_> {
 
     fn fail(&mut self, site: &Site, error: Diagnostic) {
         self.index.modules[site.module].opaque = true;
-        if self.index.is_required(site.module) && matches!(site.standing, Standing::Scanned) {
+        if self.index.is_required(site.module) && matches!(site.status, ModuleStatus::Scanned) {
             self.index.errors.push(error);
-        } else if matches!(site.standing, Standing::Unlisted) {
+        } else if matches!(site.status, ModuleStatus::Unlisted) {
             self.index.unread.push(site.module);
         }
     }
@@ -334,7 +345,7 @@ impl Builder<'_, '_> {
                 && !unscanned.contains(&name.text.replace('-', "_"))
             {
                 let known: Vec<_> =
-                    self.index.modules.iter().map(|it| it.path.to_string()).collect();
+                    self.index.modules.iter().map(|module| module.path.to_string()).collect();
                 let unknown = INVALID_CONFIG.at(
                     &name.span,
                     format!("`{name}` is no dependency, and no scanned crate or module"),

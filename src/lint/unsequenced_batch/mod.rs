@@ -58,7 +58,8 @@ fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
     let entities = writers::by_entity(app, code);
     let mut warnings = Vec::new();
     // A table or a message adds nothing to a warning that names the same two chains.
-    let (mut by_type, mut by_table) = (BTreeSet::new(), BTreeSet::new());
+    let mut by_type = BTreeSet::new();
+    let mut by_table = BTreeSet::new();
     for (entity, groups) in &entities {
         let (mut races, involved) = races(app, groups);
         races.retain(|race| match entity {
@@ -80,7 +81,8 @@ fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
 
 /// One race for each profile that has any, and all the chains that are in one.
 fn races<'r, 'm>(app: &App<'m>, groups: &'r [Group<'m>]) -> (Vec<Race<'r, 'm>>, BTreeSet<ChainId>) {
-    let (mut races, mut involved) = (Vec::new(), BTreeSet::new());
+    let mut races = Vec::new();
+    let mut involved = BTreeSet::new();
     let batches: Vec<_> = groups.iter().filter(|group| group.is_batch()).collect();
     for (position, profile) in app.model.profiles.iter().enumerate() {
         let mut best: Option<Race<'_, '_>> = None;
@@ -110,7 +112,8 @@ fn warning(
     entity: &Entity<'_>,
     races: &[Race<'_, '_>],
 ) -> Diagnostic {
-    let (model, first) = (app.model, &races[0]);
+    let model = app.model;
+    let first = &races[0];
     let runs = |writer: &Writer<'_>| {
         let chain = &model.chains[writer.chain];
         let title = model.title_of(chain);

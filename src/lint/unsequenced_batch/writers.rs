@@ -75,7 +75,8 @@ impl<'m> Group<'m> {
         group: &'r Self,
     ) -> Option<(&'r Writer<'m>, &'r Writer<'m>)> {
         let own = self.writers.first()?;
-        let (first, last) = (group.writers.first()?, group.writers.last()?);
+        let first = group.writers.first()?;
+        let last = group.writers.last()?;
         let other = if first.chain == own.chain { last } else { first };
         let order_matters = match (&self.kind.write, &group.kind.write) {
             (Write::Rows(own), Write::Rows(other)) => !own.commutes_with(other),
@@ -94,7 +95,8 @@ pub(super) fn by_entity<'m>(app: &App<'m>, code: &Code) -> BTreeMap<Entity<'m>, 
         return BTreeMap::new();
     }
     let mut entities: BTreeMap<_, BTreeMap<_, Vec<_>>> = BTreeMap::new();
-    for (id, (chain, frames)) in app.chains().enumerate() {
+    for (id, chain) in model.chains.iter_enumerated() {
+        let frames = &app.plan.chains[id];
         let writing = || model.handlers_of(chain).filter(|step| !step.is_read_only);
         if code.is_allowed_on(writing()) || (frames.writes.is_empty() && writing().next().is_none())
         {

@@ -20,7 +20,8 @@ pub fn record(id: i64) {
 
 /// Waits until `count` messages are handled, for as long as there is progress.
 pub(crate) async fn reach(count: i64) -> Result<()> {
-    let (mut seen, mut since) = (0, Instant::now());
+    let mut seen = 0;
+    let mut since = Instant::now();
     while seen < count {
         tokio::time::sleep(POLL).await;
         let handled = COUNT.load(Relaxed);

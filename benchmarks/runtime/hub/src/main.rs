@@ -84,7 +84,8 @@ async fn main() -> Result<()> {
 
 /// Returns how many frames it took to get all the messages.
 async fn listen(mut socket: WebSocketStream<MaybeTlsStream<TcpStream>>, count: i64) -> Result<u32> {
-    let (mut next, mut frames) = (0, 0);
+    let mut next = 0;
+    let mut frames = 0;
     while next < count {
         let frame = socket.next().await.context("messages were lost")??;
         let Record { target, arguments } =

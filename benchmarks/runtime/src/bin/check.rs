@@ -50,7 +50,8 @@ fn main() -> Result<()> {
     let start = Instant::now();
     let messages = check("measure")?;
     let time = start.elapsed();
-    let checked = messages.iter().filter(|it| it["fresh"] == false).map(|it| &it["target"]["name"]);
+    let checked =
+        messages.iter().filter(|message| message["fresh"] == false).map(|it| &it["target"]["name"]);
     ensure!(checked.eq([&Value::from("handlers")]), "cargo did not check just the one package");
     let chains = chains(&messages)?;
     ensure!(chains == count, "the glue has {chains} chains, and not {count}");
@@ -85,9 +86,9 @@ fn messages(cargo: &mut Command) -> Result<Vec<Value>> {
         .collect::<Result<_, _>>()?)
 }
 
-/// The glue has a file for each chain, and `mod.rs`.
+/// The glue has a file for each chain, `providers.rs` and `mod.rs`.
 fn chains(messages: &[Value]) -> Result<usize> {
-    let folders = messages.iter().filter_map(|it| it["out_dir"].as_str());
+    let folders = messages.iter().filter_map(|message| message["out_dir"].as_str());
     let glue = folders.map(|it| PathBuf::from(it).join("wolverine")).find(|it| it.exists());
-    Ok(fs::read_dir(glue.context("there is no glue")?)?.count() - 1)
+    Ok(fs::read_dir(glue.context("there is no glue")?)?.count() - 2)
 }

@@ -3,8 +3,8 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::StateError;
-use crate::Error;
+use crate::base::Error;
+use crate::base::StateError;
 use crate::store::Address;
 
 /// In bytes. MariaDB's indexes hold little more.
@@ -51,5 +51,22 @@ impl Address {
     /// The stored name of its aggregate, saga or projection.
     pub(crate) fn name(&self) -> String {
         self.kind.split_once(':').map_or(&*self.kind, |(_, name)| name).into()
+    }
+}
+
+impl Address {
+    pub(crate) fn conflict(&self) -> Error {
+        StateError::Conflict { name: self.name(), id: self.id.clone() }.into()
+    }
+
+    /// Each store has its own way to lose a race: no row written, a deadlock, a write conflict.
+    pub(crate) fn check_race(&self, written: Result<bool, Error>) -> Result<(), Error> {
+        match written {
+            Ok(true) => Ok(()),
+            Ok(false) => Err(self.conflict()),
+            // It stays a conflict of the store, so that callers know that the transaction has ended.
+            Err(error) if error.is_conflict() => Err(Error::of_store(true, self.conflict())),
+            Err(error) => Err(error),
+        }
     }
 }

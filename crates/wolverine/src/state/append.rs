@@ -9,8 +9,9 @@ use std::time::SystemTime;
 
 use serde::Serialize;
 
-use super::{Catalog, Event, EventsToAppend, RecordedEvent, StateError, id_text};
-use crate::Envelope;
+use super::{Catalog, Event, EventsToAppend, RecordedEvent, id_text};
+use crate::base::StateError;
+use crate::message::Envelope;
 use crate::store::{Address, EventRow, Records, Result, millis};
 
 /// Lets a handler append to any streams of its tenant. Take it as `&mut Streams`.
@@ -120,7 +121,7 @@ impl Streams {
             }
         }
         for run in rows.chunk_by(|a, b| a.stream == b.stream) {
-            run[0].stream.unless_raced(records.append(run).await)?;
+            run[0].stream.check_race(records.append(run).await)?;
         }
         Ok(rows.into_iter().map(RecordedEvent::appended).collect())
     }
@@ -132,7 +133,8 @@ impl Address {
         if found == expected {
             return Ok(());
         }
-        let (name, id) = (self.name(), self.id.clone());
+        let name = self.name();
+        let id = self.id.clone();
         Err(StateError::UnexpectedVersion { name, id, expected, found }.into())
     }
 }

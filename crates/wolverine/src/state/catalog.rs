@@ -6,9 +6,9 @@ use std::collections::HashMap;
 use futures_util::future::BoxFuture;
 
 use super::events::NewEvent;
-use super::{Documents, Event, Held, RecordedEvent, Slice, StandIn};
-use crate::BoxError;
-use crate::error::Kind;
+use super::{Documents, Event, LoadedDocument, RecordedEvent, Slice, Synthetic};
+use crate::base::BoxError;
+use crate::base::error::Kind;
 use crate::store::{Address, Records, Result, Sequence};
 
 const STREAM_PAGE: usize = 1000;
@@ -20,13 +20,17 @@ type Apply<A> = fn(&mut A, &RecordedEvent) -> Fallible<()>;
 type Identify = Box<dyn Fn(&RecordedEvent) -> Fallible<Option<Vec<String>>> + Send + Sync>;
 /// A projection's generated `project`, with its types erased.
 pub(crate) type Project = Box<
-    dyn for<'a> Fn(&'a mut Slice, &'a Held, Documents<'a>) -> BoxFuture<'a, Fallible<Sliced>>
+    dyn for<'a> Fn(
+            &'a mut Slice,
+            &'a LoadedDocument,
+            Documents<'a>,
+        ) -> BoxFuture<'a, Fallible<SliceResult>>
         + Send
         + Sync,
 >;
 
 /// What a slice has made of its document.
-pub(crate) enum Sliced {
+pub(crate) enum SliceResult {
     Untouched,
     /// `None` deletes it.
     Changed(Option<String>),
@@ -41,7 +45,7 @@ pub(crate) struct Projection {
     /// The aggregate for whose streams it has one document each.
     pub(crate) stream: Option<&'static str>,
     /// The notices that it applies, each with the type of the earlier stage.
-    pub(crate) notices: Vec<(StandIn, TypeId)>,
+    pub(crate) notices: Vec<(Synthetic, TypeId)>,
     pub(crate) identify: Identify,
     pub(crate) project: Project,
 }
@@ -94,7 +98,7 @@ impl Catalog {
     }
 
     pub(crate) fn projection<D: Any>(&self) -> Result<&Projection> {
-        let found = self.projections.iter().find(|it| it.id == TypeId::of::<D>());
+        let found = self.projections.iter().find(|projection| projection.id == TypeId::of::<D>());
         Ok(found.ok_or(Kind::Unmarked(type_name::<D>(), "projection"))?)
     }
 

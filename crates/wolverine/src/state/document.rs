@@ -8,20 +8,20 @@ use serde::de::DeserializeOwned;
 
 use super::recorded::encode;
 use super::{Catalog, id_text};
-use crate::Error;
-use crate::envelope::fresh_id;
-use crate::error::Kind;
+use crate::base::Error;
+use crate::base::error::Kind;
+use crate::base::fresh_id;
 use crate::store::{Address, Records, Result, Revision};
 
 /// A document as it was loaded, or the lack of one.
-pub(crate) struct Held {
+pub(crate) struct LoadedDocument {
     pub(crate) address: Address,
     /// The stored document's, or that of one which is made in its place.
     pub(crate) instance: String,
     stored: Option<(Revision, String)>,
 }
 
-impl Held {
+impl LoadedDocument {
     pub(crate) async fn load(
         records: &mut dyn Records,
         address: Address,
@@ -52,7 +52,7 @@ impl Held {
     /// Writes the document, or deletes it, unless it has changed since it was loaded.
     pub(crate) async fn save(&self, records: &mut dyn Records, json: Option<&str>) -> Result<()> {
         let at = &self.address;
-        at.unless_raced(match (&self.stored, json) {
+        at.check_race(match (&self.stored, json) {
             (None, None) => Ok(true),
             (None, Some(json)) => records.insert_document(at, &self.instance, json).await,
             (Some((was, _)), Some(json)) => records.update_document(at, was, json).await,
@@ -82,7 +82,7 @@ impl Documents<'_> {
     ) -> std::result::Result<Option<D>, Error> {
         let address =
             Address::new(&self.catalog.projection::<D>()?.kind, self.tenant, id_text(&id)?)?;
-        Held::load(self.records, address, false).await?.decode()
+        LoadedDocument::load(self.records, address, false).await?.decode()
     }
 }
 

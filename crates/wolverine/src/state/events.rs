@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::recorded::encode;
-use crate::Error;
+use crate::base::Error;
 
 /// Something that has happened to an aggregate. It is stored as JSON.
 ///

@@ -3,11 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::recorded::Source;
-use super::{Catalog, Documents, Held, Projection, RecordedEvent, Slice, Sliced, StandIn};
-use crate::error::Kind;
+use super::{
+    Catalog, Documents, LoadedDocument, Projection, RecordedEvent, Slice, SliceResult, Synthetic,
+};
+use crate::base::BoxError;
+use crate::base::error::Kind;
+use crate::message::AnyMessage;
+use crate::message::Envelope;
 use crate::store::{Address, Records, Result};
-use crate::values::AnyMessage;
-use crate::{BoxError, Envelope};
 
 pub(crate) type Published = (AnyMessage, Envelope);
 
@@ -47,7 +50,7 @@ impl<'a> Page<'a> {
         let mut published = Vec::new();
         for (address, events) in self.slices(stage)? {
             let slice = || Slice::new(address.clone(), events.clone());
-            // The writers of two streams need not fail because they share a document. Behind a
+            // The writers of two streams need not fail because they share a document. After a
             // deadlock there is no transaction to try again in: MariaDB would commit the write.
             let done = match self.project(records, stage, slice(), false).await {
                 Err(error) if error.lost_to_commit() && self.rebuild.is_none() => {
@@ -83,7 +86,7 @@ impl<'a> Page<'a> {
     fn ids(&self, stage: &Projection, event: &RecordedEvent) -> Result<Vec<String>> {
         let is_for_it = match event.source {
             Source::Appended => stage.stream.is_none_or(|it| it == event.row.stream.kind),
-            Source::StandIn(kind, document) => stage.notices.contains(&(kind, document)),
+            Source::Synthetic(kind, document) => stage.notices.contains(&(kind, document)),
         };
         if !is_for_it {
             return Ok(Vec::new());
@@ -106,24 +109,24 @@ impl<'a> Page<'a> {
         locks: bool,
     ) -> Result<Slice> {
         let foreign = self.rebuild.as_deref().filter(|it| !it.own.contains(&slice.address));
-        // A stand-in is the rebuild's own, so no append has applied it.
+        // A synthetic event is the rebuild's own, so no append has applied it.
         if foreign.is_some_and(|it| it.is_past_start)
             && slice.events().iter().all(RecordedEvent::is_appended)
         {
             return Ok(slice);
         }
-        let held = Held::load(records, slice.address.clone(), locks).await?;
-        let at = &held.address;
+        let loaded = LoadedDocument::load(records, slice.address.clone(), locks).await?;
+        let at = &loaded.address;
         // An append has made it, and it has some of the events in it already.
-        if foreign.is_some() && held.json().is_some() {
+        if foreign.is_some() && loaded.json().is_some() {
             return Err(at.conflict());
         }
         let documents = Documents { records, catalog: self.catalog, tenant: at.tenant() };
-        let sliced = (stage.project)(&mut slice, &held, documents).await;
+        let sliced = (stage.project)(&mut slice, &loaded, documents).await;
         let sliced =
             sliced.map_err(|source| failure(stage, format!("the document `{}`", at.id), source))?;
-        let Sliced::Changed(json) = sliced else { return Ok(slice) };
-        held.save(records, json.as_deref()).await?;
+        let SliceResult::Changed(json) = sliced else { return Ok(slice) };
+        loaded.save(records, json.as_deref()).await?;
         if let Some(Rebuild { own, .. }) = &mut self.rebuild {
             if json.is_some() {
                 own.insert(at.clone());
@@ -132,20 +135,20 @@ impl<'a> Page<'a> {
             }
         }
 
-        let (kind, json) = match (json, held.json()) {
-            (Some(json), _) => (StandIn::Updated, json),
-            (None, Some(last)) => (StandIn::Deleted, last.into()),
+        let (kind, json) = match (json, loaded.json()) {
+            (Some(json), _) => (Synthetic::Updated, json),
+            (None, Some(last)) => (Synthetic::Deleted, last.into()),
             (None, None) => return Ok(slice),
         };
         let notice = (kind, stage.id);
         if self.catalog.projections.iter().any(|later| later.notices.contains(&notice)) {
             let flow = slice.flow().map(String::from);
-            self.events.push(RecordedEvent::stand_in(notice, at.clone(), json, flow));
+            self.events.push(RecordedEvent::synthetic(notice, at.clone(), json, flow));
         }
         Ok(slice)
     }
 }
 
-fn failure(stage: &Projection, on: String, source: BoxError) -> crate::Error {
+fn failure(stage: &Projection, on: String, source: BoxError) -> crate::base::Error {
     Kind::Projection { name: stage.name, on, source }.into()
 }

@@ -1,4 +1,4 @@
-//! An event as it is read, and the stand-ins that a slice can hold beside appended ones.
+//! An event as it is read, and the synthetic events that a slice can hold beside appended ones.
 
 use std::any::TypeId;
 use std::sync::Arc;
@@ -8,9 +8,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Event;
-use crate::error::Kind;
-use crate::store::{Address, EventRow, millis, moment};
-use crate::{Error, MessageMetadata, json};
+use crate::base::error::Kind;
+use crate::base::{Error, json};
+use crate::message::MessageMetadata;
+use crate::store::{Address, EventRow, millis, system_time};
 
 /// An event with its metadata. An `apply` or `identify` function can take `&RecordedEvent` too.
 #[derive(Clone, Debug)]
@@ -24,11 +25,11 @@ pub(super) enum Source {
     /// It was appended, or made from one that was.
     Appended,
     /// Nobody appended it. Its body is a document of this type.
-    StandIn(StandIn, TypeId),
+    Synthetic(Synthetic, TypeId),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum StandIn {
+pub(crate) enum Synthetic {
     Referenced,
     Updated,
     Deleted,
@@ -62,7 +63,7 @@ pub struct Referenced<D> {
     pub document: D,
 }
 
-/// An [`Event`], or one of the three stand-ins.
+/// An [`Event`], or one of the three synthetic events.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an event",
     note = "add `#[derive(wolverine::Event)]`"
@@ -81,21 +82,21 @@ impl<E: Event> Readable for E {
 
 impl<D: DeserializeOwned + 'static> Readable for Updated<D> {
     fn read(event: &RecordedEvent) -> Result<Option<Self>, Error> {
-        let document = event.document(StandIn::Updated)?;
+        let document = event.document(Synthetic::Updated)?;
         Ok(document.map(|document| Self { id: event.stream_id().into(), document }))
     }
 }
 
 impl<D: DeserializeOwned + 'static> Readable for Deleted<D> {
     fn read(event: &RecordedEvent) -> Result<Option<Self>, Error> {
-        let document = event.document(StandIn::Deleted)?;
+        let document = event.document(Synthetic::Deleted)?;
         Ok(document.map(|document| Self { id: event.stream_id().into(), document }))
     }
 }
 
 impl<D: DeserializeOwned + 'static> Readable for Referenced<D> {
     fn read(event: &RecordedEvent) -> Result<Option<Self>, Error> {
-        Ok(event.document(StandIn::Referenced)?.map(|document| Self { document }))
+        Ok(event.document(Synthetic::Referenced)?.map(|document| Self { document }))
     }
 }
 
@@ -123,7 +124,7 @@ impl RecordedEvent {
         &self.row.stream.id
     }
 
-    /// Its number in its stream, from 1. A stand-in has zero.
+    /// Its number in its stream, from 1. A synthetic event has zero.
     pub fn version(&self) -> u64 {
         self.row.version.unsigned_abs()
     }
@@ -145,15 +146,15 @@ impl RecordedEvent {
 
     /// When it was appended, by the clock of the process that did so.
     pub fn recorded_at(&self) -> SystemTime {
-        moment(self.row.recorded_at)
+        system_time(self.row.recorded_at)
     }
 
     pub(crate) fn appended(row: Arc<EventRow>) -> Self {
         Self { row, source: Source::Appended }
     }
 
-    pub(super) fn stand_in(
-        (kind, document): (StandIn, TypeId),
+    pub(super) fn synthetic(
+        (kind, document): (Synthetic, TypeId),
         about: Address,
         body: String,
         correlation_id: Option<String>,
@@ -167,12 +168,13 @@ impl RecordedEvent {
             causation_id: None,
             recorded_at: SystemTime::UNIX_EPOCH.elapsed().map_or(0, millis),
         };
-        Self { row: row.into(), source: Source::StandIn(kind, document) }
+        Self { row: row.into(), source: Source::Synthetic(kind, document) }
     }
 
     /// Another event with all of this one's metadata.
     pub(super) fn with_payload<E: Event>(&self, event: &E) -> Result<Self, Error> {
-        let (name, body) = (E::NAME.into(), encode(E::NAME, event)?);
+        let name = E::NAME.into();
+        let body = encode(E::NAME, event)?;
         Ok(Self::appended(Arc::new(EventRow { name, body, ..EventRow::clone(&self.row) })))
     }
 
@@ -186,8 +188,8 @@ impl RecordedEvent {
         format!("`{name}` at version {version} of `{}` `{}`", stream.name(), stream.id)
     }
 
-    fn document<D: DeserializeOwned + 'static>(&self, kind: StandIn) -> Result<Option<D>, Error> {
-        self.decode_if(self.source == Source::StandIn(kind, TypeId::of::<D>()))
+    fn document<D: DeserializeOwned + 'static>(&self, kind: Synthetic) -> Result<Option<D>, Error> {
+        self.decode_if(self.source == Source::Synthetic(kind, TypeId::of::<D>()))
     }
 
     fn decode_if<T: DeserializeOwned>(&self, is_one: bool) -> Result<Option<T>, Error> {

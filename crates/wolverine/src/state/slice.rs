@@ -6,13 +6,14 @@ use std::fmt;
 use serde::Serialize;
 
 use super::recorded::Source;
-use super::{Event, Published, RecordedEvent, StandIn};
-use crate::envelope::fresh_id;
-use crate::error::Kind;
-use crate::json;
+use super::{Event, Published, RecordedEvent, Synthetic};
+use crate::base::Error;
+use crate::base::error::Kind;
+use crate::base::fresh_id;
+use crate::base::json;
+use crate::message::AnyMessage;
+use crate::message::{Envelope, MessageMetadata};
 use crate::store::Address;
-use crate::values::AnyMessage;
-use crate::{Envelope, Error, MessageMetadata};
 
 /// One document's events within one page or one transaction.
 ///
@@ -48,13 +49,13 @@ impl Slice {
     pub fn reference<D: Serialize + Any>(&mut self, document: &D) -> Result<(), Error> {
         self.check_open()?;
         let (kind, body) = (
-            (StandIn::Referenced, TypeId::of::<D>()),
+            (Synthetic::Referenced, TypeId::of::<D>()),
             json::encode(document)
                 .map_err(|source| Kind::Encode { name: type_name::<D>(), source })?,
         );
         let position = self.events.iter().take_while(|event| is_reference(event)).count();
         self.events
-            .insert(position, RecordedEvent::stand_in(kind, self.address.clone(), body, None));
+            .insert(position, RecordedEvent::synthetic(kind, self.address.clone(), body, None));
         Ok(())
     }
 
@@ -110,14 +111,14 @@ impl Slice {
         self.events.clone()
     }
 
-    /// The correlation id that the slice agrees on. Notices have a say only where nothing was
-    /// appended, and references never.
+    /// The correlation id that the slice agrees on. `Updated` and `Deleted` count only if
+    /// nothing was appended, and `Referenced` never does.
     pub(super) fn flow(&self) -> Option<&str> {
         let has_appended = self.events.iter().any(RecordedEvent::is_appended);
-        let has_a_say = |event: &&RecordedEvent| {
+        let counts = |event: &&RecordedEvent| {
             if has_appended { event.is_appended() } else { !is_reference(event) }
         };
-        let mut ids = self.events.iter().filter(has_a_say).map(RecordedEvent::correlation_id);
+        let mut ids = self.events.iter().filter(counts).map(RecordedEvent::correlation_id);
         let first = ids.next()??;
         ids.all(|id| id == Some(first)).then_some(first)
     }
@@ -153,7 +154,7 @@ impl Slice {
 }
 
 fn is_reference(event: &RecordedEvent) -> bool {
-    matches!(event.source, Source::StandIn(StandIn::Referenced, _))
+    matches!(event.source, Source::Synthetic(Synthetic::Referenced, _))
 }
 
 impl fmt::Debug for Slice {

@@ -12,9 +12,9 @@ use super::{Address, Checkpoint, EventRow, Records, Result, Revision, Sequence};
 
 #[derive(Default)]
 struct Data {
-    /// An event's id is its position here, from 1. Writers take turns, so that is its place too.
+    /// An event's id is its index here plus one. Writers take turns, so that is its position too.
     events: Vec<Arc<EventRow>>,
-    placed: usize,
+    positioned: usize,
     streams: BTreeMap<Address, Vec<Arc<EventRow>>>,
     documents: BTreeMap<Address, (Revision, String)>,
     checkpoints: BTreeMap<String, Checkpoint>,
@@ -22,7 +22,7 @@ struct Data {
 
 enum Undo {
     Append,
-    Place(usize),
+    Position(usize),
     Document(Address, Option<(Revision, String)>),
     Checkpoint(String, Checkpoint),
 }
@@ -111,7 +111,7 @@ impl Drop for InMemory {
                     let last = data.events.pop();
                     last.and_then(|last| data.streams.get_mut(&last.stream)?.pop());
                 }
-                Undo::Place(placed) => data.placed = placed,
+                Undo::Position(positioned) => data.positioned = positioned,
                 Undo::Document(at, old) => _ = data.set_document(at, old),
                 Undo::Checkpoint(name, old) => _ = data.checkpoints.insert(name, old),
             }
@@ -131,7 +131,7 @@ impl Records for InMemory {
             let all = match sequence {
                 Sequence::Stream(at) => data.stream(at),
                 Sequence::Inserted => &data.events,
-                Sequence::Placed => &data.events[..data.placed],
+                Sequence::Positioned => &data.events[..data.positioned],
             };
             let rest = all.iter().skip(after as usize).take(limit);
             (after + 1..).zip(rest.map(|row| EventRow::clone(row))).collect()
@@ -160,15 +160,17 @@ impl Records for InMemory {
         self.read(|data| data.events.len() as i64).await
     }
 
-    async fn unplaced(&mut self, limit: usize) -> Result<Vec<i64>> {
-        self.read(|data| (data.placed as i64 + 1..=data.events.len() as i64).take(limit).collect())
-            .await
+    async fn without_position(&mut self, limit: usize) -> Result<Vec<i64>> {
+        self.read(|data| {
+            (data.positioned as i64 + 1..=data.events.len() as i64).take(limit).collect()
+        })
+        .await
     }
 
-    async fn place(&mut self, ids: &[i64], _: i64) -> Result<()> {
+    async fn assign_positions(&mut self, ids: &[i64], _: i64) -> Result<()> {
         let (data, undo) = self.write().await;
-        undo.push(Undo::Place(data.placed));
-        data.placed += ids.len();
+        undo.push(Undo::Position(data.positioned));
+        data.positioned += ids.len();
         Ok(())
     }
 

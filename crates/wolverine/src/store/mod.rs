@@ -1,48 +1,53 @@
-//! The interface between the runtime and a database, and the gate in front of it.
+//! The runtime's tables, on any of the databases. It can be used without a running app.
 //!
-//! A store implements [`Tables`]: single statements with no logic of their own. The protocols that
-//! combine them are written once, in `engine`. All times are on the database's clock, so durations
-//! cross this interface and instants do not.
+//! A database implements [`Tables`]: single statements with no logic of their own. The protocols that
+//! combine them are written once, in the layers that use this one. All times are on the database's
+//! clock, so durations cross this interface and instants do not.
 
-#[cfg(feature = "mongodb")]
-pub(crate) mod documents;
-mod gate;
 mod memory;
+mod migrations;
+#[cfg(feature = "mongodb")]
+mod mongodb;
+mod node;
+mod open;
+#[cfg(feature = "__store")]
+pub(crate) mod providers;
 mod records;
 mod rows;
+pub mod schema;
 #[cfg(feature = "__sql")]
-pub(crate) mod sql;
+mod sql;
+#[cfg(all(test, feature = "sqlite"))]
+mod tests;
 
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 
-pub(crate) use self::gate::{Gate, Permit, Read, Write};
 pub use self::memory::InMemory;
 pub(crate) use self::memory::Memory;
+pub(crate) use self::node::{HEARTBEAT, Node};
+pub(crate) use self::open::{Permit, Read, Store, Write};
 pub(crate) use self::records::{Address, Checkpoint, EventRow, Mode, Records, Revision, Sequence};
 pub(crate) use self::rows::{
-    Claim, DeadRow, Due, Filed, Filing, Holder, Lease, NewRow, Receipt, Retry, Row, Wanted,
+    Ack, Claim, ClaimFilter, DeadRow, Due, Holder, LaneLease, Retry, Row, UnclaimedRow,
 };
-use crate::Error;
-
-/// The format of the tables that this version creates.
-pub(crate) const FORMAT: i64 = 1;
+use crate::base::Error;
+use crate::message::{NewRow, RoutingKey};
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
 /// A provider's pool that can hold the runtime's tables.
 #[async_trait]
-pub trait Store: Send + Sync + 'static {
+pub trait Backend: Send + Sync + 'static {
     /// How many transactions can make progress at once.
     fn capacity(&self) -> Capacity;
     /// A connection outside any transaction.
     async fn connect(&self) -> Result<Box<dyn Connection>>;
     /// A transaction that may write.
     async fn transaction(&self) -> Result<Box<dyn Connection>>;
-    /// What must be held so that the database does not vanish under the app. It fails if nothing
-    /// can be.
-    async fn anchor(&self) -> Result<Option<Anchor>> {
+    /// What keeps a database in memory alive. It fails if there is such a database and nothing can.
+    async fn keep_alive(&self) -> Result<Option<KeepAlive>> {
         Ok(None)
     }
     /// Whether a step failed only because it met a lock that a SQL database would have waited for.
@@ -57,7 +62,7 @@ pub trait Store: Send + Sync + 'static {
 }
 
 /// Keeps a database in memory alive until it is dropped.
-pub(crate) type Anchor = Box<dyn Send + Sync>;
+pub(crate) type KeepAlive = Box<dyn Send + Sync>;
 
 /// A number of transactions.
 pub struct Capacity(pub(crate) u32);
@@ -83,8 +88,8 @@ pub trait Session: Tables {
 pub trait Tables: Records {
     /// The recorded format, or `None` if there are no tables yet.
     async fn format(&mut self) -> Result<Option<i64>>;
-    /// Creates the tables and records their format. Several nodes may do so at once.
-    async fn create(&mut self) -> Result<()>;
+    /// Runs the migration that leads to `format`, and records that. Several nodes may do so at once.
+    async fn migrate_to(&mut self, format: i64) -> Result<()>;
     /// Keeps the statements fast while the backlog grows, if the database needs help with that.
     async fn replan(&mut self) -> Result<()> {
         Ok(())
@@ -95,7 +100,7 @@ pub trait Tables: Records {
     /// The other nodes, each with whether its lease has run out.
     async fn other_nodes(&mut self, node: &str) -> Result<Vec<(String, bool)>>;
     /// Removes `node` from the nodes, and returns whether it did.
-    async fn forget_node(&mut self, node: &str, only_if_expired: bool) -> Result<bool>;
+    async fn remove_node(&mut self, node: &str, only_if_expired: bool) -> Result<bool>;
     /// Frees the lanes and deliveries of `node`. If it `crashed`, they count one crash, unless they
     /// have counted one already.
     async fn free_work(&mut self, node: &str, crashed: bool) -> Result<()>;
@@ -108,28 +113,29 @@ pub trait Tables: Records {
     async fn next_due(&mut self) -> Result<Option<Duration>>;
     /// The waiting deliveries that are due, the earliest first. It locks them.
     async fn due(&mut self, limit: usize) -> Result<Vec<Due>>;
-    /// Makes waiting deliveries ready where they stand.
+    /// Makes waiting deliveries ready under their old ids, so that they keep their positions.
     async fn wake_in_place(&mut self, ids: &[i64]) -> Result<()>;
     /// Makes waiting deliveries ready under new ids, in the order of their due times.
     async fn wake_at_end(&mut self, ids: &[i64]) -> Result<()>;
     /// Whether a delivery of one of `kinds` is due, claimed or between two attempts.
     async fn has_work(&mut self, queue: &str, kinds: &[String]) -> Result<bool>;
 
-    /// Readies this transaction for the statements on lanes.
+    /// Makes the planner use indexes for the rest of this transaction, as the statements on lanes need.
     async fn keep_to_indexes(&mut self) -> Result<()> {
         Ok(())
     }
     /// The lanes of the oldest ready deliveries, leaving out lanes that another node holds.
-    async fn peek(&mut self, wanted: &Wanted<'_>) -> Result<Vec<Option<String>>>;
+    async fn peek(&mut self, filter: &ClaimFilter<'_>) -> Result<Vec<Option<String>>>;
     /// Takes those of `lanes` that no node holds.
     async fn take_lanes(&mut self, queue: &str, lanes: &[String], holder: Holder<'_>)
     -> Result<()>;
     /// Those of `lanes` that `node` holds, with their tokens.
-    async fn leases(&mut self, queue: &str, lanes: &[String], node: &str) -> Result<Vec<Lease>>;
+    async fn leases(&mut self, queue: &str, lanes: &[String], node: &str)
+    -> Result<Vec<LaneLease>>;
     /// Frees those of `lanes` that `node` holds.
     async fn release_lanes(&mut self, queue: &str, lanes: &[String], node: &str) -> Result<()>;
     /// Claims the oldest ready deliveries that have no lane, or one that the node holds.
-    async fn claim(&mut self, wanted: &Wanted<'_>, token: &str) -> Result<Vec<Row>>;
+    async fn claim(&mut self, filter: &ClaimFilter<'_>, token: &str) -> Result<Vec<Row>>;
     /// Makes the deliveries that were claimed under `token` ready again.
     async fn unclaim(&mut self, node: &str, token: &str) -> Result<()>;
     /// The last ready delivery of one of `kinds` on a lane, up to `ceiling`.
@@ -141,7 +147,7 @@ pub trait Tables: Records {
     ) -> Result<Option<i64>>;
 
     /// Checks a lane's token by a write, so that the lane cannot be taken before the commit.
-    async fn confirm_lane(&mut self, queue: &str, lease: &Lease) -> Result<bool>;
+    async fn confirm_lane(&mut self, queue: &str, lease: &LaneLease) -> Result<bool>;
     /// Deletes some deliveries and appends others. Like all that take claims, it returns whether
     /// they still held. If not, the transaction must be rolled back.
     async fn exchange(&mut self, claims: &[Claim], rows: &[NewRow]) -> Result<bool>;
@@ -162,26 +168,31 @@ pub trait Tables: Records {
     /// Deletes a dead letter, and returns whether it was there.
     async fn delete_dead_letter(&mut self, id: i64) -> Result<bool>;
 
-    /// How many unclaimed deliveries there are of each filing. It may leave out those whose
-    /// [`Filing::place`] is among `usual`, so that it need not sort the whole backlog.
-    async fn census(&mut self, usual: &[String]) -> Result<Vec<(Filing, u64)>>;
+    /// How many unclaimed deliveries there are of each routing key. It may leave out those whose
+    /// [`RoutingKey::with_queue`] is among `usual`, so that it need not sort the whole backlog.
+    async fn count_by_routing(&mut self, usual: &[String]) -> Result<Vec<(RoutingKey, u64)>>;
     /// Counts of unclaimed deliveries, each with its queue. A queue can have several.
     async fn depths(&mut self) -> Result<Vec<(String, u64)>> {
         Ok(self
-            .census(&[])
+            .count_by_routing(&[])
             .await?
             .into_iter()
-            .map(|(filing, count)| (filing.queue, count))
+            .map(|(routing, count)| (routing.queue, count))
             .collect())
     }
-    /// The unclaimed deliveries of one filing above `after`, oldest first.
-    async fn filed_as(&mut self, filing: &Filing, after: i64, limit: usize) -> Result<Vec<Filed>>;
-    /// Files an unclaimed delivery anew.
-    async fn refile(&mut self, id: i64, filing: &Filing, lane: Option<&str>) -> Result<()>;
+    /// The unclaimed deliveries of one routing key above `after`, oldest first.
+    async fn routed_as(
+        &mut self,
+        routing: &RoutingKey,
+        after: i64,
+        limit: usize,
+    ) -> Result<Vec<UnclaimedRow>>;
+    /// Gives an unclaimed delivery another routing key and lane.
+    async fn reroute(&mut self, id: i64, routing: &RoutingKey, lane: Option<&str>) -> Result<()>;
 }
 
-/// Runs a transaction again for as long as it only loses conflicts with others, within reason.
-pub(crate) async fn despite_conflicts<T, F: Future<Output = Result<T>>>(
+/// Runs a transaction again while it only loses conflicts with others, for up to 100 s.
+pub(crate) async fn retry_on_conflict<T, F: Future<Output = Result<T>>>(
     mut transaction: impl FnMut() -> F,
 ) -> Result<T> {
     for pause in (0..).map_while(pause_after_conflict) {
@@ -209,7 +220,7 @@ fn duration(millis: i64) -> Duration {
     Duration::from_millis(millis.try_into().unwrap_or(0))
 }
 
-pub(crate) fn moment(millis: i64) -> SystemTime {
+pub(crate) fn system_time(millis: i64) -> SystemTime {
     SystemTime::UNIX_EPOCH.checked_add(duration(millis)).unwrap_or(SystemTime::UNIX_EPOCH)
 }
 

@@ -24,10 +24,10 @@ pub trait Records: Send {
     async fn append(&mut self, events: &[Arc<EventRow>]) -> Result<bool>;
     /// The highest id of an event, or zero.
     async fn last_event(&mut self) -> Result<i64>;
-    /// The lowest ids of the events that have no place.
-    async fn unplaced(&mut self, limit: usize) -> Result<Vec<i64>>;
-    /// Gives each of these events the place `id + offset`.
-    async fn place(&mut self, ids: &[i64], offset: i64) -> Result<()>;
+    /// The lowest ids of the events that have no position.
+    async fn without_position(&mut self, limit: usize) -> Result<Vec<i64>>;
+    /// Gives each of these events the position `id + offset`.
+    async fn assign_positions(&mut self, ids: &[i64], offset: i64) -> Result<()>;
 
     /// Reads a document. If it `locks`, it reads the latest, and keeps other writers waiting.
     async fn document(&mut self, at: &Address, locks: bool) -> Result<Option<(Revision, String)>>;
@@ -55,8 +55,9 @@ pub enum Sequence<'a> {
     Stream(&'a Address),
     /// All, by id. One that commits late appears among those that have been read.
     Inserted,
-    /// Those that have a place. A place is given after the commit, and is above all earlier ones.
-    Placed,
+    /// Those that have a position, which the column `place` holds. It is given after the commit, and is
+    /// above all earlier ones.
+    Positioned,
 }
 
 /// Names one stream or one document.
@@ -85,12 +86,12 @@ pub struct EventRow {
 /// One state of a document.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Revision {
-    /// Tells it from a document that had its address before, and was deleted.
+    /// Tells this document from a deleted one that had the same address.
     pub(crate) instance: String,
     pub(crate) version: i64,
 }
 
-/// How far a projection has come, by the places of events.
+/// How far a projection has come, by the positions of events.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Checkpoint {
     pub(crate) mode: Mode,

@@ -3,33 +3,11 @@
 use std::time::{Duration, SystemTime};
 
 use super::{Result, Tables};
-use crate::error::{Fault, Kind};
+use crate::base::error::{Fault, Kind};
+use crate::message::{NewRow, RoutingKey};
 
-/// Where a delivery is filed, and by which rule.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Filing {
-    pub(crate) queue: String,
-    /// The partition field, `*` on a sequential queue, and empty on an unordered one.
-    pub(crate) keyed_by: String,
-    /// `message`, `batch` or `route:NAME`.
-    pub(crate) chain: String,
-    pub(crate) name: String,
-}
-
-impl Filing {
-    /// The text by which statements pick out, within a queue, the deliveries that the app takes.
-    pub(crate) fn kind(&self) -> String {
-        format!("{} {} {}", self.chain, self.name, self.keyed_by)
-    }
-
-    /// The same, with the queue in front.
-    pub(crate) fn place(&self) -> String {
-        format!("{} {}", self.queue, self.kind())
-    }
-}
-
-/// An unclaimed delivery, as much of it as filing needs.
-pub struct Filed {
+/// An unclaimed delivery, as much of it as rerouting needs.
+pub struct UnclaimedRow {
     pub(crate) id: i64,
     pub(crate) body: String,
 }
@@ -41,20 +19,10 @@ pub struct Due {
     pub(crate) is_retry: bool,
 }
 
-/// A delivery to append.
-#[derive(Clone)]
-pub struct NewRow {
-    pub(crate) filing: Filing,
-    pub(crate) lane: Option<String>,
-    pub(crate) body: String,
-    pub(crate) envelope: String,
-    pub(crate) delay: Duration,
-}
-
 /// A claimed delivery.
 pub struct Row {
     pub(crate) id: i64,
-    pub(crate) filing: Filing,
+    pub(crate) routing: RoutingKey,
     pub(crate) lane: Option<String>,
     pub(crate) body: String,
     pub(crate) envelope: String,
@@ -67,7 +35,7 @@ pub struct Row {
 /// A stored dead letter.
 pub struct DeadRow {
     pub(crate) id: i64,
-    pub(crate) filing: Filing,
+    pub(crate) routing: RoutingKey,
     pub(crate) body: String,
     pub(crate) envelope: String,
     pub(crate) attempts: u32,
@@ -77,7 +45,7 @@ pub struct DeadRow {
 
 /// Which deliveries a node has room for.
 #[derive(Clone, Copy)]
-pub struct Wanted<'a> {
+pub struct ClaimFilter<'a> {
     pub(crate) node: &'a str,
     pub(crate) queue: &'a str,
     pub(crate) kinds: &'a [String],
@@ -103,7 +71,7 @@ pub struct Claim {
 
 /// A node's hold on one lane.
 #[derive(Clone)]
-pub struct Lease {
+pub struct LaneLease {
     pub(crate) lane: String,
     pub(crate) token: String,
 }
@@ -117,20 +85,20 @@ pub struct Retry<'a> {
     pub(crate) release: bool,
 }
 
-/// What a chain must still hold when it commits.
+/// The acknowledgement of a chain's incoming messages: what its node must still hold at the commit.
 #[derive(Clone, Default)]
-pub(crate) struct Receipt {
+pub(crate) struct Ack {
     pub(crate) claims: Vec<Claim>,
     /// The queue and lane of an `invoke`, which has no delivery whose claim could stand for it.
-    pub(crate) lanes: Vec<(&'static str, Lease)>,
+    pub(crate) lanes: Vec<(&'static str, LaneLease)>,
 }
 
-impl Receipt {
+impl Ack {
     pub(crate) fn is_empty(&self) -> bool {
         self.claims.is_empty() && self.lanes.is_empty()
     }
 
-    /// Trades the incoming deliveries for the outgoing ones, unless another node took them over.
+    /// Deletes the incoming deliveries and inserts the outgoing ones, unless another node has taken over.
     pub(crate) async fn exchange(&self, tables: &mut dyn Tables, rows: &[NewRow]) -> Result<()> {
         let mut held = true;
         for (queue, lease) in &self.lanes {
@@ -143,10 +111,10 @@ impl Receipt {
     }
 }
 
-impl<'a> FromIterator<&'a Self> for Receipt {
-    fn from_iter<I: IntoIterator<Item = &'a Self>>(receipts: I) -> Self {
+impl<'a> FromIterator<&'a Self> for Ack {
+    fn from_iter<I: IntoIterator<Item = &'a Self>>(acks: I) -> Self {
         let mut all = Self::default();
-        for Self { claims, lanes } in receipts {
+        for Self { claims, lanes } in acks {
             all.claims.extend_from_slice(claims);
             all.lanes.extend_from_slice(lanes);
         }

@@ -50,7 +50,8 @@ pub(super) fn filters(
     source: &Source,
     inserted: &Inserted,
 ) -> Vec<Filter> {
-    let (mut found, mut pending) = (Vec::new(), Vec::from_iter(condition));
+    let mut found = Vec::new();
+    let mut pending = Vec::from_iter(condition);
     let own =
         |expr: &Expr| column(expr).filter(|column| column.is_of(source)).map(|column| column.name);
     let constant = |text: &str| Operand::Constant(text.into());
@@ -143,7 +144,7 @@ pub(super) fn set(column: Word, value: &Expr, source: &Source, inserted: &Insert
         }
         Some((function, arguments))
             if matches!(&*function, "greatest" | "least" | "max" | "min")
-                && arguments.iter().any(|it| is_own_or_default(it)) =>
+                && arguments.iter().any(|argument| is_own_or_default(argument)) =>
         {
             Setting::Extreme(function)
         }

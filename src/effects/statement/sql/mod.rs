@@ -115,7 +115,9 @@ fn rewrite_locks(tokens: Vec<Token>) -> (Vec<Token>, bool) {
     use Keyword::{FOR, IN, KEY, LOCK, MODE, NO, OF, SHARE, UPDATE};
 
     let keywords: Vec<_> = tokens.iter().map(keyword).collect();
-    let (mut rewritten, mut position, mut has_shared_lock) = (Vec::new(), 0, false);
+    let mut rewritten = Vec::new();
+    let mut position = 0;
+    let mut has_shared_lock = false;
     while position < tokens.len() {
         let (length, strength) = match keywords[position..] {
             [FOR, NO, KEY, UPDATE, ..] => (4, "UPDATE"),

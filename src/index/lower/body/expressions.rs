@@ -55,7 +55,7 @@ impl BodyLowering<'_, '_> {
                 fields: it
                     .fields
                     .iter()
-                    .map(|it| (member(&it.member), self.expr(&it.expr)))
+                    .map(|field| (member(&field.member), self.expr(&field.expr)))
                     .collect(),
                 rest: it.rest.as_ref().map(|rest| self.boxed(rest)),
             },

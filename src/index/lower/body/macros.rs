@@ -64,7 +64,7 @@ impl BodyLowering<'_, '_> {
             "dbg" | "pin" => first(&mut values),
             "join" => tuple(values),
             "try_join" => Expr::Present(
-                tuple(values.into_iter().map(|it| Expr::Try(it.into())).collect()).into(),
+                tuple(values.into_iter().map(|value| Expr::Try(value.into())).collect()).into(),
             ),
             "bail" => fail(values),
             "ensure" => Expr::If([first(&mut values), Expr::UNIT, fail(values)].into()),
@@ -107,7 +107,9 @@ impl BodyLowering<'_, '_> {
             })
             .unzip();
 
-        let (mut parts, mut rest, mut positional) = (Vec::new(), &*template, 0..);
+        let mut parts = Vec::new();
+        let mut rest = &*template;
+        let mut positional = 0..;
         while let Some(brace) = rest.find(['{', '}']) {
             let is_doubled = matches!(rest.get(brace..brace + 2), Some("{{" | "}}"));
             parts.push(Expr::Text(rest[..brace + usize::from(is_doubled)].into()));

@@ -194,7 +194,7 @@ impl<'l, 'a> BodyLowering<'l, 'a> {
     }
 
     fn closure(&mut self, lower: impl FnOnce(&mut Self) -> (Vec<Pattern>, Expr)) -> Expr {
-        let first_own = self.slots;
+        let first_own = Slot::from(self.slots);
         let first_use = self.used.len();
         let (parameters, value) = self.scoped(lower);
         let mut captures = self.used.split_off(first_use);
@@ -217,7 +217,7 @@ impl<'l, 'a> BodyLowering<'l, 'a> {
 
     fn new_slot(&mut self) -> Slot {
         self.slots += 1;
-        self.slots - 1
+        Slot::from(self.slots - 1)
     }
 
     fn declare_local(&mut self, name: String) -> Slot {

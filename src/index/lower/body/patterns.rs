@@ -46,7 +46,7 @@ impl BodyLowering<'_, '_> {
                 fields: it
                     .fields
                     .iter()
-                    .map(|it| (member(&it.member), self.pattern(&it.pat)))
+                    .map(|field| (member(&field.member), self.pattern(&field.pat)))
                     .collect(),
             },
             _ => Pattern::Test,

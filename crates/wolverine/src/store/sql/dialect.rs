@@ -1,6 +1,6 @@
 //! All that differs between the SQL databases.
 
-use crate::schema;
+use crate::store::schema;
 
 /// The fragments that a statement's `{name}` stands for, and the few whole statements that differ.
 pub struct Dialect {
@@ -8,14 +8,14 @@ pub struct Dialect {
     pub(super) numbers_parameters: bool,
     /// Milliseconds since the Unix epoch.
     pub(super) now: &'static str,
-    /// Keeps the planner on an index, whose name follows in the braces.
+    /// Keeps the planner on an index, whose name goes between the two texts.
     pub(super) index: Option<(&'static str, &'static str)>,
     /// Starts a deletion of lanes: by their keys, and by their node. MariaDB waits for every row
     /// that a deletion looks at, so there it must not scan.
     pub(super) delete_lanes: [&'static str; 2],
     /// Starts a deletion of deliveries by their ids, likewise.
     pub(super) delete_deliveries: &'static str,
-    /// If an `UPDATE` can return its rows, what stands around the query for their ids. With a plain
+    /// If an `UPDATE` can return its rows, the text around the query for their ids. With a plain
     /// `IN`, PostgreSQL may run that query once for each row of the table.
     pub(super) among: Option<[&'static str; 2]>,
     /// Has the database plan its statements anew, if the backlog has outgrown their plans.
@@ -24,7 +24,7 @@ pub struct Dialect {
     /// statistics, and by those PostgreSQL would sort the whole backlog for each claim, or
     /// start parallel workers for it.
     pub(super) keep_to_indexes: Option<&'static str>,
-    /// What stands around a queue's name, and ahead of the id in the order. With a plain `=`,
+    /// The text around a queue's name, and ahead of the id in the order. With a plain `=`,
     /// PostgreSQL may walk the primary key for an empty queue, through all the others' backlogs.
     pub(super) by_queue: [&'static str; 3],
     /// How a deletion and an insert can share one round trip.
@@ -35,15 +35,16 @@ pub struct Dialect {
     pub(super) unless_duplicate: [&'static str; 2],
     /// Ends a query that locks its rows.
     pub(super) for_update: &'static str,
-    /// PostgreSQL takes the order of unplaced events from their index only if it is named whole.
-    pub(super) by_place: &'static str,
+    /// PostgreSQL takes the order of events without a position from their index only if it is named whole.
+    pub(super) by_position: &'static str,
     /// A condition that is true, and that makes the server end the transaction if its client falls
     /// silent. Otherwise a paused node's locks would keep the others from taking over.
     pub(super) fence: &'static str,
     /// Makes concurrent first starts take turns.
     pub(super) lock_schema: Option<&'static str>,
     pub(super) count_format_tables: &'static str,
-    pub(super) schema: &'static str,
+    /// The script of each migration, starting with that to format 1.
+    pub(super) migrations: &'static [&'static str],
     /// Wakes the other nodes. Its parameter is this node's id.
     pub(super) notify: Option<&'static str>,
 }
@@ -74,11 +75,11 @@ pub(crate) static SQLITE: Dialect = Dialect {
     unless_taken: "ON CONFLICT DO NOTHING",
     unless_duplicate: ["", "ON CONFLICT DO NOTHING"],
     for_update: "",
-    by_place: "",
+    by_position: "",
     fence: "TRUE",
     lock_schema: None,
     count_format_tables: "SELECT count(*) FROM sqlite_schema WHERE name = 'wolverine_format'",
-    schema: schema::SQLITE,
+    migrations: &[schema::SQLITE],
     notify: None,
 };
 
@@ -103,12 +104,12 @@ pub(crate) static POSTGRES: Dialect = Dialect {
     unless_taken: "ON CONFLICT DO NOTHING",
     unless_duplicate: ["", "ON CONFLICT DO NOTHING"],
     for_update: "FOR UPDATE",
-    by_place: "place,",
+    by_position: "place,",
     fence: "set_config('idle_in_transaction_session_timeout', '15s', true) <> ''",
     lock_schema: Some("SELECT pg_advisory_xact_lock(hashtext('wolverine_format'))"),
     count_format_tables: "SELECT count(*) FROM pg_tables
                           WHERE tablename = 'wolverine_format' AND schemaname = ANY (current_schemas(false))",
-    schema: schema::POSTGRES,
+    migrations: &[schema::POSTGRES],
     notify: Some("SELECT pg_notify('wolverine', ?)"),
 };
 
@@ -129,11 +130,11 @@ pub(crate) static MYSQL: Dialect = Dialect {
     unless_taken: "ON DUPLICATE KEY UPDATE node = node",
     unless_duplicate: ["IGNORE", ""],
     for_update: "FOR UPDATE",
-    by_place: "",
+    by_position: "",
     fence: "TRUE",
     lock_schema: None,
     count_format_tables: "SELECT count(*) FROM information_schema.tables
                           WHERE table_name = 'wolverine_format' AND table_schema = DATABASE()",
-    schema: schema::MYSQL,
+    migrations: &[schema::MYSQL],
     notify: None,
 };

@@ -14,7 +14,7 @@ const BYTE_LIMIT: usize = 1 << 20;
 pub(super) async fn insert(driver: &mut impl Driver, mut rows: &[NewRow]) -> Result<()> {
     while !rows.is_empty() {
         let (sql, arguments) = next_insert(&mut rows);
-        driver.change(driver.dialect().statement(&sql, arguments)).await?;
+        driver.change(driver.dialect().statement(&sql, arguments)?).await?;
     }
     Ok(())
 }
@@ -30,18 +30,18 @@ pub(super) async fn exchange(
         let mut arguments = vec![ids[..].into(), (&*claims[0].token).into()];
         // Only for one claim, or each pair of sizes would be a statement to prepare.
         let deleted = if dialect.joining == Joining::None || ids.len() > 1 || rows.is_empty() {
-            driver.change(dialect.statement(DELETE, arguments)).await?
+            driver.change(dialect.statement(DELETE, arguments)?).await?
         } else {
             let (before, (insert, more)) = (rows.len(), next_insert(&mut rows));
             arguments.extend(more);
             if dialect.joining == Joining::Script {
-                let both = dialect.statement(&format!("{DELETE}; {insert}"), arguments);
+                let both = dialect.statement(&format!("{DELETE}; {insert}"), arguments)?;
                 driver.change(both).await?.saturating_sub((before - rows.len()) as u64)
             } else {
                 let both = format!(
                     "WITH gone AS ({DELETE} RETURNING 1), sent AS ({insert}) SELECT count(*) FROM gone"
                 );
-                let counted = driver.select(dialect.statement(&both, arguments), &[I]).await?;
+                let counted = driver.select(dialect.statement(&both, arguments)?, &[I]).await?;
                 first_integer(counted.into_iter().map(record)).map_or(0, i64::unsigned_abs)
             }
         };
@@ -54,7 +54,8 @@ pub(super) async fn exchange(
 
 /// Takes a power of two of rows that are alike, so that few statements have to be prepared.
 fn next_insert(rows: &mut &[NewRow]) -> (String, Vec<Argument>) {
-    let (is_due, mut bytes) = (rows[0].delay.is_zero(), 0);
+    let is_due = rows[0].delay.is_zero();
+    let mut bytes = 0;
     let alike = rows.iter().take(ROW_LIMIT).take_while(|row| {
         bytes += row.body.len() + row.envelope.len();
         row.delay.is_zero() == is_due && bytes <= BYTE_LIMIT
@@ -63,8 +64,8 @@ fn next_insert(rows: &mut &[NewRow]) -> (String, Vec<Argument>) {
     *rows = rest;
 
     let mut arguments = Vec::new();
-    for NewRow { filing, lane, body, envelope, delay } in taken {
-        arguments.extend([filing.into(), lane.as_deref().into(), body.into(), envelope.into()]);
+    for NewRow { routing, lane, body, envelope, delay } in taken {
+        arguments.extend([routing.into(), lane.as_deref().into(), body.into(), envelope.into()]);
         arguments.extend((!is_due).then(|| Argument::from(*delay)));
     }
     let row =

@@ -32,20 +32,20 @@ impl<D: Driver> Records for D {
                 select!(self, columns, page("version", STREAM), kind, tenant, id, after, limit)
             }
             Sequence::Inserted => select!(self, columns, page("id", "TRUE"), after, limit),
-            Sequence::Placed => select!(self, columns, page("place", "TRUE"), after, limit),
+            Sequence::Positioned => select!(self, columns, page("place", "TRUE"), after, limit),
         };
-        let events = records.map(|mut it| {
-            let number = it.integer();
-            let row = EventRow {
-                stream: Address { kind: it.text(), tenant: it.text(), id: it.text() },
-                version: it.integer(),
-                name: it.text(),
-                body: it.text(),
-                correlation_id: it.optional_text(),
-                causation_id: it.optional_text(),
-                recorded_at: it.integer(),
+        let events = records.map(|mut row| {
+            let number = row.integer();
+            let event = EventRow {
+                stream: Address { kind: row.text(), tenant: row.text(), id: row.text() },
+                version: row.integer(),
+                name: row.text(),
+                body: row.text(),
+                correlation_id: row.optional_text(),
+                causation_id: row.optional_text(),
+                recorded_at: row.integer(),
             };
-            (number, row)
+            (number, event)
         });
         Ok(events.collect())
     }
@@ -57,22 +57,22 @@ impl<D: Driver> Records for D {
 
     async fn append(&mut self, events: &[Arc<EventRow>]) -> Result<bool> {
         for events in events.chunks(ROWS_AT_ONCE) {
-            let arguments = events.iter().flat_map(|it| -> [Argument; 7] {
+            let arguments = events.iter().flat_map(|event| -> [Argument; 7] {
                 [
-                    (&it.stream).into(),
-                    it.version.into(),
-                    (&it.name).into(),
-                    (&it.body).into(),
-                    it.correlation_id.as_deref().into(),
-                    it.causation_id.as_deref().into(),
-                    it.recorded_at.into(),
+                    (&event.stream).into(),
+                    event.version.into(),
+                    (&event.name).into(),
+                    (&event.body).into(),
+                    event.correlation_id.as_deref().into(),
+                    event.causation_id.as_deref().into(),
+                    event.recorded_at.into(),
                 ]
             });
             let rows = vec!["(?, ?, ?, ?, ?, ?, ?)"; events.len()].join(", ");
             let insert = format!(
                 "INSERT {{ignore}} INTO wolverine_events ({EVENT}) VALUES {rows} {{or_nothing}}"
             );
-            let insert = self.dialect().statement(&insert, arguments.collect());
+            let insert = self.dialect().statement(&insert, arguments.collect())?;
             if self.change(insert).await? != events.len() as u64 {
                 return Ok(false);
             }
@@ -84,13 +84,13 @@ impl<D: Driver> Records for D {
         Ok(first_integer(select!(self, [I], "SELECT max(id) FROM wolverine_events")).unwrap_or(0))
     }
 
-    async fn unplaced(&mut self, limit: usize) -> Result<Vec<i64>> {
+    async fn without_position(&mut self, limit: usize) -> Result<Vec<i64>> {
         let lowest =
-            "SELECT id FROM wolverine_events WHERE place IS NULL ORDER BY {by_place} id LIMIT ?";
-        Ok(select!(self, [I], lowest, limit).map(|mut it| it.integer()).collect())
+            "SELECT id FROM wolverine_events WHERE place IS NULL ORDER BY {by_position} id LIMIT ?";
+        Ok(select!(self, [I], lowest, limit).map(|mut row| row.integer()).collect())
     }
 
-    async fn place(&mut self, ids: &[i64], offset: i64) -> Result<()> {
+    async fn assign_positions(&mut self, ids: &[i64], offset: i64) -> Result<()> {
         for ids in ids.chunks(LIST_LIMIT) {
             change!(
                 self,
@@ -108,11 +108,14 @@ impl<D: Driver> Records for D {
             "SELECT instance, version, body FROM wolverine_documents WHERE {DOCUMENT} {lock}"
         );
         let found = select!(self, [T, I, T], read, &at.kind, &at.tenant, &at.id).next();
-        Ok(found.map(|mut it| (Revision { instance: it.text(), version: it.integer() }, it.text())))
+        Ok(found
+            .map(|mut row| (Revision { instance: row.text(), version: row.integer() }, row.text())))
     }
 
     async fn insert_document(&mut self, at: &Address, instance: &str, body: &str) -> Result<bool> {
-        let insert = "INSERT {ignore} INTO wolverine_documents VALUES (?, ?, 1, ?) {or_nothing}";
+        let insert =
+            "INSERT {ignore} INTO wolverine_documents (kind, tenant, id, instance, version, body)
+            VALUES (?, ?, 1, ?) {or_nothing}";
         change!(self, insert, at, instance, body)
     }
 
@@ -138,10 +141,10 @@ impl<D: Driver> Records for D {
         let read = "SELECT mode, reached, sent FROM wolverine_checkpoints WHERE name = ?";
         Ok(select!(self, [T, I, I], read, name).next().map_or_else(
             Checkpoint::default,
-            |mut it| Checkpoint {
-                mode: Mode::named(&it.text()),
-                reached: it.integer(),
-                sent: it.integer(),
+            |mut row| Checkpoint {
+                mode: Mode::named(&row.text()),
+                reached: row.integer(),
+                sent: row.integer(),
             },
         ))
     }
@@ -149,8 +152,8 @@ impl<D: Driver> Records for D {
     async fn lock_checkpoint(&mut self, name: &str) -> Result<()> {
         let lock = "UPDATE wolverine_checkpoints SET sent = sent WHERE name = ? AND {fence}";
         if !change!(self, lock, name)? {
-            let insert =
-                "INSERT {ignore} INTO wolverine_checkpoints VALUES (?, 'new', 0, 0) {or_nothing}";
+            let insert = "INSERT {ignore} INTO wolverine_checkpoints (name, mode, reached, sent)
+                VALUES (?, 'new', 0, 0) {or_nothing}";
             change!(self, insert, name)?;
             change!(self, lock, name)?;
         }

@@ -10,16 +10,17 @@ use async_trait::async_trait;
 use super::{
     Argument, Driver, I, LIST_LIMIT, Record, T, Value, change, exchange, first_integer, select,
 };
+use crate::base::Error;
 use crate::store::{
-    Claim, DeadRow, Due, Filed, Filing, Holder, Lease, NewRow, Result, Retry, Row, Tables, Wanted,
-    count, duration, moment,
+    Claim, ClaimFilter, DeadRow, Due, Holder, LaneLease, NewRow, Result, Retry, RoutingKey, Row,
+    Tables, UnclaimedRow, count, duration, system_time,
 };
 
 /// Without the `CASE`, PostgreSQL expects few rows of the kinds, and sorts the whole backlog.
-const WANTED: &str = "
+const CLAIMABLE: &str = "
     FROM wolverine_deliveries d {wolverine_ready}
     LEFT JOIN wolverine_lanes l ON l.queue = d.queue AND l.lane = d.lane
-    WHERE d.state = 'ready' AND d.queue = {queue_ahead}?{queue_behind}
+    WHERE d.state = 'ready' AND d.queue = {before_queue}?{after_queue}
       AND CASE WHEN {kind} IN (?) THEN TRUE ELSE FALSE END
       AND (d.lane IS NULL OR d.lane NOT IN (?)) AND d.id > ?";
 
@@ -30,7 +31,7 @@ const ROW_TYPES: [Value; 11] = [T, T, T, T, I, T, T, T, I, I, I];
 impl Record {
     fn row(mut self) -> Row {
         Row {
-            filing: self.filing(),
+            routing: self.routing(),
             id: self.integer(),
             lane: self.optional_text(),
             body: self.text(),
@@ -55,8 +56,12 @@ impl<D: Driver> Tables for D {
         Ok(first_integer(select!(self, [I], "SELECT max(version) FROM wolverine_format")))
     }
 
-    async fn create(&mut self) -> Result<()> {
-        self.run_script(self.dialect().schema).await
+    async fn migrate_to(&mut self, format: i64) -> Result<()> {
+        let mut numbered = self.dialect().migrations.iter().zip(1..);
+        let (script, _) = numbered
+            .find(|(_, number)| *number == format)
+            .ok_or_else(|| Error::of_store(false, format!("there is no migration {format}")))?;
+        self.run_script(script).await
     }
 
     async fn replan(&mut self) -> Result<()> {
@@ -79,7 +84,7 @@ impl<D: Driver> Tables for D {
         if !known {
             change!(
                 self,
-                "INSERT INTO wolverine_nodes SELECT ?, {now} + ? WHERE {fence}",
+                "INSERT INTO wolverine_nodes (id, expires_at) SELECT ?, {now} + ? WHERE {fence}",
                 node,
                 lease
             )?;
@@ -94,10 +99,10 @@ impl<D: Driver> Tables for D {
             "SELECT id, expires_at - {now} FROM wolverine_nodes WHERE id <> ?",
             node
         );
-        Ok(nodes.map(|mut it| (it.text(), it.integer() < 0)).collect())
+        Ok(nodes.map(|mut row| (row.text(), row.integer() < 0)).collect())
     }
 
-    async fn forget_node(&mut self, node: &str, only_if_expired: bool) -> Result<bool> {
+    async fn remove_node(&mut self, node: &str, only_if_expired: bool) -> Result<bool> {
         let expired = if only_if_expired { "AND expires_at < {now}" } else { "" };
         change!(
             self,
@@ -132,7 +137,7 @@ impl<D: Driver> Tables for D {
         let due = "SELECT id, attempts FROM wolverine_deliveries {wolverine_waiting}
                    WHERE state = 'waiting' AND due_at <= {now} ORDER BY due_at, id LIMIT ? {for_update}";
         let rows = select!(self, [I, I], due, limit);
-        Ok(rows.map(|mut it| Due { id: it.integer(), is_retry: it.integer() > 0 }).collect())
+        Ok(rows.map(|mut row| Due { id: row.integer(), is_retry: row.integer() > 0 }).collect())
     }
 
     async fn wake_in_place(&mut self, ids: &[i64]) -> Result<()> {
@@ -170,16 +175,18 @@ impl<D: Driver> Tables for D {
         Ok(first_integer(found) > Some(0))
     }
 
-    async fn peek(&mut self, wanted: &Wanted<'_>) -> Result<Vec<Option<String>>> {
-        let Wanted { node, queue, kinds, full_lanes, limit, above } = *wanted;
-        // A plan that is cached for an unknown limit may start parallel workers for one row.
-        let rows = if limit == 1 { "1" } else { "?" };
+    async fn peek(&mut self, filter: &ClaimFilter<'_>) -> Result<Vec<Option<String>>> {
+        let ClaimFilter { node, queue, kinds, full_lanes, limit, above } = *filter;
         let peek = format!(
-            "SELECT d.lane {WANTED} AND (l.node IS NULL OR l.node = ?) ORDER BY {{by_queue}} d.id LIMIT {rows}"
+            "SELECT d.lane {CLAIMABLE} AND (l.node IS NULL OR l.node = ?) ORDER BY {{by_queue}} d.id LIMIT"
         );
-        Ok(select!(self, [T], peek, queue, kinds, full_lanes, above, node, limit)
-            .map(|mut it| it.optional_text())
-            .collect())
+        // A plan that is cached for an unknown limit may start parallel workers for one row.
+        let lanes = if limit == 1 {
+            select!(self, [T], peek + " 1", queue, kinds, full_lanes, above, node)
+        } else {
+            select!(self, [T], peek + " ?", queue, kinds, full_lanes, above, node, limit)
+        };
+        Ok(lanes.map(|mut record| record.optional_text()).collect())
     }
 
     async fn take_lanes(
@@ -198,21 +205,24 @@ impl<D: Driver> Tables for D {
                 padded.flat_map(|lane| [queue, lane, node, token].map(Argument::from)).collect();
             let rows = vec!["(?, ?, ?, ?)"; arguments.len() / 4].join(", ");
             let insert = self.dialect().statement(
-                &format!("INSERT INTO wolverine_lanes VALUES {rows} {{unless_taken}}"),
-                arguments,
-            );
+                &format!("INSERT INTO wolverine_lanes (queue, lane, node, token) VALUES {rows} {{unless_taken}}"), arguments)?;
             self.change(insert).await?;
         }
         Ok(())
     }
 
-    async fn leases(&mut self, queue: &str, lanes: &[String], node: &str) -> Result<Vec<Lease>> {
+    async fn leases(
+        &mut self,
+        queue: &str,
+        lanes: &[String],
+        node: &str,
+    ) -> Result<Vec<LaneLease>> {
         let mut leases = Vec::new();
         for lanes in lanes.chunks(LIST_LIMIT) {
             let held = "SELECT lane, token FROM wolverine_lanes WHERE queue = ? AND lane IN (?) AND node = ?";
             leases.extend(
                 select!(self, [T, T], held, queue, lanes, node)
-                    .map(|mut it| Lease { lane: it.text(), token: it.text() }),
+                    .map(|mut row| LaneLease { lane: row.text(), token: row.text() }),
             );
         }
         Ok(leases)
@@ -231,10 +241,10 @@ impl<D: Driver> Tables for D {
         Ok(())
     }
 
-    async fn claim(&mut self, wanted: &Wanted<'_>, token: &str) -> Result<Vec<Row>> {
-        let Wanted { node, queue, kinds, full_lanes, limit, above } = *wanted;
+    async fn claim(&mut self, filter: &ClaimFilter<'_>, token: &str) -> Result<Vec<Row>> {
+        let ClaimFilter { node, queue, kinds, full_lanes, limit, above } = *filter;
         let oldest = format!(
-            "SELECT d.id {WANTED} AND (d.lane IS NULL OR l.node = ?) ORDER BY {{by_queue}} d.id LIMIT ?"
+            "SELECT d.id {CLAIMABLE} AND (d.lane IS NULL OR l.node = ?) ORDER BY {{by_queue}} d.id LIMIT ?"
         );
         // `state` stands in a function, so that no planner prefers its index to the ids.
         let claim = |ids: &str| {
@@ -242,15 +252,15 @@ impl<D: Driver> Tables for D {
                 "UPDATE wolverine_deliveries SET state = 'claimed', node = ?, token = ? WHERE id {ids} AND lower(state) = 'ready'"
             )
         };
-        if let Some([ahead, behind]) = self.dialect().among {
-            let claim = format!("{} RETURNING {ROW}", claim(&[ahead, &oldest, behind].concat()));
+        if let Some([before, after]) = self.dialect().among {
+            let claim = format!("{} RETURNING {ROW}", claim(&[before, &oldest, after].concat()));
             let rows = select!(
                 self, ROW_TYPES, claim, node, token, queue, kinds, full_lanes, above, node, limit
             );
             return Ok(rows.map(Record::row).collect());
         }
         let ids: Vec<_> = select!(self, [I], oldest, queue, kinds, full_lanes, above, node, limit)
-            .map(|mut it| it.integer())
+            .map(|mut row| row.integer())
             .collect();
         let mut rows = Vec::new();
         for ids in ids.chunks(LIST_LIMIT) {
@@ -280,7 +290,11 @@ impl<D: Driver> Tables for D {
         Ok(first_integer(select!(self, [I], last, queue, lane, ceiling, kinds)))
     }
 
-    async fn confirm_lane(&mut self, queue: &str, Lease { lane, token }: &Lease) -> Result<bool> {
+    async fn confirm_lane(
+        &mut self,
+        queue: &str,
+        LaneLease { lane, token }: &LaneLease,
+    ) -> Result<bool> {
         let touch = "UPDATE wolverine_lanes SET node = node WHERE queue = ? AND lane = ? AND token = ? AND {fence}";
         change!(self, touch, queue, lane.as_str(), token.as_str())
     }
@@ -328,15 +342,15 @@ impl<D: Driver> Tables for D {
             "SELECT id, queue, keyed_by, chain, name, body, envelope, attempts, error, failed_at
                     FROM wolverine_dead_letters WHERE id > ? ORDER BY id LIMIT ?";
         let rows =
-            select!(self, [I, T, T, T, T, T, T, I, T, I], page, after, limit).map(|mut it| {
+            select!(self, [I, T, T, T, T, T, T, I, T, I], page, after, limit).map(|mut row| {
                 DeadRow {
-                    id: it.integer(),
-                    filing: it.filing(),
-                    body: it.text(),
-                    envelope: it.text(),
-                    attempts: count(it.integer()),
-                    error: it.text(),
-                    failed_at: moment(it.integer()),
+                    id: row.integer(),
+                    routing: row.routing(),
+                    body: row.text(),
+                    envelope: row.text(),
+                    attempts: count(row.integer()),
+                    error: row.text(),
+                    failed_at: system_time(row.integer()),
                 }
             });
         Ok(rows.collect())
@@ -351,35 +365,41 @@ impl<D: Driver> Tables for D {
         let depths = "SELECT queue, count(*) FROM wolverine_deliveries WHERE state = 'ready' GROUP BY queue UNION ALL
                       SELECT queue, count(*) FROM wolverine_deliveries WHERE state = 'waiting' GROUP BY queue";
         Ok(select!(self, [T, I], depths)
-            .map(|mut it| (it.text(), it.integer().unsigned_abs()))
+            .map(|mut row| (row.text(), row.integer().unsigned_abs()))
             .collect())
     }
 
-    async fn census(&mut self, usual: &[String]) -> Result<Vec<(Filing, u64)>> {
-        let census = "SELECT queue, keyed_by, chain, name, count(*) FROM wolverine_deliveries d
+    async fn count_by_routing(&mut self, usual: &[String]) -> Result<Vec<(RoutingKey, u64)>> {
+        let count_by_routing =
+            "SELECT queue, keyed_by, chain, name, count(*) FROM wolverine_deliveries d
                       WHERE state <> 'claimed' AND concat(d.queue, ' ', {kind}) NOT IN (?)
                       GROUP BY queue, keyed_by, chain, name ORDER BY name, queue";
-        Ok(select!(self, [T, T, T, T, I], census, usual)
-            .map(|mut it| (it.filing(), it.integer().unsigned_abs()))
+        Ok(select!(self, [T, T, T, T, I], count_by_routing, usual)
+            .map(|mut row| (row.routing(), row.integer().unsigned_abs()))
             .collect())
     }
 
-    async fn filed_as(&mut self, filing: &Filing, after: i64, limit: usize) -> Result<Vec<Filed>> {
+    async fn routed_as(
+        &mut self,
+        routing: &RoutingKey,
+        after: i64,
+        limit: usize,
+    ) -> Result<Vec<UnclaimedRow>> {
         let page = "SELECT id, body FROM wolverine_deliveries
                     WHERE (queue, keyed_by, chain, name) = (?) AND state <> 'claimed' AND id > ? ORDER BY id LIMIT ?";
-        Ok(select!(self, [I, T], page, filing, after, limit)
-            .map(|mut it| Filed { id: it.integer(), body: it.text() })
+        Ok(select!(self, [I, T], page, routing, after, limit)
+            .map(|mut row| UnclaimedRow { id: row.integer(), body: row.text() })
             .collect())
     }
 
-    async fn refile(&mut self, id: i64, filing: &Filing, lane: Option<&str>) -> Result<()> {
-        let refile = "UPDATE wolverine_deliveries SET queue = ?, keyed_by = ?, name = ?, lane = ? WHERE id = ? AND state <> 'claimed'";
+    async fn reroute(&mut self, id: i64, routing: &RoutingKey, lane: Option<&str>) -> Result<()> {
+        let reroute = "UPDATE wolverine_deliveries SET queue = ?, keyed_by = ?, name = ?, lane = ? WHERE id = ? AND state <> 'claimed'";
         change!(
             self,
-            refile,
-            filing.queue.as_str(),
-            filing.keyed_by.as_str(),
-            filing.name.as_str(),
+            reroute,
+            routing.queue.as_str(),
+            routing.keyed_by.as_str(),
+            routing.name.as_str(),
             lane,
             id
         )

@@ -1,0 +1,133 @@
+//! How the glue registers its store, queues, chains and routes.
+
+use std::any::{Any, TypeId};
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::attempt::{Body, ChainFn, Monitor};
+use crate::base::{BoxError, Error};
+use crate::message::{BatchSettings, QueueSettings, Registry, Role, Sender, Subscription};
+use crate::state::{Catalog, Event, ProjectFn, ProjectionSettings, RecordedEvent};
+use crate::store::Backend;
+
+/// All that an app is made of, before it starts.
+#[derive(Default)]
+pub(super) struct Parts {
+    pub(super) store: Option<Arc<dyn Backend>>,
+    pub(super) multi_node: bool,
+    pub(super) registry: Registry,
+    /// By the chains' numbers.
+    pub(super) bodies: Vec<(Box<dyn Body>, Monitor)>,
+    pub(super) catalog: Catalog,
+    #[cfg(feature = "signalr")]
+    pub(super) hubs: Vec<crate::transport::signalr::RunningHub>,
+    /// What `start` fails with, if a chain could not be added.
+    pub(super) error: Option<Error>,
+}
+
+impl Parts {
+    /// `body` gets the message's name.
+    pub(super) fn add<M>(
+        &mut self,
+        subscription: Subscription<M>,
+        role: Role,
+        body: impl FnOnce(&'static str) -> Box<dyn Body>,
+    ) {
+        match self.registry.add(subscription, role) {
+            Ok(chain) => {
+                let name = self.registry.message_of(&chain).name;
+                let monitor = Monitor::new(name, role.name(), self.registry.queue_of(&chain).name);
+                self.bodies.push((body(name), monitor));
+            }
+            Err(error) => self.error = Some(error),
+        }
+    }
+}
+
+/// Collects what the glue registers.
+pub struct Wiring<'a, S> {
+    pub(super) services: Arc<S>,
+    pub(super) parts: &'a mut Parts,
+}
+
+impl<S: Send + Sync + 'static> Wiring<'_, S> {
+    /// Keeps the runtime's tables behind `pool`.
+    pub fn store(&mut self, pool: &(impl Backend + Clone)) {
+        self.parts.store = Some(Arc::new(pool.clone()));
+    }
+
+    /// Other processes share the store.
+    pub fn multi_node(&mut self) {
+        self.parts.multi_node = true;
+    }
+
+    /// Adds a queue, before the chains that run on it.
+    pub fn queue(&mut self, queue: QueueSettings) {
+        self.parts.registry.queues.push(queue);
+    }
+
+    /// Adds the plain chain of `M`.
+    pub fn chain<M: Any + Sync, R: Any + Send>(
+        &mut self,
+        messages: Subscription<M>,
+        chain: ChainFn<S, M, R>,
+    ) {
+        self.parts.add(messages, Role::Plain, |_| <dyn Body>::plain(self.services.clone(), chain));
+    }
+
+    /// Adds the batch chain of `M`.
+    pub fn batch<M: Any + Send + Sync>(
+        &mut self,
+        messages: Subscription<M>,
+        batch: BatchSettings,
+        chain: ChainFn<S, [M], ()>,
+    ) {
+        self.parts
+            .add(messages, Role::Batch(batch), |_| <dyn Body>::batch(self.services.clone(), chain));
+    }
+
+    /// Sends `M` out through `sender`.
+    pub fn route<M: Any + Send + Sync + Serialize>(
+        &mut self,
+        messages: Subscription<M>,
+        sender: &Arc<dyn Sender>,
+    ) {
+        self.parts
+            .add(messages.routed(), Role::Route, |name| <dyn Body>::route(sender.clone(), name));
+    }
+
+    /// Adds an aggregate whose streams are stored under `name`.
+    pub fn aggregate<A: Any>(
+        &mut self,
+        name: &'static str,
+        apply: fn(&mut A, &RecordedEvent) -> Result<(), BoxError>,
+    ) {
+        self.parts.catalog.add_aggregate(name, apply);
+    }
+
+    /// Adds a saga that is stored under `name`.
+    pub fn saga<T: Any>(&mut self, name: &'static str) {
+        self.parts.catalog.sagas.insert(TypeId::of::<T>(), name);
+    }
+
+    /// Adds a projection, after the stages that feed it.
+    pub fn projection<D, F>(&mut self, projection: ProjectionSettings<D>, project: F)
+    where
+        D: Any + Default + Send + Serialize + DeserializeOwned,
+        F: for<'r> ProjectFn<'r, S, D> + Copy + Send + Sync + 'static,
+    {
+        self.parts.catalog.projections.push(projection.erased(self.services.clone(), project));
+    }
+
+    /// Adds an event that some function takes.
+    pub fn event<E: Event>(&mut self) {
+        self.parts.catalog.add_event::<E>();
+    }
+
+    /// Adds the names and aliases of all events. The glue need not see the types that nothing takes.
+    pub fn events_named(&mut self, names: &[&'static str]) {
+        names.iter().for_each(|name| self.parts.catalog.add_event_name(name));
+    }
+}

@@ -1,0 +1,92 @@
+//! The glue of a chain, with its types erased.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+
+use super::{Abort, Attempt, Run};
+use crate::message::{Payload, RouteBody, RoutedMessage, Sender};
+
+/// A part of a chain that is under way.
+pub(crate) type Running<'a, R> = BoxFuture<'a, Result<R, Abort>>;
+
+/// Calls a generated `async fn chain`.
+pub(crate) type ChainFn<S, M, R> = for<'r, 's> fn(&'r Run<'s, S>, &'r M) -> Running<'r, R>;
+
+pub(crate) type AnyReply = Box<dyn Any + Send>;
+
+type Erased<'a> = BoxFuture<'a, Option<AnyReply>>;
+
+/// Runs a chain once over some messages. It returns the reply, and leaves the messages in place.
+pub(crate) trait Body: Send + Sync {
+    fn run<'a>(&'a self, attempt: &'a Attempt, messages: &'a mut Vec<Payload>) -> Erased<'a>;
+}
+
+struct Plain<S, M, R>(Arc<S>, ChainFn<S, M, R>);
+struct Batch<S, M>(Arc<S>, ChainFn<S, [M], ()>);
+struct Route(Arc<dyn Sender>, &'static str);
+
+impl dyn Body {
+    pub(crate) fn plain<S, M, R>(services: Arc<S>, chain: ChainFn<S, M, R>) -> Box<Self>
+    where
+        S: Send + Sync + 'static,
+        M: Any + Sync,
+        R: Any + Send,
+    {
+        Box::new(Plain(services, chain))
+    }
+
+    pub(crate) fn batch<S, M>(services: Arc<S>, chain: ChainFn<S, [M], ()>) -> Box<Self>
+    where
+        S: Send + Sync + 'static,
+        M: Any + Send + Sync,
+    {
+        Box::new(Batch(services, chain))
+    }
+
+    /// `name` is the message's.
+    pub(crate) fn route(sender: Arc<dyn Sender>, name: &'static str) -> Box<Self> {
+        Box::new(Route(sender, name))
+    }
+}
+
+impl<S: Send + Sync, M: Any + Sync, R: Any + Send> Body for Plain<S, M, R> {
+    fn run<'a>(&'a self, attempt: &'a Attempt, messages: &'a mut Vec<Payload>) -> Erased<'a> {
+        let Self(services, chain) = self;
+        Box::pin(async move {
+            let message = messages.first()?.downcast_ref()?;
+            let run = Run::new(&**services, attempt);
+            let reply = run.supervise(chain(&run, message)).await.ok()?;
+            Some(Box::new(reply) as AnyReply)
+        })
+    }
+}
+
+impl<S: Send + Sync, M: Any + Send + Sync> Body for Batch<S, M> {
+    fn run<'a>(&'a self, attempt: &'a Attempt, messages: &'a mut Vec<Payload>) -> Erased<'a> {
+        let Self(services, chain) = self;
+        Box::pin(async move {
+            // The members move into a slice and back, so they need not be `Clone`.
+            let members: Vec<M> =
+                messages.drain(..).flat_map(Payload::downcast).map(|member| *member).collect();
+            let run = Run::new(&**services, attempt);
+            let done = run.supervise(chain(&run, &members)).await.ok();
+            messages.extend(members.into_iter().map(|member| Box::new(member) as Payload));
+            Some(Box::new(done?) as AnyReply)
+        })
+    }
+}
+
+impl Body for Route {
+    fn run<'a>(&'a self, attempt: &'a Attempt, messages: &'a mut Vec<Payload>) -> Erased<'a> {
+        let Self(sender, name) = self;
+        Box::pin(async move {
+            let body = messages.first()?.downcast_ref::<RouteBody>()?.clone();
+            let message = RoutedMessage { name, body, envelope: attempt.envelope().clone() };
+            let run = Run::new(&(), attempt);
+            let send = run.without_session(async { sender.send(message).await });
+            Some(Box::new(run.supervise(send).await.ok()?) as AnyReply)
+        })
+    }
+}

@@ -1,0 +1,25 @@
+//! One attempt of one chain: its transactions, its timeout, its hooks, and the commit of its outbox.
+//!
+//! A [`Runner`] starts an [`Attempt`], and lends it to the chain's glue as a [`Run`].
+
+mod body;
+mod group_commit;
+mod hooks;
+mod monitor;
+mod outgoing;
+mod progress;
+mod run;
+mod runner;
+mod saga;
+mod stream;
+mod transaction;
+
+pub(crate) use self::body::{AnyReply, Body, ChainFn, Running};
+pub(crate) use self::monitor::{Count, IfRecorded, Monitor};
+pub use self::progress::Abort;
+pub(crate) use self::progress::Attempt;
+pub use self::run::Run;
+pub(crate) use self::runner::{Dispatch, Input, Runner};
+pub use self::saga::{Saga, Takes};
+pub use self::stream::Stream;
+pub use self::transaction::{Frames, Tx, commit_frame, frame};

@@ -1,0 +1,95 @@
+//! What a chain reports of itself: its span, its counters and its timings.
+
+use metrics::{IntoF64, Key, Label, Level, Metadata, with_recorder};
+use tokio::time::Instant;
+use tracing::Span;
+use tracing::level_filters::LevelFilter;
+
+use crate::message::Envelope;
+
+static METADATA: Metadata<'_> = Metadata::new("wolverine", Level::INFO, Some(module_path!()));
+
+#[derive(Clone, Copy)]
+pub(crate) enum Count {
+    Handled,
+    Stopped,
+    Failed,
+    Retried,
+    DeadLettered,
+    FailedHooks,
+}
+
+/// In the order of [`Count`].
+const COUNTERS: [&str; 6] = [
+    "wolverine_handled_total",
+    "wolverine_stopped_total",
+    "wolverine_failed_total",
+    "wolverine_retried_total",
+    "wolverine_dead_lettered_total",
+    "wolverine_failed_hooks_total",
+];
+
+/// It keeps keys and no handles, so a recorder that is installed after the start is served too.
+pub(crate) struct Monitor {
+    labels: [&'static str; 3],
+    counters: [Key; 6],
+    timing: Key,
+}
+
+impl Monitor {
+    pub(crate) fn new(name: &'static str, kind: &'static str, queue: &'static str) -> Self {
+        let labels = [("name", name), ("kind", kind), ("queue", queue)]
+            .map(|(key, value)| Label::from_static_parts(key, value));
+        let key = |metric| Key::from_parts(metric, labels.to_vec());
+        let counters = COUNTERS.map(key);
+        let timing = key("wolverine_attempt_seconds");
+        Self { labels: [name, kind, queue], counters, timing }
+    }
+
+    pub(super) fn name(&self) -> &'static str {
+        self.labels[0]
+    }
+
+    /// The span of one attempt. Everything that a step logs is inside it.
+    pub(crate) fn span(&self, envelope: &Envelope) -> Span {
+        // With its feature `log`, tracing would read the ids even where nobody listens.
+        if LevelFilter::current() < LevelFilter::INFO {
+            return Span::none();
+        }
+        let [name, kind, queue] = self.labels;
+        tracing::info_span!(
+            "chain",
+            name,
+            kind,
+            queue,
+            message_id = envelope.id(),
+            correlation_id = envelope.correlation_id(),
+            causation_id = envelope.causation_id(),
+            tenant = envelope.tenant(),
+            attempt = envelope.attempt(),
+        )
+    }
+
+    pub(crate) fn count(&self, what: Count, how_many: usize) {
+        if how_many > 0 {
+            let key = &self.counters[what as usize];
+            with_recorder(|recorder| recorder.register_counter(key, &METADATA))
+                .increment(how_many as u64);
+        }
+    }
+
+    pub(super) fn time_since(&self, start: Instant) {
+        let histogram =
+            with_recorder(|recorder| recorder.register_histogram(&self.timing, &METADATA));
+        histogram.record(IfRecorded(|| start.elapsed().as_secs_f64()));
+    }
+}
+
+/// A value that is worked out only if a recorder takes it.
+pub(crate) struct IfRecorded<F>(pub(crate) F);
+
+impl<F: FnOnce() -> f64> IntoF64 for IfRecorded<F> {
+    fn into_f64(self) -> f64 {
+        self.0()
+    }
+}

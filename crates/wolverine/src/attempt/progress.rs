@@ -1,0 +1,220 @@
+//! How far an attempt has come, when it times out, and how it has ended.
+
+use std::collections::BTreeMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep_until};
+
+use super::{Dispatch, Input, Runner};
+use crate::base::current::RunningChain;
+use crate::base::error::{Fault, Kind, report};
+use crate::base::time::{after, later};
+use crate::base::{BoxError, Error, Lifecycle, Outcome};
+use crate::message::{Envelope, Outbox, SagaInstance};
+use crate::store::{Ack, Address, Permit};
+
+/// Why an attempt ends early. `?` makes one from any error.
+pub struct Abort(pub(super) Option<BoxError>);
+
+impl Abort {
+    /// Ends an attempt whose outcome has been recorded already.
+    pub const ENDED: Self = Self(None);
+}
+
+impl<E: Into<BoxError>> From<E> for Abort {
+    fn from(error: E) -> Self {
+        Self(Some(error.into()))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Stage {
+    /// No commit has been sent. Only here can an attempt time out.
+    Working,
+    /// A commit is under way, or some have succeeded and others are to come.
+    Committing,
+    Committed,
+}
+
+/// What changes during an attempt. Only the attempt's own task locks it.
+pub(super) struct Progress {
+    pub(super) stage: Stage,
+    pub(super) outcome: Outcome,
+    pub(super) error: Option<Error>,
+    pub(super) failed_hooks: usize,
+    pub(super) outbox: Outbox,
+    pub(super) permit: Option<Permit>,
+    pub(super) sagas: Sagas,
+    /// The streams that the chain has loaded, each with its version.
+    pub(super) streams: BTreeMap<Address, i64>,
+    pub(super) wrote_events: bool,
+    deadline: Instant,
+    /// The time that was left when the attempt began to wait for the store.
+    paused: Option<Duration>,
+    /// How many calls of [`Attempt::overdue`] have been prepared. Only the last one can fire.
+    timers: u8,
+}
+
+#[derive(Default)]
+pub(super) struct Sagas {
+    /// Those that the chain runs.
+    pub(super) running: Vec<SagaInstance>,
+    /// The one whose step is running. A message that this step delays is its timeout.
+    pub(super) current: Option<SagaInstance>,
+    /// Whether the incoming message is a timeout of one of them.
+    pub(super) is_timeout: bool,
+}
+
+/// One attempt of one chain.
+pub struct Attempt {
+    pub(super) runner: Arc<Runner>,
+    pub(super) queues: Arc<dyn Dispatch>,
+    name: &'static str,
+    pub(super) envelope: Envelope,
+    pub(super) ack: Ack,
+    pub(super) timeout: Duration,
+    pub(super) start: Instant,
+    pub(super) progress: Mutex<Progress>,
+}
+
+impl Attempt {
+    /// The incoming message's envelope.
+    pub fn envelope(&self) -> &Envelope {
+        &self.envelope
+    }
+
+    /// How the chain has ended so far.
+    pub fn outcome(&self) -> Outcome {
+        self.progress.lock().outcome
+    }
+
+    pub(super) fn new(
+        runner: Arc<Runner>,
+        name: &'static str,
+        timeout: Duration,
+        input: Input,
+    ) -> Self {
+        let Input { queues, envelope, ack, outbox } = input;
+        let start = Instant::now();
+        let progress = Mutex::new(Progress {
+            stage: Stage::Working,
+            outcome: Outcome::Failed,
+            error: None,
+            failed_hooks: 0,
+            outbox,
+            permit: None,
+            sagas: Sagas::default(),
+            streams: BTreeMap::new(),
+            wrote_events: false,
+            deadline: after(start, timeout),
+            paused: None,
+            timers: 0,
+        });
+        Self { runner, queues, name, envelope, ack, timeout, start, progress }
+    }
+
+    /// Waits until the store takes another transaction. The wait does not count toward the timeout.
+    pub(super) async fn wait_for_store(&self) -> Result<(), Error> {
+        let left = {
+            let mut progress = self.progress.lock();
+            let left = progress.deadline.saturating_duration_since(Instant::now());
+            *progress.paused.insert(left)
+        };
+        let permit = self.runner.store()?.permit().await?;
+        let mut progress = self.progress.lock();
+        progress.permit = Some(permit);
+        progress.paused = None;
+        progress.deadline = later(left);
+        Ok(())
+    }
+
+    /// Ends when the attempt times out. A later call takes the timeout over from an earlier one.
+    pub(super) fn overdue(&self) -> impl Future<Output = ()> {
+        let number = {
+            let mut progress = self.progress.lock();
+            progress.timers += 1;
+            progress.timers
+        };
+        async move {
+            loop {
+                let until = {
+                    let progress = self.progress.lock();
+                    match progress.paused {
+                        _ if progress.stage > Stage::Working || progress.timers != number => break,
+                        Some(left) => later(left.max(Duration::from_millis(10))),
+                        None if progress.deadline <= Instant::now() => return,
+                        None => progress.deadline,
+                    }
+                };
+                sleep_until(until).await;
+            }
+            std::future::pending().await
+        }
+    }
+
+    /// Awaits a commit. Unless it is refused, the write may have landed whatever happens next.
+    pub(super) async fn committing(
+        &self,
+        commit: impl Future<Output = Result<(), CommitError>>,
+    ) -> Result<(), BoxError> {
+        let before = std::mem::replace(&mut self.progress.lock().stage, Stage::Committing);
+        commit.await.map_err(|CommitError { source, is_refused }| {
+            if is_refused {
+                self.progress.lock().stage = before;
+            }
+            source
+        })
+    }
+
+    pub(super) fn fail(&self, source: BoxError) {
+        let name = self.name;
+        let mut progress = self.progress.lock();
+        let (outcome, kind) = match progress.stage {
+            Stage::Working => (Outcome::Failed, Kind::Failed { name, source }),
+            Stage::Committing => (Outcome::CommitUnknown, Kind::CommitUnknown { name, source }),
+            Stage::Committed => {
+                drop(progress);
+                return self.fail_hook("a destructor", source);
+            }
+        };
+        progress.outcome = outcome;
+        progress.error = Some(kind.into());
+    }
+
+    pub(super) fn fail_hook(&self, hook: &'static str, source: BoxError) {
+        tracing::error!(hook, error = report(&*source), "a hook failed");
+        let mut progress = self.progress.lock();
+        progress.failed_hooks += 1;
+        if progress.outcome == Outcome::Succeeded {
+            progress.outcome = Outcome::FailedAfterCommit;
+            progress.error = Some(Kind::FailedAfterCommit { name: self.name, hook, source }.into());
+        }
+    }
+}
+
+impl RunningChain for Attempt {
+    fn lifecycle(&self) -> &Lifecycle {
+        &self.runner.lifecycle
+    }
+
+    fn holds_store(&self) -> bool {
+        self.progress.lock().permit.is_some()
+    }
+}
+
+/// The failure of a commit.
+pub struct CommitError {
+    pub(super) source: BoxError,
+    /// Whether it proves that nothing landed.
+    pub(super) is_refused: bool,
+}
+
+/// Turns a panic of `future` into an error.
+pub(super) async fn caught<T>(future: impl Future<Output = Result<T, Abort>>) -> Result<T, Abort> {
+    let ended = AssertUnwindSafe(future).catch_unwind().await;
+    ended.unwrap_or_else(|panic| Err(Fault::panicked(&*panic).into()))
+}

@@ -1,0 +1,144 @@
+//! Starts attempts, and reports how they end.
+
+use std::sync::Arc;
+
+use super::group_commit::GroupCommit;
+use super::{AnyReply, Attempt, Body, Count, Monitor, Run, Running};
+use crate::base::error::Kind;
+use crate::base::{Error, Lifecycle, Outcome, current};
+use crate::message::{Chain, Envelope, NewRow, Outbox, Payload, Registry};
+use crate::state::StateStore;
+use crate::store::{Ack, Store};
+
+/// Where an attempt hands its outgoing messages once they have committed. The queues implement it.
+pub(crate) trait Dispatch: Send + Sync {
+    /// Lets the messages start. It cannot fail, and does not wait.
+    fn dispatch(self: Arc<Self>, outbox: Outbox);
+}
+
+/// What an attempt starts with.
+pub(crate) struct Input {
+    pub(crate) queues: Arc<dyn Dispatch>,
+    pub(crate) envelope: Envelope,
+    pub(crate) ack: Ack,
+    /// The copies of an invoked message for its batch and its routes, which are sent if it commits.
+    pub(crate) outbox: Outbox,
+}
+
+pub(crate) struct Ended<R = AnyReply> {
+    pub(crate) outcome: Outcome,
+    pub(crate) reply: Option<R>,
+    pub(crate) error: Option<Error>,
+}
+
+impl<R> Ended<R> {
+    pub(crate) fn is_committed(&self) -> bool {
+        matches!(self.outcome, Outcome::Succeeded | Outcome::FailedAfterCommit)
+    }
+}
+
+/// What all attempts of one app share.
+pub(crate) struct Runner {
+    pub(crate) lifecycle: Arc<Lifecycle>,
+    pub(crate) registry: Arc<Registry>,
+    pub(crate) state: Arc<StateStore>,
+    group_commit: Option<Arc<GroupCommit>>,
+    /// By the chains' numbers.
+    chains: Vec<(Box<dyn Body>, Monitor)>,
+}
+
+impl Runner {
+    pub(crate) fn new(
+        lifecycle: Arc<Lifecycle>,
+        registry: Arc<Registry>,
+        state: Arc<StateStore>,
+        store: Option<Arc<Store>>,
+        chains: Vec<(Box<dyn Body>, Monitor)>,
+    ) -> Self {
+        let group_commit =
+            store.map(|store| GroupCommit::new(store, lifecycle.runtime.clone()).into());
+        Self { lifecycle, registry, state, group_commit, chains }
+    }
+
+    pub(crate) fn monitor(&self, chain: &Chain) -> &Monitor {
+        &self.chains[chain.number].1
+    }
+
+    /// Runs a chain once, from `before` to `finally`.
+    pub(crate) async fn run(
+        self: &Arc<Self>,
+        chain: &Chain,
+        input: Input,
+        messages: &mut Vec<Payload>,
+    ) -> Ended {
+        let name = self.registry.message_of(chain).name;
+        let timeout = self.registry.queue_of(chain).timeout();
+        let attempt = Arc::new(Attempt::new(self.clone(), name, timeout, input));
+        let (body, monitor) = &self.chains[chain.number];
+        let count = messages.len();
+        let reply = current::scope(attempt.clone(), body.run(&attempt, messages)).await;
+        finish(&attempt, monitor, count, reply).await
+    }
+
+    /// Runs the chain of an endpoint, which is on no queue.
+    pub(crate) async fn run_unqueued<S: Sync, R>(
+        self: &Arc<Self>,
+        monitor: &Monitor,
+        input: Input,
+        services: &S,
+        chain: impl for<'r, 's> FnOnce(&'r Run<'s, S>) -> Running<'r, R>,
+    ) -> Ended<R> {
+        let timeout = self.registry.default_timeout();
+        let attempt = Arc::new(Attempt::new(self.clone(), monitor.name(), timeout, input));
+        let run = Run::new(services, &attempt);
+        let reply = current::scope(attempt.clone(), run.supervise(chain(&run))).await.ok();
+        finish(&attempt, monitor, 1, reply).await
+    }
+
+    /// Inserts messages and acknowledges others, in a transaction that other callers may share.
+    pub(crate) async fn commit_rows(&self, rows: Vec<NewRow>, ack: Ack) -> Result<(), Error> {
+        if rows.is_empty() && ack.is_empty() {
+            return Ok(());
+        }
+        self.group_commit()?.write(rows, ack).await
+    }
+
+    pub(super) fn store(&self) -> Result<&Store, Error> {
+        Ok(&self.group_commit()?.store)
+    }
+
+    fn group_commit(&self) -> Result<&Arc<GroupCommit>, Error> {
+        self.group_commit.as_ref().ok_or_else(|| Kind::GlueMismatch("there is no store").into())
+    }
+}
+
+async fn finish<R>(
+    attempt: &Attempt,
+    monitor: &Monitor,
+    messages: usize,
+    reply: Option<R>,
+) -> Ended<R> {
+    let is_stopped = {
+        let mut progress = attempt.progress.lock();
+        progress.permit = None;
+        progress.outcome == Outcome::Stopped
+    };
+    if is_stopped {
+        // Boxed, so that the futures of all other attempts are smaller.
+        Box::pin(attempt.acknowledge_stop()).await;
+    }
+    let (outcome, error, failed_hooks) = {
+        let mut progress = attempt.progress.lock();
+        (progress.outcome, progress.error.take(), progress.failed_hooks)
+    };
+    tracing::debug!(?outcome, "the chain ended");
+    let count = match outcome {
+        Outcome::Succeeded | Outcome::FailedAfterCommit => Count::Handled,
+        Outcome::Stopped => Count::Stopped,
+        Outcome::Failed | Outcome::CommitUnknown => Count::Failed,
+    };
+    monitor.count(count, messages);
+    monitor.count(Count::FailedHooks, failed_hooks);
+    monitor.time_since(attempt.start);
+    Ended { outcome, reply, error }
+}

@@ -1,0 +1,129 @@
+//! One provider's transaction in one attempt.
+
+use futures_util::future::BoxFuture;
+
+use super::progress::CommitError;
+use super::run::Rollbacks;
+use super::{Abort, Attempt, Run, Running};
+use crate::base::BoxError;
+use crate::base::error::Fault;
+use crate::store::{Session, Tables};
+
+/// A provider's templates, for its transactions of type `T`.
+pub struct Frames<'s, T> {
+    /// Fails if a step has ended the transaction.
+    pub guard: Option<for<'t> fn(&'t mut T) -> Running<'t, ()>>,
+    /// The provider's own commit.
+    pub commit: fn(T) -> BoxFuture<'s, Result<(), CommitError>>,
+    /// The provider's own rollback.
+    pub rollback: fn(T) -> Running<'s, ()>,
+}
+
+/// Boxes a provider's `begin`, `guard` or `rollback`.
+pub fn frame<'a, T>(
+    template: impl Future<Output = Result<T, Abort>> + Send + 'a,
+) -> Running<'a, T> {
+    Box::pin(template)
+}
+
+/// Boxes a provider's `commit`. `refused` says whether an error proves that nothing landed.
+pub fn commit_frame<'a, T, E: Into<BoxError> + 'a>(
+    template: impl Future<Output = Result<T, E>> + Send + 'a,
+    refused: fn(&E) -> bool,
+) -> BoxFuture<'a, Result<(), CommitError>> {
+    Box::pin(async move {
+        let failure = |error| CommitError { is_refused: refused(&error), source: error.into() };
+        template.await.map(drop).map_err(failure)
+    })
+}
+
+/// A transaction that may not have begun yet. If it is dropped while it is open, the runtime rolls
+/// it back before any `finally` hook runs.
+pub struct Tx<'r, 's, T> {
+    attempt: &'r Attempt,
+    rollbacks: &'r Rollbacks<'s>,
+    begin: Option<Running<'r, T>>,
+    frames: Frames<'s, T>,
+    /// Set for the store, whose transaction also holds the outbox.
+    tables: Option<fn(&mut T) -> &mut dyn Tables>,
+    open: Option<T>,
+    is_prepared: bool,
+}
+
+impl<'r, 's, T> Tx<'r, 's, T> {
+    /// A transaction that `begin` will open.
+    pub fn new<S>(run: &'r Run<'s, S>, begin: Running<'r, T>, frames: Frames<'s, T>) -> Self {
+        let rollbacks = &run.rollbacks;
+        Self {
+            attempt: run,
+            rollbacks,
+            begin: Some(begin),
+            frames,
+            tables: None,
+            open: None,
+            is_prepared: false,
+        }
+    }
+
+    /// The transaction is on the app's store.
+    #[must_use]
+    pub fn on_store(mut self) -> Self
+    where
+        T: Session,
+    {
+        self.tables = Some(|transaction| transaction);
+        self
+    }
+
+    /// Begins the transaction, and lends it to the steps.
+    pub async fn begin(&mut self) -> Result<&mut T, Abort> {
+        let begin = self.begin.take().ok_or(Fault::NotBegun)?;
+        if self.tables.is_some() {
+            self.attempt.wait_for_store().await?;
+        }
+        Ok(self.open.insert(begin.await?))
+    }
+
+    /// Runs the guard. On the store, it then acknowledges the incoming messages and writes the
+    /// outgoing ones. If no step has used the store, it begins only if there are any.
+    pub async fn prepare(&mut self) -> Result<(), Abort> {
+        self.is_prepared = true;
+        let has_rows = !self.attempt.progress.lock().outbox.rows.is_empty();
+        if self.open.is_none() && (has_rows || !self.attempt.ack.is_empty()) {
+            self.begin().await?;
+        }
+        let Some(transaction) = &mut self.open else { return Ok(()) };
+        if let Some(guard) = self.frames.guard
+            && let Err(Abort(Some(error))) = guard(transaction).await
+        {
+            return Err(Fault::TransactionLost(error).into());
+        }
+        if let Some(tables) = self.tables {
+            let rows = self.attempt.progress.lock().outbox.take_rows();
+            self.attempt.ack.exchange(tables(transaction), &rows).await?;
+        }
+        Ok(())
+    }
+
+    /// Prepares the transaction unless that has been done, and runs the provider's commit.
+    pub async fn commit(&mut self) -> Result<(), Abort> {
+        if !self.is_prepared {
+            self.prepare().await?;
+        }
+        match self.open.take() {
+            Some(transaction) => {
+                Ok(self.attempt.committing((self.frames.commit)(transaction)).await?)
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+impl<T> Drop for Tx<'_, '_, T> {
+    fn drop(&mut self) {
+        if let Some(transaction) = self.open.take() {
+            // Transactions are dropped in the reverse order of their begins, and roll back in that order.
+            self.rollbacks.lock().push((self.frames.rollback)(transaction));
+        }
+    }
+}

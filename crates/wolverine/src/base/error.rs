@@ -1,0 +1,234 @@
+//! How a chain ended, and the one error type of the runtime.
+
+use std::any::Any;
+use std::error::Error as StdError;
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
+use super::StateError;
+
+/// Any error. A step's error type must convert into this.
+pub type BoxError = Box<dyn StdError + Send + Sync>;
+
+/// How a chain ended. A `finally` hook can take `&Outcome`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// Every commit succeeded, and so did the hooks after it.
+    Succeeded,
+    /// A `before` hook returned `Break`. The transaction was rolled back.
+    Stopped,
+    /// A step failed, panicked or timed out, an endpoint answered 4xx or 5xx, or the commit was
+    /// refused. The transaction was rolled back.
+    Failed,
+    /// The commit failed in a way that does not prove that nothing landed.
+    CommitUnknown,
+    /// Every commit succeeded, and then a hook failed.
+    FailedAfterCommit,
+}
+
+/// Why a call on the app failed.
+///
+/// [`source`](StdError::source) is the error that a handler, a hook or the driver returned.
+#[derive(thiserror::Error)]
+#[error(transparent)]
+pub struct Error(Box<Kind>);
+
+impl Error {
+    /// Whether a `before` hook stopped the chain.
+    pub fn is_stopped(&self) -> bool {
+        matches!(*self.0, Kind::Stopped(_))
+    }
+
+    /// Whether the write is known to have landed: only a hook after the commit failed.
+    pub fn is_committed(&self) -> bool {
+        matches!(*self.0, Kind::FailedAfterCommit { .. })
+    }
+
+    /// Whether the write landed or may have. If this is false, the call is safe to repeat,
+    /// unless a step wrote outside the chain's transaction or committed it itself.
+    pub fn may_have_committed(&self) -> bool {
+        self.is_committed()
+            || matches!(
+                *self.0,
+                Kind::CommitUnknown { .. } | Kind::Interrupted(_) | Kind::StoredUnknown(_)
+            )
+    }
+
+    /// The first error of type `E` among the sources, such as the one that a handler returned.
+    pub fn downcast_ref<E: StdError + 'static>(&self) -> Option<&E> {
+        std::iter::successors(self.source(), |&error| error.source()).find_map(|e| e.downcast_ref())
+    }
+
+    pub(crate) fn of_store(is_conflict: bool, source: impl Into<BoxError>) -> Self {
+        if is_conflict { Kind::Conflict(source.into()) } else { Kind::Store(source.into()) }.into()
+    }
+
+    /// For a commit of the runtime's own that may have landed.
+    pub(crate) fn commit_unknown(source: impl Into<BoxError>) -> Self {
+        Kind::StoredUnknown(source.into()).into()
+    }
+
+    pub(crate) fn is_conflict(&self) -> bool {
+        matches!(*self.0, Kind::Conflict(_))
+    }
+
+    pub(crate) fn is_of_store(&self) -> bool {
+        matches!(*self.0, Kind::Store(_) | Kind::Conflict(_))
+    }
+
+    /// Whether another transaction changed a stream or a document that this one had loaded.
+    pub(crate) fn lost_race(&self) -> bool {
+        matches!(self.downcast_ref(), Some(StateError::Conflict { .. }))
+    }
+
+    /// Whether the race was lost to a transaction that has committed. After a deadlock or a write
+    /// conflict, this transaction has ended and the other may still roll back.
+    pub(crate) fn lost_to_commit(&self) -> bool {
+        self.lost_race() && !self.is_conflict()
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // `main` and `unwrap` print this form, and their readers need the causes.
+        formatter.write_str(&report(self))
+    }
+}
+
+impl From<Kind> for Error {
+    fn from(kind: Kind) -> Self {
+        Self(Box::new(kind))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Kind {
+    #[error("a `before` hook stopped `{0}`")]
+    Stopped(&'static str),
+    #[error("`{name}` failed")]
+    Failed { name: &'static str, source: BoxError },
+    #[error("`{name}` may or may not have committed")]
+    CommitUnknown { name: &'static str, source: BoxError },
+    #[error("`{name}` committed, and then `{hook}` failed")]
+    FailedAfterCommit { name: &'static str, hook: &'static str, source: BoxError },
+    #[error("`{0}` cannot be called from inside a chain; return the message from the step instead")]
+    InsideChain(&'static str),
+    #[error(
+        "the store cannot be used while this chain holds a transaction on it; \
+         return the message from the step instead, so that it commits with the write"
+    )]
+    InsideTransaction,
+    #[error("the app must be started inside a tokio runtime")]
+    NoRuntime(#[source] BoxError),
+    #[error("the call was cut off, because the tokio runtime is shutting down")]
+    Interrupted(#[source] BoxError),
+    #[error("the store may or may not have taken the messages")]
+    StoredUnknown(#[source] BoxError),
+    #[error("another node has been busy with this key for {0:?}; publish the message instead")]
+    HeldElsewhere(Duration),
+    #[error("the app has been shut down")]
+    ShutDown,
+    #[error("nothing handles or routes `{0}`")]
+    Unrouted(&'static str),
+    #[error("`{name}` cannot be pushed, because {why}")]
+    Undeliverable { name: &'static str, why: &'static str },
+    #[error("`{0}` is on a queue in memory, so it cannot join a transaction")]
+    NotDurable(&'static str),
+    #[error("`{name}` cannot be encoded")]
+    Encode { name: &'static str, source: BoxError },
+    #[error("{what} cannot be decoded")]
+    Decode { what: String, source: BoxError },
+    #[error("{0}")]
+    State(#[source] StateError),
+    #[error("the event {event} cannot be applied")]
+    Apply { event: String, source: BoxError },
+    #[error("the projection `{name}` failed on {on}")]
+    Projection { name: &'static str, on: String, source: BoxError },
+    #[error("a slice's events can be changed only in `enrich`")]
+    Sealed,
+    #[error(
+        "`{0}` is no {1} of this app; mark it `#[wolverine::{1}]`, and run `wolverine codegen`"
+    )]
+    Unmarked(&'static str, &'static str),
+    #[error(
+        "the generator has not seen the event `{0}`; derive `wolverine::Event` for it in a scanned \
+         module, and run `wolverine codegen`"
+    )]
+    UnscannedEvent(&'static str),
+    #[error(
+        "no event of this app has the name of the stored {0}; if it was renamed, add \
+         `#[event(aliases = [..])]` to its type"
+    )]
+    UnknownEvent(String),
+    #[error("the store failed")]
+    Store(#[source] BoxError),
+    #[error("the store rolled a transaction back, because it conflicted with another")]
+    Conflict(#[source] BoxError),
+    #[error(
+        "the store's tables have format {found}, and this version of wolverine knows formats up to \
+         {known}; upgrade wolverine"
+    )]
+    NewerFormat { found: i64, known: i64 },
+    #[error(
+        "the store is a SQLite database that would vanish when the pool replaces its connection; {0}"
+    )]
+    VanishingStore(&'static str),
+    #[error("`{0}` is not the id of a dead letter")]
+    InvalidId(String),
+    #[error("a fallback cannot be installed for `{0}`, which has a handler")]
+    AlreadyHandled(&'static str),
+    #[error("`{first}` and `{second}` both claim the name `{name}`")]
+    DuplicateName { name: &'static str, first: &'static str, second: &'static str },
+    #[error("the glue does not fit the runtime ({0}); run `wolverine codegen`")]
+    GlueMismatch(&'static str),
+}
+
+/// A failure of an attempt that no step returned.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Fault {
+    #[error("panicked: {0}")]
+    Panicked(String),
+    #[error("timed out after {0:?}")]
+    TimedOut(Duration),
+    #[error("a step lost the transaction, for example by ignoring a failed statement")]
+    TransactionLost(#[source] BoxError),
+    #[error("another process took this work over")]
+    ClaimLost,
+    #[error("the transaction was not begun")]
+    NotBegun,
+    #[error("a statement of wolverine's own is wrong: {0}")]
+    BadStatement(String),
+}
+
+impl Fault {
+    pub(crate) fn panicked(payload: &(dyn Any + Send)) -> BoxError {
+        let text = payload.downcast_ref::<&str>().copied();
+        let text = text.or_else(|| payload.downcast_ref::<String>().map(String::as_str));
+        Self::Panicked(text.unwrap_or("no message").to_owned()).into()
+    }
+}
+
+/// Calls a user's trait method, whose panic must not take a queue or a connection down.
+pub(crate) fn catch_panic<T>(call: impl FnOnce() -> Result<T, BoxError>) -> Result<T, BoxError> {
+    catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|panic| Err(Fault::panicked(&*panic)))
+}
+
+/// An error and its sources on one line. A panic in a user's `Display` must not take a queue down.
+pub(crate) fn report(error: &(dyn StdError + 'static)) -> String {
+    let printed = catch_unwind(AssertUnwindSafe(|| with_sources(error)));
+    printed.unwrap_or_else(|_| "an error that panics when it is printed".into())
+}
+
+fn with_sources(error: &(dyn StdError + 'static)) -> String {
+    let mut text = error.to_string();
+    for source in std::iter::successors(error.source(), |&error| error.source()) {
+        let cause = source.to_string();
+        // Many errors print their source themselves.
+        if !text.ends_with(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    text
+}

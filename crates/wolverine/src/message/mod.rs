@@ -1,0 +1,32 @@
+//! Messages and their envelopes, the chains that take each type, and the outbox that says where a message goes.
+
+mod chain;
+mod envelope;
+mod key;
+mod message_type;
+mod metadata;
+mod outbox;
+mod registry;
+mod routing_key;
+mod sender;
+mod settings;
+mod subscription;
+mod values;
+
+pub(crate) use self::chain::{Chain, Lane, Role};
+pub use self::envelope::Envelope;
+pub(crate) use self::envelope::SagaInstance;
+pub(crate) use self::key::PartitionKey;
+pub use self::key::{ByDisplay, ByHash, BySerde, KeyField};
+#[cfg(feature = "http")]
+pub(crate) use self::metadata::CORRELATION_LIMIT;
+pub use self::metadata::MessageMetadata;
+pub(crate) use self::outbox::{LocalMessage, NewRow, Outbox};
+pub(crate) use self::registry::Registry;
+pub(crate) use self::routing_key::RoutingKey;
+pub(crate) use self::sender::{Recipient, RouteBody};
+pub use self::sender::{RoutedMessage, Sender, Sending};
+pub use self::settings::{BatchSettings, QueueSettings};
+pub use self::subscription::Subscription;
+pub(crate) use self::values::{AnyMessage, Payload};
+pub use self::values::{Batcher, Delayed, Local, OutgoingMessages, Reply};

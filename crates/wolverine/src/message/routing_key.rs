@@ -1,0 +1,25 @@
+//! What a stored delivery says about where it belongs.
+
+/// The four columns by which a node finds the deliveries that it can run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RoutingKey {
+    pub(crate) queue: String,
+    /// The partition field, `*` on a sequential queue, and empty on an unordered one.
+    pub(crate) keyed_by: String,
+    /// `message`, `batch` or `route:NAME`.
+    pub(crate) chain: String,
+    /// The message's stored name.
+    pub(crate) name: String,
+}
+
+impl RoutingKey {
+    /// The last three columns as one text, by which statements select deliveries within a queue.
+    pub(crate) fn kind(&self) -> String {
+        format!("{} {} {}", self.chain, self.name, self.keyed_by)
+    }
+
+    /// All four columns as one text.
+    pub(crate) fn with_queue(&self) -> String {
+        format!("{} {}", self.queue, self.kind())
+    }
+}

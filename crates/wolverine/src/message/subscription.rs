@@ -1,0 +1,75 @@
+//! How the glue describes the messages that one chain or route takes.
+
+use std::any::Any;
+use std::marker::PhantomData;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::PartitionKey;
+use super::key::ErasedKey;
+use super::message_type::{MessageType, typed};
+use crate::base::json;
+
+/// How one chain or route takes messages of type `M`.
+#[must_use]
+pub struct Subscription<M> {
+    pub(super) message: MessageType,
+    pub(super) queue: &'static str,
+    pub(super) key: Option<ErasedKey>,
+    pub(super) takes_recipients: bool,
+    marker: PhantomData<fn(M)>,
+}
+
+impl<M: Any + Send + Sync> Subscription<M> {
+    /// Messages called `name`, on `queue`.
+    pub fn new(name: &'static str, queue: &'static str) -> Self {
+        let message = MessageType::new::<M>(name);
+        Self { message, queue, key: None, takes_recipients: false, marker: PhantomData }
+    }
+
+    /// Older names that stored messages may have.
+    pub fn aliases(mut self, aliases: &'static [&'static str]) -> Self {
+        self.message.aliases = aliases;
+        self
+    }
+
+    /// The messages can be stored.
+    pub fn stored(mut self) -> Self
+    where
+        M: Serialize + DeserializeOwned,
+    {
+        self.message.encode = Some(|message| json::encode_readable(typed::<M>(message)?));
+        self.message.decode = Some(|json| Ok(Box::new(serde_json::from_str::<M>(json)?)));
+        self
+    }
+
+    /// The messages can be copied, because two chains in memory each need one.
+    pub fn cloned(mut self) -> Self
+    where
+        M: Clone,
+    {
+        self.message.clone = Some(|message| Ok(Box::new(typed::<M>(message)?.clone())));
+        self
+    }
+
+    /// The queue is partitioned, by this field of the messages.
+    pub fn partition_by(mut self, field: &'static str, key: PartitionKey<M>) -> Self {
+        self.key = Some(key.erased(field));
+        self
+    }
+
+    /// The route can send a message to one [`Recipient`](super::Recipient).
+    pub(crate) fn with_recipients(self) -> Self {
+        Self { takes_recipients: true, ..self }
+    }
+
+    /// The messages leave the app as JSON, and need not be read back.
+    pub(crate) fn routed(mut self) -> Self
+    where
+        M: Serialize,
+    {
+        self.message.encode = Some(|message| json::encode(typed::<M>(message)?));
+        self
+    }
+}

@@ -1,0 +1,153 @@
+//! Runs one chain for a caller who waits for its reply.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use tokio::sync::oneshot;
+use tracing::Instrument;
+
+use super::publish::reserve_capacity;
+use super::{Queues, Turn};
+use crate::attempt::{AnyReply, Input};
+use crate::base::error::{Kind, report};
+use crate::base::{Error, Lifecycle, Outcome, current};
+use crate::message::{AnyMessage, Chain, Envelope, Lane, MessageMetadata, Outbox, Role};
+use crate::store::{Ack, LaneLease};
+
+thread_local! {
+    /// Counts this thread's invocations that ended without waiting.
+    static ENDED_AT_ONCE: Cell<u8> = const { Cell::new(0) };
+}
+
+pub(crate) async fn invoke(
+    queues: &Arc<Queues>,
+    message: AnyMessage,
+    metadata: MessageMetadata,
+) -> Result<AnyReply, Error> {
+    if current::inside_chain() {
+        return Err(Kind::InsideChain("invoke").into());
+    }
+    let registry = queues.registry();
+    let AnyMessage { value: message, type_name } = message;
+    let chains = registry.chains_of((*message).type_id()).split_first();
+    let plain = chains.filter(|(first, _)| first.role == Role::Plain);
+    let (chain, others) = plain.ok_or(Kind::Unrouted(type_name))?;
+
+    let envelope = Envelope::new(metadata, None);
+    let mut outbox = Outbox::default();
+    for other in others {
+        outbox.add_copy(registry, other, (&message, &envelope), Duration::ZERO, None)?;
+    }
+    let lane = registry.lane(chain, &message)?;
+    if !outbox.local.is_empty() {
+        reserve_capacity(queues, &mut outbox).await?;
+    }
+    let call = queues.lifecycle().admit()?;
+    // Not in the task, so that calls queue up in their order, and ahead of a later `shutdown`.
+    let request = lane.map(|lane| TurnRequest::new(queues, chain, lane.into()));
+    let span = queues.runner.monitor(chain).span(&envelope);
+
+    let own_queues = queues.clone();
+    let chain = chain.clone();
+    let invocation = async move {
+        let _call = call;
+        let queues = &own_queues;
+        let (_lane, ack) = match request {
+            Some(request) => request.granted(queues, chain.queue).await?,
+            None => (None, Ack::default()),
+        };
+        let tracked = queues.tracker.is_on().then(|| envelope.clone());
+        let mut messages = vec![message];
+        let input = Input { queues: queues.clone(), envelope, ack, outbox };
+        let ended = queues.runner.run(&chain, input, &mut messages).await;
+        if ended.is_committed()
+            && let Some((envelope, message)) = tracked.zip(messages.pop())
+        {
+            queues.tracker.note(queues.registry(), &chain, message, envelope);
+        }
+        match (ended.error, ended.reply) {
+            (Some(error), _) => Err(error),
+            (None, Some(reply)) => Ok(reply),
+            (None, None) if ended.outcome == Outcome::Stopped => {
+                Err(Kind::Stopped(queues.registry().message_of(&chain).name).into())
+            }
+            (None, None) => Err(Kind::GlueMismatch("a chain gave no reply").into()),
+        }
+    };
+    run_uncancelled(queues.lifecycle(), Box::pin(invocation.instrument(span))).await
+}
+
+/// Starts `invocation` here, and moves it to a task of its own when it first waits. So a caller that
+/// is dropped or parked cannot hold it up.
+async fn run_uncancelled(
+    lifecycle: &Lifecycle,
+    mut invocation: BoxFuture<'static, Result<AnyReply, Error>>,
+) -> Result<AnyReply, Error> {
+    let started = {
+        let _runtime = lifecycle.runtime.enter();
+        invocation.as_mut().poll(&mut Context::from_waker(Waker::noop()))
+    };
+    if let Poll::Ready(result) = started {
+        // A loop of chains that never wait must still let other tasks run. Yielding can wake another
+        // thread, which costs as much as many such chains, so it is done only now and then.
+        if ENDED_AT_ONCE.replace(ENDED_AT_ONCE.get().wrapping_add(1)).is_multiple_of(16) {
+            tokio::task::coop::consume_budget().await;
+        }
+        return result;
+    }
+    let (answer, answered) = oneshot::channel();
+    lifecycle.runtime.spawn(async move {
+        if let Err(Err(error)) = answer.send(invocation.await)
+            && !error.is_stopped()
+        {
+            tracing::error!(error = report(&error), "an `invoke` failed after its caller left");
+        }
+    });
+    answered.await.map_err(|error| Kind::Interrupted(error.into()))?
+}
+
+/// A position behind the work that is queued on one lane.
+struct TurnRequest {
+    lane: Lane,
+    granted: oneshot::Receiver<Result<Option<LaneLease>, Error>>,
+}
+
+impl TurnRequest {
+    fn new(queues: &Arc<Queues>, chain: &Chain, lane: Lane) -> Self {
+        let (grant, granted) = oneshot::channel();
+        let turn = Turn { lane: lane.clone(), message: chain.message, lease: None, grant };
+        if queues.registry().is_durable(chain) {
+            queues.poller.request_turn(chain.queue, turn);
+        } else {
+            queues.update(chain.queue, |schedule| schedule.push_turn(turn));
+        }
+        Self { lane, granted }
+    }
+
+    async fn granted(
+        self,
+        queues: &Arc<Queues>,
+        queue: usize,
+    ) -> Result<(Option<HeldLane<'_>>, Ack), Error> {
+        let lease = self.granted.await.map_err(|_| Kind::ShutDown)??;
+        let name = queues.registry().queues[queue].name;
+        let lanes = lease.map(|lease| (name, lease)).into_iter().collect();
+        Ok((Some(HeldLane { queues, queue, lane: self.lane }), Ack { claims: Vec::new(), lanes }))
+    }
+}
+
+/// Holds a lane until it is dropped.
+struct HeldLane<'a> {
+    queues: &'a Arc<Queues>,
+    queue: usize,
+    lane: Lane,
+}
+
+impl Drop for HeldLane<'_> {
+    fn drop(&mut self) {
+        self.queues.update(self.queue, |schedule| schedule.end_turn(&self.lane));
+    }
+}

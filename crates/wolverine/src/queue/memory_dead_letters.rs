@@ -1,0 +1,52 @@
+//! The dead letters of the queues in memory.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::time::SystemTime;
+
+use super::dead_letters::Location;
+use super::{DeadLetter, DeadLetterId, Delivery};
+
+const LIMIT: usize = 10_000;
+
+#[derive(Default)]
+pub(super) struct MemoryDeadLetters {
+    letters: BTreeMap<u64, (DeadLetter, Delivery)>,
+    last_id: u64,
+}
+
+impl MemoryDeadLetters {
+    pub(super) fn list(&self, after: u64, limit: usize) -> Vec<DeadLetter> {
+        let letters = self.letters.range((Bound::Excluded(after), Bound::Unbounded));
+        letters.take(limit).map(|(_, (letter, _))| letter.clone()).collect()
+    }
+
+    pub(super) fn take(&mut self, id: u64) -> Option<Delivery> {
+        self.letters.remove(&id).map(|(_, delivery)| delivery)
+    }
+
+    pub(super) fn insert(&mut self, mut delivery: Delivery, json: Option<String>, error: &str) {
+        delivery.permit = None;
+        let chain = &delivery.chain;
+        // Ids follow the clock, so that one from an earlier process names no letter of this one.
+        let micros = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_micros());
+        self.last_id = u64::try_from(micros).unwrap_or(0).max(self.last_id + 1);
+        let id = self.last_id;
+        let letter = DeadLetter {
+            id: DeadLetterId(Location::Memory(id)),
+            name: chain.routing.name.clone(),
+            queue: chain.routing.queue.clone(),
+            json,
+            envelope: Some(delivery.envelope.clone().at_attempt(delivery.failures)),
+            attempts: delivery.failures,
+            error: error.to_owned(),
+            failed_at: SystemTime::now(),
+        };
+        self.letters.insert(id, (letter, delivery));
+        if self.letters.len() > LIMIT
+            && let Some((_, (oldest, _))) = self.letters.pop_first()
+        {
+            tracing::error!(?oldest, "the oldest dead letter in memory is dropped to make room");
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! The queues: what runs when, and what follows a failure.
+//!
+//! Every queue has one [`Schedule`], which decides what runs next. A queue in memory is fed by
+//! publishers, and a durable one by the [`poller`], which claims rows. So ordering, batching and
+//! retrying are the same code for both.
+
+mod activity;
+mod dead_letters;
+mod delivery;
+mod invoke;
+mod memory_dead_letters;
+mod poller;
+mod publish;
+mod record;
+mod retry;
+mod schedule;
+mod worker;
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, Semaphore};
+use tokio::time::{Instant, sleep_until};
+
+pub use self::activity::Activity;
+#[cfg(feature = "signalr")]
+pub(crate) use self::activity::MEMBERSHIP;
+pub(crate) use self::activity::Tracker;
+pub use self::dead_letters::{DeadLetter, DeadLetterId, DeadLetters};
+use self::delivery::Delivery;
+pub(crate) use self::invoke::invoke;
+use self::memory_dead_letters::MemoryDeadLetters;
+pub(crate) use self::poller::{POLL, Poller, Signals, has_stored_work, wake_overdue};
+pub(crate) use self::publish::{publish, publish_in};
+use self::schedule::{Schedule, Turn};
+use self::worker::Worker;
+use crate::attempt::{Dispatch, Runner};
+use crate::base::{Lifecycle, Phase};
+use crate::message::{Outbox, QueueSettings, Registry};
+use crate::store::Node;
+
+struct Queue {
+    schedule: Mutex<Schedule>,
+    /// Limits how many messages `publish` can put on a queue in memory.
+    capacity: Arc<Semaphore>,
+    /// Delayed messages have a separate limit of the same size, so that they cannot keep others out.
+    delayed_capacity: Arc<Semaphore>,
+    timers_changed: Notify,
+}
+
+impl Queue {
+    fn new(settings: &QueueSettings) -> Self {
+        let capacity = || Semaphore::new(settings.capacity.min(Semaphore::MAX_PERMITS)).into();
+        Self {
+            schedule: Mutex::new(Schedule::new(
+                settings.concurrency,
+                settings.durable,
+                Instant::now(),
+            )),
+            capacity: capacity(),
+            delayed_capacity: capacity(),
+            timers_changed: Notify::new(),
+        }
+    }
+}
+
+/// All queues of one app. This type only drives their schedules.
+pub(crate) struct Queues {
+    pub(crate) runner: Arc<Runner>,
+    /// `None` if the app has no store.
+    pub(crate) node: Option<Arc<Node>>,
+    pub(crate) poller: Signals,
+    pub(crate) tracker: Tracker,
+    /// In the order of the registry's queues.
+    all: Vec<Queue>,
+    dead_letters: Mutex<MemoryDeadLetters>,
+    /// Held by a delivery that was in flight during a crash, so that two suspects never run at once.
+    quarantine: tokio::sync::Mutex<()>,
+}
+
+impl Queues {
+    pub(crate) fn new(runner: Arc<Runner>, node: Option<Arc<Node>>) -> Self {
+        Self {
+            all: runner.registry.queues.iter().map(Queue::new).collect(),
+            runner,
+            node,
+            poller: Signals::default(),
+            tracker: Tracker::default(),
+            dead_letters: Mutex::default(),
+            quarantine: tokio::sync::Mutex::default(),
+        }
+    }
+
+    pub(crate) fn registry(&self) -> &Registry {
+        &self.runner.registry
+    }
+
+    pub(crate) fn lifecycle(&self) -> &Arc<Lifecycle> {
+        &self.runner.lifecycle
+    }
+
+    pub(crate) fn start_timers(self: &Arc<Self>) {
+        for index in 0..self.all.len() {
+            self.lifecycle().runtime.spawn(self.clone().run_timers(index));
+        }
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
+        self.all.iter().all(|queue| queue.schedule.lock().is_idle(Instant::now()))
+    }
+
+    /// How many messages wait in one queue's schedule.
+    pub(crate) fn depth(&self, index: usize) -> usize {
+        self.all[index].schedule.lock().depth()
+    }
+
+    /// Fails the publishers that wait for capacity.
+    pub(crate) fn refuse_publishers(&self) {
+        for queue in &self.all {
+            queue.capacity.close();
+            queue.delayed_capacity.close();
+        }
+    }
+
+    pub(crate) fn close(self: &Arc<Self>) {
+        for index in 0..self.all.len() {
+            self.update(index, Schedule::close);
+        }
+    }
+
+    pub(crate) fn drop_delayed(&self) {
+        for (queue, settings) in self.all.iter().zip(&self.registry().queues) {
+            let count = queue.schedule.lock().drop_delayed();
+            if count > 0 {
+                let queue = settings.name;
+                tracing::warn!(queue, count, "delayed messages in memory are lost at shutdown");
+            }
+        }
+    }
+
+    /// Changes a schedule, and starts whatever it then lets run.
+    fn update(self: &Arc<Self>, index: usize, change: impl FnOnce(&mut Schedule)) {
+        let queue = &self.all[index];
+        let (jobs, timers_changed) = {
+            let mut schedule = queue.schedule.lock();
+            let next_timer = schedule.next_timer();
+            schedule.set_time(Instant::now());
+            change(&mut schedule);
+            while let Some(Turn { lane, lease, grant, .. }) = schedule.next_turn() {
+                if grant.send(Ok(lease)).is_err() {
+                    schedule.end_turn(&lane);
+                }
+            }
+            // Before the jobs start, or `idle` could miss one that has emptied the store.
+            self.lifecycle().note_change();
+            (schedule.take_runnable(), schedule.next_timer() != next_timer)
+        };
+        for job in jobs {
+            self.lifecycle().runtime.spawn(Worker::new(self.clone(), index).run(job));
+        }
+        if timers_changed {
+            queue.timers_changed.notify_one();
+        }
+    }
+
+    async fn run_timers(self: Arc<Self>, index: usize) {
+        let queue = &self.all[index];
+        loop {
+            let next = queue.schedule.lock().next_timer();
+            tokio::select! {
+                () = sleep_until(next.unwrap_or_else(Instant::now)), if next.is_some() => {
+                    self.update(index, Schedule::fire_timers);
+                }
+                () = queue.timers_changed.notified() => {}
+                () = self.lifecycle().reaches(Phase::Stopped) => return,
+            }
+        }
+    }
+}
+
+impl Dispatch for Queues {
+    fn dispatch(self: Arc<Self>, mut outbox: Outbox) {
+        // One queue's messages go in together, or the first could cascade ahead of the last.
+        while let Some(queue) = outbox.local.first().map(|message| message.chain.queue) {
+            let messages = outbox.local.extract_if(.., |message| message.chain.queue == queue);
+            self.update(queue, |schedule| {
+                for message in messages {
+                    schedule.push_after(message.delay, Delivery::new(message));
+                }
+            });
+        }
+        if outbox.wrote_delayed {
+            self.poller.announce_delayed();
+        }
+        if outbox.wrote_rows {
+            self.poller.announce_to_all();
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! How the rest of the app tells the poller that there is something to do.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::queue::Turn;
+
+pub(crate) struct Signals {
+    pub(super) wake: Notify,
+    pub(super) has_new_rows: AtomicBool,
+    /// Whether a row may be due sooner than the poller knows.
+    pub(super) has_new_timers: AtomicBool,
+    /// Whether this node has written rows that the other nodes have not been told of.
+    pub(super) must_notify: AtomicBool,
+    /// Each with its queue. It is `None` once the poller has ended.
+    pub(super) turns: Mutex<Option<Vec<(usize, Turn)>>>,
+}
+
+impl Default for Signals {
+    fn default() -> Self {
+        let [has_new_rows, has_new_timers, must_notify] = [false; 3].map(AtomicBool::new);
+        let turns = Mutex::new(Some(Vec::new()));
+        Self { wake: Notify::new(), has_new_rows, has_new_timers, must_notify, turns }
+    }
+}
+
+impl Signals {
+    /// Says that rows were committed.
+    pub(crate) fn announce(&self) {
+        self.has_new_rows.store(true, SeqCst);
+        self.wake();
+    }
+
+    /// Says that rows were committed, and that some are delayed.
+    pub(crate) fn announce_delayed(&self) {
+        self.has_new_timers.store(true, SeqCst);
+        self.announce();
+    }
+
+    /// Says that rows were committed, to the other nodes too.
+    pub(crate) fn announce_to_all(&self) {
+        self.must_notify.store(true, SeqCst);
+        self.announce();
+    }
+
+    /// Says that a schedule may have room for more.
+    pub(crate) fn wake(&self) {
+        self.wake.notify_one();
+    }
+
+    /// Queues an `invoke` behind the stored deliveries of its lane.
+    pub(in crate::queue) fn request_turn(&self, queue: usize, turn: Turn) {
+        // If the poller has ended, dropping the turn tells its caller so.
+        if let Some(turns) = &mut *self.turns.lock() {
+            turns.push((queue, turn));
+        }
+        self.announce();
+    }
+}

@@ -1,0 +1,320 @@
+//! Decides what one queue runs, and when. It does no IO, reads no clock and never waits.
+//!
+//! Work with a lane runs one job at a time for that lane, in arrival order. A lane is `busy` from
+//! the moment that a job takes it until that job succeeds or is given up on, retries included.
+
+mod batches;
+mod closing;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use self::batches::{Batch, BatchId};
+use super::Delivery;
+use crate::base::Error;
+use crate::base::time::after;
+use crate::message::Lane;
+use crate::store::LaneLease;
+
+/// An `invoke` that waits for its lane.
+pub(super) struct Turn {
+    pub(super) lane: Lane,
+    pub(super) message: usize,
+    /// This node's hold on the lane, where several nodes share the store.
+    pub(super) lease: Option<LaneLease>,
+    pub(super) grant: oneshot::Sender<Result<Option<LaneLease>, Error>>,
+}
+
+/// One run of one chain: a single delivery, or the members of a batch.
+pub(super) struct Job {
+    pub(super) deliveries: Vec<Delivery>,
+    /// How many of its attempts did not count, since they only met another transaction.
+    pub(super) conflicts: u32,
+    lanes: Vec<Lane>,
+}
+
+impl Job {
+    fn new(deliveries: Vec<Delivery>, lanes: Vec<Lane>) -> Self {
+        Self { deliveries, conflicts: 0, lanes }
+    }
+}
+
+enum Entry {
+    Delivery(Delivery),
+    Turn(Turn),
+}
+
+#[derive(Default)]
+struct LaneState {
+    waiting: VecDeque<Entry>,
+    busy: bool,
+    /// Whether its job is between two attempts.
+    asleep: bool,
+    /// The batch, not yet started, that holds earlier entries. A lane is in one at most, so
+    /// batches cannot deadlock.
+    batch: Option<BatchId>,
+}
+
+enum Timer {
+    Delayed(Delivery),
+    Retry(Job),
+    Batch(BatchId),
+}
+
+/// When a timer fires, and a serial number that keeps equal times in order.
+type TimerKey = (Instant, u64);
+
+pub(super) struct Schedule {
+    /// The time that it was last told.
+    now: Instant,
+    concurrency: usize,
+    durable: bool,
+    closing: bool,
+    lanes: HashMap<Lane, LaneState>,
+    batches: BTreeMap<BatchId, Batch>,
+    open_batches: HashMap<batches::Kind, BatchId>,
+    timers: BTreeMap<TimerKey, Timer>,
+    runnable: VecDeque<Job>,
+    running: usize,
+    /// The `invoke`s that have their lanes, and have not been told so.
+    granted: VecDeque<Turn>,
+    /// How many deliveries are between two attempts.
+    asleep: usize,
+    serial: u64,
+}
+
+/// How much a durable queue holds, for the poller.
+pub(super) struct Load {
+    /// Deliveries that can start soon: no more than `lane_limit` a lane, and none behind a retry.
+    pub(super) startable: usize,
+    /// All deliveries that are not running.
+    pub(super) buffered: usize,
+    pub(super) full_lanes: Vec<String>,
+    /// Whether a worker has nothing to do.
+    pub(super) has_idle_worker: bool,
+}
+
+impl Schedule {
+    pub(super) fn new(concurrency: usize, durable: bool, now: Instant) -> Self {
+        Self {
+            now,
+            concurrency,
+            durable,
+            closing: false,
+            lanes: HashMap::new(),
+            batches: BTreeMap::new(),
+            open_batches: HashMap::new(),
+            timers: BTreeMap::new(),
+            runnable: VecDeque::new(),
+            running: 0,
+            granted: VecDeque::new(),
+            asleep: 0,
+            serial: 0,
+        }
+    }
+
+    /// Waits are counted from the time that was set last.
+    pub(super) fn set_time(&mut self, now: Instant) {
+        self.now = now;
+    }
+
+    pub(super) fn push(&mut self, delivery: Delivery) {
+        match delivery.lane.clone() {
+            Some(lane) => self.enqueue(&lane, Entry::Delivery(delivery)),
+            None => {
+                if let Err(delivery) = self.offer_to_batch(delivery) {
+                    self.start(Job::new(vec![*delivery], Vec::new()));
+                }
+            }
+        }
+    }
+
+    pub(super) fn push_after(&mut self, delay: Duration, delivery: Delivery) {
+        if delay.is_zero() {
+            self.push(delivery);
+        } else {
+            self.set_timer(after(self.now, delay), Timer::Delayed(delivery));
+        }
+    }
+
+    pub(super) fn push_turn(&mut self, turn: Turn) {
+        self.enqueue(&turn.lane.clone(), Entry::Turn(turn));
+    }
+
+    /// An `invoke` that may run now. It comes back through `end_turn`.
+    pub(super) fn next_turn(&mut self) -> Option<Turn> {
+        self.granted.pop_front()
+    }
+
+    pub(super) fn end_turn(&mut self, lane: &Lane) {
+        self.free(std::slice::from_ref(lane));
+    }
+
+    /// The jobs to start now. Each comes back through `finish`, `retry` or `split`.
+    pub(super) fn take_runnable(&mut self) -> Vec<Job> {
+        self.flush_batches_if_closing();
+        let count = self.concurrency.saturating_sub(self.running).min(self.runnable.len());
+        self.running += count;
+        self.runnable.drain(..count).collect()
+    }
+
+    pub(super) fn finish(&mut self, job: &Job) {
+        self.running -= 1;
+        self.free(&job.lanes);
+    }
+
+    /// Runs a failed job again after `wait`. Its lanes stay busy.
+    pub(super) fn retry(&mut self, job: Job, wait: Duration) {
+        self.running -= 1;
+        self.sleep(job, after(self.now, wait));
+    }
+
+    /// Runs the members of a failed batch one by one, ahead of whatever waits on their lanes.
+    pub(super) fn split(&mut self, job: Job) {
+        self.running -= 1;
+        let members = job.deliveries.into_iter().map(|member| Delivery { alone: true, ..member });
+        let (on_lanes, others): (Vec<_>, Vec<_>) =
+            members.partition(|member| member.lane.is_some());
+        self.put_back(on_lanes.into_iter());
+        self.free(&job.lanes);
+        others.into_iter().for_each(|member| self.push(member));
+    }
+
+    pub(super) fn next_timer(&self) -> Option<Instant> {
+        self.timers.first_key_value().map(|((due, _), _)| *due)
+    }
+
+    pub(super) fn fire_timers(&mut self) {
+        let now = self.now;
+        while let Some(timer) = self.timers.first_entry().filter(|timer| timer.key().0 <= now) {
+            match timer.remove() {
+                Timer::Delayed(delivery) => self.push(delivery),
+                Timer::Batch(id) => self.close_batch(id),
+                Timer::Retry(job) => {
+                    self.asleep -= job.deliveries.len();
+                    self.each_lane(&job.lanes, |state| state.asleep = false);
+                    self.runnable.push_back(job);
+                }
+            }
+        }
+    }
+
+    pub(super) fn is_idle(&self, now: Instant) -> bool {
+        self.running + self.asleep + self.runnable.len() + self.lanes.len() + self.batches.len()
+            == 0
+            && self.next_timer().is_none_or(|due| due > now)
+    }
+
+    /// How many deliveries wait to run, now or later.
+    pub(super) fn depth(&self) -> usize {
+        let delayed = self.timers.values().filter(|timer| matches!(timer, Timer::Delayed(_)));
+        self.load(usize::MAX).buffered + delayed.count()
+    }
+
+    pub(super) fn has_lane(&self, lane: &str) -> bool {
+        self.lanes.contains_key(lane)
+    }
+
+    pub(super) fn load(&self, lane_limit: usize) -> Load {
+        let runnable: usize = self.runnable.iter().map(|job| job.deliveries.len()).sum();
+        let batched: usize = self.batches.values().map(Batch::len).sum();
+        let mut load = Load {
+            startable: runnable,
+            buffered: runnable + batched + self.asleep,
+            full_lanes: Vec::new(),
+            has_idle_worker: self.running < self.concurrency,
+        };
+        for (lane, state) in &self.lanes {
+            let waiting = state.waiting.len();
+            load.buffered += waiting;
+            load.startable += if state.asleep { 0 } else { waiting.min(lane_limit) };
+            if waiting >= lane_limit {
+                load.full_lanes.push(lane.to_string());
+            }
+        }
+        load
+    }
+
+    fn enqueue(&mut self, lane: &Lane, entry: Entry) {
+        self.lanes.entry(lane.clone()).or_default().waiting.push_back(entry);
+        self.advance(lane);
+    }
+
+    /// Returns deliveries to the front of their lanes, in their order.
+    fn put_back(&mut self, deliveries: impl DoubleEndedIterator<Item = Delivery>) {
+        for delivery in deliveries.rev() {
+            if let Some(state) = delivery.lane.as_ref().and_then(|lane| self.lanes.get_mut(lane)) {
+                state.waiting.push_front(Entry::Delivery(delivery));
+            }
+        }
+    }
+
+    /// Moves a lane on as far as it can go, and forgets it once it is empty.
+    fn advance(&mut self, lane: &Lane) {
+        while let Some(state) = self.lanes.get_mut(lane).filter(|state| !state.busy) {
+            if let Some(id) = state.batch
+                && !self
+                    .batches
+                    .get(&id)
+                    .is_some_and(|batch| batch.lets_pass(state.waiting.front()))
+            {
+                // Closing may start the batch, which makes the lane busy. If not, it waits.
+                return self.close_batch(id);
+            }
+            match state.waiting.pop_front() {
+                None if state.batch.is_some() => return,
+                None => drop(self.lanes.remove(lane)),
+                Some(Entry::Turn(turn)) => {
+                    state.busy = true;
+                    self.granted.push_back(turn);
+                }
+                Some(Entry::Delivery(delivery)) => {
+                    if let Err(delivery) = self.offer_to_batch(delivery) {
+                        self.start(Job::new(vec![*delivery], vec![lane.clone()]));
+                    }
+                }
+            }
+        }
+    }
+
+    fn start(&mut self, mut job: Job) {
+        self.each_lane(&job.lanes, |state| state.busy = true);
+        match job.deliveries.iter_mut().filter_map(|delivery| delivery.not_before.take()).max() {
+            Some(due) => self.sleep(job, due),
+            None => self.runnable.push_back(job),
+        }
+    }
+
+    fn sleep(&mut self, job: Job, due: Instant) {
+        // A batch does not wait for a blocked lane, or that lane would block the batch's others.
+        job.lanes.iter().for_each(|lane| self.withdraw_from_batch(lane));
+        if self.closing && self.durable {
+            return self.hand_back(&job);
+        }
+        self.asleep += job.deliveries.len();
+        self.each_lane(&job.lanes, |state| state.asleep = true);
+        self.set_timer(self.cut_short_if_closing(due), Timer::Retry(job));
+    }
+
+    fn free(&mut self, lanes: &[Lane]) {
+        self.each_lane(lanes, |state| state.busy = false);
+        lanes.iter().for_each(|lane| self.advance(lane));
+    }
+
+    fn each_lane(&mut self, lanes: &[Lane], change: impl Fn(&mut LaneState)) {
+        for lane in lanes {
+            self.lanes.get_mut(lane).map(&change);
+        }
+    }
+
+    fn set_timer(&mut self, due: Instant, timer: Timer) -> TimerKey {
+        self.serial += 1;
+        self.timers.insert((due, self.serial), timer);
+        (due, self.serial)
+    }
+}

@@ -1,0 +1,58 @@
+//! Measures how many messages wait on each queue, if a recorder takes the figure.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::time::Duration;
+
+use metrics::gauge;
+use tokio::time::{Instant, sleep};
+
+use crate::attempt::IfRecorded;
+use crate::base::error::report;
+use crate::base::{Error, Phase};
+use crate::queue::Queues;
+
+const DEPTH: &str = "wolverine_queue_depth";
+const DEPTH_INTERVAL: Duration = Duration::from_secs(1);
+
+pub(crate) struct DepthReporter(pub(crate) Arc<Queues>);
+
+impl DepthReporter {
+    pub(crate) async fn run(self) {
+        loop {
+            let start = Instant::now();
+            if let Err(error) = self.measure_depths().await {
+                tracing::warn!(error = report(&error), "cannot measure the queues");
+            }
+            // Counting reads the whole backlog, so it gets a twentieth of the store's time at most.
+            tokio::select! {
+                () = sleep(DEPTH_INTERVAL.max(start.elapsed() * 20)) => {}
+                () = self.0.lifecycle().reaches(Phase::Closing) => return,
+            }
+        }
+    }
+
+    async fn measure_depths(&self) -> Result<(), Error> {
+        let is_recorded = {
+            let seen = Cell::new(false);
+            gauge!(DEPTH, "queue" => "default").increment(IfRecorded(|| {
+                seen.set(true);
+                0.0
+            }));
+            seen.get()
+        };
+        if !is_recorded {
+            return Ok(());
+        }
+        let stored = match &self.0.node {
+            Some(node) => node.store.read().await?.depths().await?,
+            None => Vec::new(),
+        };
+        for (index, settings) in self.0.registry().queues.iter().enumerate() {
+            let own = stored.iter().filter(|(name, _)| name == settings.name);
+            let depth = own.map(|(_, count)| count).sum::<u64>() + self.0.depth(index) as u64;
+            gauge!(DEPTH, "queue" => settings.name).set(depth as f64);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,33 @@
+//! The background duties. Each is a struct that owns its state, and has a `run` for its task.
+
+mod depth;
+mod lease;
+mod projector;
+mod statistics;
+mod sweep;
+
+use std::time::Duration;
+
+pub(crate) use self::depth::DepthReporter;
+pub(crate) use self::lease::LeaseKeeper;
+pub use self::projector::ProjectionStatus;
+pub(crate) use self::projector::Projections;
+pub(crate) use self::statistics::StatisticsRefresher;
+pub(crate) use self::sweep::Sweeper;
+pub use self::sweep::UnknownMessages;
+use crate::base::Error;
+use crate::base::error::report;
+
+/// Repeats `work` for ever. `duty` finishes the sentence "cannot ..", for the log.
+async fn every<F: Future<Output = Result<(), Error>>>(
+    period: Duration,
+    duty: &str,
+    work: impl Fn() -> F,
+) {
+    loop {
+        tokio::time::sleep(period).await;
+        if let Err(error) = work().await {
+            tracing::error!(error = report(&error), "cannot {duty}");
+        }
+    }
+}

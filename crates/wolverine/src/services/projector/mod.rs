@@ -1,0 +1,139 @@
+//! Runs the background projections, and rebuilds any projection.
+//!
+//! Projections that feed one another form a *composite*, and move together. Each composite has a
+//! [`Projector`].
+
+mod pages;
+mod rebuild;
+
+use std::any::{Any, TypeId};
+use std::sync::Arc;
+
+use self::pages::Projector;
+use crate::base::error::{Kind, report};
+use crate::queue::Queues;
+use crate::state::Catalog;
+use crate::store::{Result, Store};
+
+/// How a background projection is doing, from [`App::projections`](crate::App::projections).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ProjectionStatus {
+    /// The name that it is stored under.
+    pub name: String,
+    /// Whether it has applied every event that has committed.
+    pub is_current: bool,
+    /// Why its last page failed in this process, until that page succeeds.
+    pub error: Option<String>,
+}
+
+/// The projectors of one app.
+pub(crate) struct Projections {
+    queues: Arc<Queues>,
+    projectors: Vec<Arc<Projector>>,
+}
+
+impl Projections {
+    /// Rebuilds what cannot be whole, and starts a task for each background composite.
+    pub(crate) async fn start(queues: Arc<Queues>) -> Result<Self> {
+        let catalog = &queues.runner.state.catalog;
+        let projectors = composites(catalog).into_iter().map(|stages| {
+            let is_background =
+                stages.iter().all(|&stage| catalog.projections[stage].is_background);
+            Arc::new(Projector::new(queues.clone(), stages, is_background))
+        });
+        let projections = Self { projectors: projectors.collect(), queues };
+        for projector in &projections.projectors {
+            rebuild::prepare(projector).await?;
+        }
+        for projector in projections.background() {
+            projections.queues.lifecycle().runtime.spawn(projector.clone().run());
+        }
+        Ok(projections)
+    }
+
+    /// Whether a background projection that has not stalled has events to apply. If so, it is woken.
+    pub(crate) async fn have_work(&self) -> Result<bool> {
+        for projector in self.background() {
+            if !projector.is_stalled() && projector.is_behind().await? {
+                self.queues.runner.state.new_events.send_replace(());
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Runs a page of each background projection that has events in memory, since those would be
+    /// lost at shutdown. Returns whether there was one.
+    pub(crate) async fn drain(&self) -> bool {
+        if !self.queues.runner.state.is_in_memory() {
+            return false;
+        }
+        let mut has_run = false;
+        for projector in self.background() {
+            if !projector.is_behind().await.unwrap_or(true) {
+                continue;
+            }
+            match projector.next_page().await {
+                Ok(()) => has_run = true,
+                Err(error) => tracing::error!(
+                    name = projector.name(),
+                    error = report(&error),
+                    "a background projection failed at shutdown, and its events in memory are lost"
+                ),
+            }
+        }
+        has_run
+    }
+
+    pub(crate) async fn statuses(&self) -> Result<Vec<ProjectionStatus>> {
+        let mut all = Vec::new();
+        for projector in self.background() {
+            let is_current = !projector.is_behind().await?;
+            let error = projector.last_error();
+            for stage in projector.stages() {
+                all.push(ProjectionStatus {
+                    name: stage.name.into(),
+                    is_current,
+                    error: error.clone(),
+                });
+            }
+        }
+        Ok(all)
+    }
+
+    pub(crate) async fn rebuild<D: Any>(&self) -> Result<()> {
+        let id = self.queues.runner.state.catalog.projection::<D>()?.id;
+        let has_it =
+            |projector: &&Arc<Projector>| projector.stages().iter().any(|stage| stage.id == id);
+        let projector = self.projectors.iter().find(has_it).cloned();
+        let projector = projector.ok_or(Kind::GlueMismatch("a projection is in no composite"))?;
+        Store::check_reentry()?;
+        let lifecycle = self.queues.lifecycle();
+        let call = lifecycle.admit()?;
+        let rebuild = async move {
+            let _call = call;
+            rebuild::force(&projector).await
+        };
+        lifecycle.detached(rebuild).await
+    }
+
+    fn background(&self) -> impl Iterator<Item = &Arc<Projector>> {
+        self.projectors.iter().filter(|projector| projector.is_background)
+    }
+}
+
+/// The composites, each as indexes into the catalog's projections, earlier stages first.
+fn composites(catalog: &Catalog) -> Vec<Vec<usize>> {
+    let mut groups: Vec<Vec<usize>> = Vec::new();
+    for (index, stage) in catalog.projections.iter().enumerate() {
+        let is_earlier = |id: TypeId| stage.notices.iter().any(|(_, earlier)| *earlier == id);
+        let feeds_it = |group: &mut Vec<usize>| {
+            group.iter().any(|&other| is_earlier(catalog.projections[other].id))
+        };
+        let mut joined: Vec<_> = groups.extract_if(.., feeds_it).flatten().chain([index]).collect();
+        joined.sort_unstable();
+        groups.push(joined);
+    }
+    groups
+}

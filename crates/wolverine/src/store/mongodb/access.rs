@@ -1,0 +1,148 @@
+//! Runs MongoDB's operations in a session, and reads their results.
+
+use futures_util::TryStreamExt;
+use mongodb::bson::{Document, doc};
+use mongodb::error::TRANSIENT_TRANSACTION_ERROR;
+use mongodb::options::{ReadPreference, ReturnDocument};
+use mongodb::{ClientSession, Collection, Database};
+
+use super::COUNTERS;
+use crate::base::Error;
+use crate::store::Result;
+
+/// Which documents a query returns.
+pub(super) struct Order {
+    pub(super) by: (&'static str, i32),
+    /// Zero stands for no limit.
+    pub(super) limit: usize,
+    /// Whether they come with their bodies and envelopes.
+    pub(super) whole: bool,
+}
+
+impl Order {
+    pub(super) const ALL: Self = Self::oldest(0);
+
+    pub(super) const fn oldest(limit: usize) -> Self {
+        Self { by: ("_id", 1), limit, whole: false }
+    }
+}
+
+fn database(session: &ClientSession) -> Result<Database> {
+    let unnamed = || Error::of_store(false, "the MongoDB connection string names no database");
+    session.client().default_database().ok_or_else(unnamed)
+}
+
+/// It reads from the primary, whatever the client prefers.
+pub(crate) fn collection(session: &ClientSession, name: &str) -> Result<Collection<Document>> {
+    let options = mongodb::options::CollectionOptions::builder()
+        .selection_criteria(Some(ReadPreference::Primary.into()));
+    Ok(database(session)?.collection_with_options(name, options.build()))
+}
+
+pub(crate) fn failed(error: mongodb::error::Error) -> Error {
+    const WRITE_CONFLICT: i32 = 112;
+    let is_conflict =
+        matches!(&*error.kind, mongodb::error::ErrorKind::Command(it) if it.code == WRITE_CONFLICT);
+    Error::of_store(is_conflict && error.contains_label(TRANSIENT_TRANSACTION_ERROR), error)
+}
+
+/// Milliseconds since the Unix epoch, on the server's clock.
+pub(super) async fn now(session: &mut ClientSession) -> Result<i64> {
+    let hello = database(session)?.run_command(doc! { "hello": 1 }).await.map_err(failed)?;
+    Ok(hello
+        .get_datetime("localTime")
+        .map_err(|error| Error::of_store(false, error))?
+        .timestamp_millis())
+}
+
+/// The first of some rising ids. The counter is outside the transaction, or all would conflict.
+pub(super) async fn take_ids(session: &mut ClientSession, of: &str, amount: usize) -> Result<i64> {
+    let counters = collection(session, COUNTERS)?;
+    let amount = i64::try_from(amount).unwrap_or(i64::MAX);
+    let counted =
+        counters.find_one_and_update(doc! { "_id": of }, doc! { "$inc": { "last": amount } });
+    let before =
+        counted.upsert(true).return_document(ReturnDocument::Before).await.map_err(failed)?;
+    Ok(before.map_or(0, |it| integer(&it, "last")) + 1)
+}
+
+pub(super) async fn find(
+    session: &mut ClientSession,
+    name: &str,
+    filter: Document,
+    order: Order,
+) -> Result<Vec<Document>> {
+    let collection = collection(session, name)?;
+    let limit = i64::try_from(order.limit).unwrap_or(i64::MAX);
+    let left_out = if order.whole {
+        doc! {}
+    } else {
+        doc! { "body": 0, "envelope": 0 }
+    };
+    let query = collection
+        .find(filter)
+        .sort(doc! { order.by.0: order.by.1 })
+        .limit(limit)
+        .projection(left_out);
+    let mut cursor = query.session(&mut *session).await.map_err(failed)?;
+    cursor.stream(session).try_collect().await.map_err(failed)
+}
+
+/// Returns whether none of the documents was a duplicate.
+pub(super) async fn insert_unless_taken(
+    session: &mut ClientSession,
+    name: &str,
+    documents: Vec<Document>,
+) -> Result<bool> {
+    const DUPLICATE_KEY: i32 = 11000;
+    let Err(error) = collection(session, name)?.insert_many(documents).session(session).await
+    else {
+        return Ok(true);
+    };
+    match &*error.kind {
+        mongodb::error::ErrorKind::InsertMany(it)
+            if it.write_errors.iter().flatten().any(|it| it.code == DUPLICATE_KEY) =>
+        {
+            Ok(false)
+        }
+        _ => Err(failed(error)),
+    }
+}
+
+pub(super) async fn update(
+    session: &mut ClientSession,
+    name: &str,
+    filter: Document,
+    change: Document,
+) -> Result<bool> {
+    Ok(collection(session, name)?
+        .update_many(filter, change)
+        .session(session)
+        .await
+        .map_err(failed)?
+        .matched_count
+        > 0)
+}
+
+pub(super) async fn remove(
+    session: &mut ClientSession,
+    name: &str,
+    filter: Document,
+) -> Result<bool> {
+    Ok(collection(session, name)?
+        .delete_many(filter)
+        .session(session)
+        .await
+        .map_err(failed)?
+        .deleted_count
+        > 0)
+}
+
+// These two read leniently: one damaged document must not fail the claim of its neighbours.
+pub(super) fn text(document: &Document, key: &str) -> String {
+    document.get_str(key).unwrap_or_default().to_owned()
+}
+
+pub(super) fn integer(document: &Document, key: &str) -> i64 {
+    document.get_i64(key).or(document.get_i32(key).map(i64::from)).unwrap_or_default()
+}

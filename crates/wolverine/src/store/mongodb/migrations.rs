@@ -1,0 +1,34 @@
+//! The steps of MongoDB's migrations. Each can be repeated, since none runs in a transaction.
+
+use mongodb::bson::doc;
+use mongodb::options::IndexOptions;
+use mongodb::{ClientSession, IndexModel};
+
+use super::{
+    CHECKPOINTS, COUNTERS, DEAD_LETTERS, DELIVERIES, DOCUMENTS, EVENTS, GUARDS, LANES, NODES,
+    collection, failed,
+};
+use crate::store::Result;
+
+pub(super) async fn create_collections(session: &mut ClientSession) -> Result<()> {
+    let indexes = [
+        (DELIVERIES, doc! { "state": 1, "queue": 1, "_id": 1 }),
+        (DELIVERIES, doc! { "state": 1, "queue": 1, "lane": 1, "_id": 1 }),
+        (DELIVERIES, doc! { "state": 1, "due_at": 1 }),
+        (LANES, doc! { "queue": 1, "node": 1 }),
+        (EVENTS, doc! { "place": 1, "_id": 1 }),
+    ];
+    let empty =
+        [DEAD_LETTERS, NODES, CHECKPOINTS, COUNTERS, GUARDS].map(|name| (name, doc! { "_id": 1 }));
+    let unique = [
+        (EVENTS, doc! { "aggregate": 1, "tenant": 1, "stream": 1, "version": 1 }),
+        (DOCUMENTS, doc! { "kind": 1, "tenant": 1, "id": 1 }),
+    ];
+    let plain = indexes.into_iter().chain(empty).map(|index| (index, None));
+    for ((name, keys), unique) in plain.chain(unique.map(|index| (index, Some(true)))) {
+        let options = IndexOptions::builder().unique(unique).build();
+        let index = IndexModel::builder().keys(keys).options(options).build();
+        collection(session, name)?.create_index(index).await.map_err(failed)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,447 @@
+//! The tables as MongoDB collections, with the same names and fields.
+//!
+//! Writers do not wait for each other here. The second fails with a conflict, and starts again.
+
+mod access;
+mod migrations;
+mod records;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures_util::TryStreamExt;
+use mongodb::ClientSession;
+use mongodb::bson::{Bson, Document, doc};
+
+use self::access::{Order, find, integer, now, remove, take_ids, text, update};
+pub(crate) use self::access::{collection, failed};
+use self::migrations::create_collections;
+use super::{
+    Claim, ClaimFilter, DeadRow, Due, Holder, LaneLease, NewRow, Result, Retry, RoutingKey, Row,
+    Tables, UnclaimedRow, count, duration, millis, system_time,
+};
+use crate::base::Error;
+
+const FORMATS: &str = "wolverine_format";
+const DELIVERIES: &str = "wolverine_deliveries";
+const DEAD_LETTERS: &str = "wolverine_dead_letters";
+const LANES: &str = "wolverine_lanes";
+const NODES: &str = "wolverine_nodes";
+const EVENTS: &str = "wolverine_events";
+const DOCUMENTS: &str = "wolverine_documents";
+const CHECKPOINTS: &str = "wolverine_checkpoints";
+const COUNTERS: &str = "wolverine_counters";
+pub(crate) const GUARDS: &str = "wolverine_guards";
+
+#[async_trait]
+impl Tables for ClientSession {
+    // These two stay outside the transaction, which could neither make nor see an index.
+    async fn format(&mut self) -> Result<Option<i64>> {
+        let newest = collection(self, FORMATS)?
+            .find_one(doc! {})
+            .sort(doc! { "_id": -1 })
+            .await
+            .map_err(failed)?;
+        Ok(newest.map(|it| integer(&it, "_id")))
+    }
+
+    async fn migrate_to(&mut self, format: i64) -> Result<()> {
+        match format {
+            1 => create_collections(self).await?,
+            _ => return Err(Error::of_store(false, format!("there is no migration {format}"))),
+        }
+        let formats = collection(self, FORMATS)?;
+        formats
+            .replace_one(doc! { "_id": format }, doc! {})
+            .upsert(true)
+            .await
+            .map(drop)
+            .map_err(failed)
+    }
+
+    async fn renew(&mut self, node: &str, lease: Duration) -> Result<bool> {
+        let change = doc! { "$set": { "expires_at": now(self).await? + millis(lease) }, "$inc": { "writes": 1_i64 } };
+        let nodes = collection(self, NODES)?;
+        Ok(nodes
+            .update_one(doc! { "_id": node }, change)
+            .upsert(true)
+            .session(self)
+            .await
+            .map_err(failed)?
+            .matched_count
+            > 0)
+    }
+
+    async fn other_nodes(&mut self, node: &str) -> Result<Vec<(String, bool)>> {
+        let nodes = find(self, NODES, doc! { "_id": { "$ne": node } }, Order::ALL).await?;
+        let now = now(self).await?;
+        Ok(nodes.iter().map(|it| (text(it, "_id"), integer(it, "expires_at") < now)).collect())
+    }
+
+    async fn remove_node(&mut self, node: &str, only_if_expired: bool) -> Result<bool> {
+        let ceiling = if only_if_expired { now(self).await? } else { i64::MAX };
+        remove(self, NODES, doc! { "_id": node, "expires_at": { "$lt": ceiling } }).await
+    }
+
+    async fn free_work(&mut self, node: &str, crashed: bool) -> Result<()> {
+        let free = doc! { "$set": freed("ready"), "$max": { "crashes": i64::from(crashed) } };
+        update(self, DELIVERIES, doc! { "state": "claimed", "node": node }, free).await?;
+        remove(self, LANES, doc! { "node": node }).await.map(drop)
+    }
+
+    async fn notify(&mut self, _: &str) -> Result<()> {
+        Ok(())
+    }
+
+    async fn insert(&mut self, rows: &[NewRow]) -> Result<()> {
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let first = take_ids(self, DELIVERIES, rows.len()).await?;
+        let now = if rows.iter().all(|row| row.delay.is_zero()) { 0 } else { now(self).await? };
+        let documents = rows.iter().zip(first..).map(|(row, id)| {
+            let (state, due_at) = if row.delay.is_zero() { ("ready", 0) } else { ("waiting", now + millis(row.delay) + 1) };
+            let mut document = doc! { "_id": id, "body": &row.body, "envelope": &row.envelope, "state": state, "due_at": due_at };
+            document.extend(routed(&row.routing, row.lane.as_deref()));
+            document
+        });
+        let documents: Vec<_> = documents.collect();
+        collection(self, DELIVERIES)?
+            .insert_many(documents)
+            .session(self)
+            .await
+            .map(drop)
+            .map_err(failed)
+    }
+
+    async fn next_due(&mut self) -> Result<Option<Duration>> {
+        let next = find(
+            self,
+            DELIVERIES,
+            doc! { "state": "waiting" },
+            Order { by: ("due_at", 1), ..Order::oldest(1) },
+        )
+        .await?;
+        let Some(next) = next.first() else { return Ok(None) };
+        Ok(Some(duration(integer(next, "due_at") - now(self).await?)))
+    }
+
+    async fn due(&mut self, limit: usize) -> Result<Vec<Due>> {
+        let due = doc! { "state": "waiting", "due_at": { "$lte": now(self).await? } };
+        // The index gives equal times in the order of their insertion.
+        let earliest = Order { by: ("due_at", 1), ..Order::oldest(limit) };
+        let found = find(self, DELIVERIES, due, earliest).await?;
+        let row = |it| Due { id: integer(it, "_id"), is_retry: integer(it, "attempts") > 0 };
+        Ok(found.iter().map(row).collect())
+    }
+
+    async fn wake_in_place(&mut self, ids: &[i64]) -> Result<()> {
+        let wake = doc! { "$set": { "state": "ready", "due_at": 0_i64 } };
+        update(self, DELIVERIES, doc! { "_id": { "$in": ids } }, wake).await.map(drop)
+    }
+
+    async fn wake_at_end(&mut self, ids: &[i64]) -> Result<()> {
+        let chosen = doc! { "_id": { "$in": ids } };
+        let order = Order { whole: true, ..Order::ALL };
+        let mut copies = find(self, DELIVERIES, chosen.clone(), order).await?;
+        copies.sort_by_key(|it| integer(it, "due_at"));
+        remove(self, DELIVERIES, chosen).await?;
+        let first = take_ids(self, DELIVERIES, copies.len()).await?;
+        for (copy, id) in copies.iter_mut().zip(first..) {
+            copy.extend(doc! { "_id": id, "state": "ready", "due_at": 0_i64 });
+        }
+        let deliveries = collection(self, DELIVERIES)?;
+        deliveries.insert_many(copies).session(self).await.map(drop).map_err(failed)
+    }
+
+    async fn has_work(&mut self, queue: &str, kinds: &[String]) -> Result<bool> {
+        let states = [
+            doc! { "state": { "$in": ["ready", "claimed"] } },
+            doc! { "state": "waiting", "attempts": { "$gt": 0 } },
+            doc! { "state": "waiting", "due_at": { "$lte": now(self).await? } },
+        ];
+        // Only a transaction reads one snapshot. Outside one, a delivery could slip past the scan.
+        let mut snapshot = self.client().start_session().await.map_err(failed)?;
+        snapshot.start_transaction().await.map_err(failed)?;
+        let work = doc! { "queue": queue, "kind": { "$in": kinds }, "$or": states.to_vec() };
+        Ok(collection(self, DELIVERIES)?
+            .find_one(work)
+            .session(&mut snapshot)
+            .await
+            .map_err(failed)?
+            .is_some())
+    }
+
+    async fn peek(&mut self, filter: &ClaimFilter<'_>) -> Result<Vec<Option<String>>> {
+        let mut closed = lanes_of(self, filter.queue, doc! { "$ne": filter.node }).await?;
+        closed.extend_from_slice(filter.full_lanes);
+        let seen = find(
+            self,
+            DELIVERIES,
+            ready(filter.queue, filter.kinds, doc! { "$nin": closed }),
+            Order::oldest(filter.limit),
+        )
+        .await?;
+        Ok(seen.iter().map(lane).collect())
+    }
+
+    async fn take_lanes(
+        &mut self,
+        queue: &str,
+        lanes: &[String],
+        Holder { node, token }: Holder<'_>,
+    ) -> Result<()> {
+        let held = find(self, LANES, among(queue, lanes), Order::ALL).await?;
+        let taken: std::collections::HashSet<_> = held.iter().map(|it| text(it, "lane")).collect();
+        let free = lanes.iter().filter(|lane| !taken.contains(*lane));
+        let new: Vec<_> = free.map(|lane| doc! { "_id": lane_id(queue, lane), "queue": queue, "lane": lane, "node": node, "token": token }).collect();
+        if !new.is_empty() {
+            collection(self, LANES)?.insert_many(&new).session(self).await.map_err(failed)?;
+        }
+        Ok(())
+    }
+
+    async fn leases(
+        &mut self,
+        queue: &str,
+        lanes: &[String],
+        node: &str,
+    ) -> Result<Vec<LaneLease>> {
+        let held = find(self, LANES, among(queue, lanes), Order::ALL).await?;
+        Ok(held
+            .iter()
+            .filter(|it| text(it, "node") == node)
+            .map(|it| LaneLease { lane: text(it, "lane"), token: text(it, "token") })
+            .collect())
+    }
+
+    async fn release_lanes(&mut self, queue: &str, lanes: &[String], node: &str) -> Result<()> {
+        remove(self, LANES, doc! { "queue": queue, "lane": { "$in": lanes }, "node": node })
+            .await
+            .map(drop)
+    }
+
+    async fn claim(&mut self, filter: &ClaimFilter<'_>, token: &str) -> Result<Vec<Row>> {
+        let own = lanes_of(self, filter.queue, doc! { "$eq": filter.node }).await?;
+        let open: Vec<_> = own.into_iter().map(Bson::from).chain([Bson::Null]).collect();
+        let oldest =
+            ready(filter.queue, filter.kinds, doc! { "$in": open, "$nin": filter.full_lanes });
+        let found =
+            find(self, DELIVERIES, oldest, Order { whole: true, ..Order::oldest(filter.limit) })
+                .await?;
+        let now = now(self).await?;
+        let ids: Vec<_> = found.iter().map(|it| integer(it, "_id")).collect();
+        let claim = doc! { "$set": { "state": "claimed", "node": filter.node, "token": token } };
+        update(self, DELIVERIES, doc! { "_id": { "$in": ids } }, claim).await?;
+        let rows = found.iter().map(|it| Row {
+            id: integer(it, "_id"),
+            routing: routing(it),
+            lane: lane(it),
+            body: text(it, "body"),
+            envelope: text(it, "envelope"),
+            attempts: count(integer(it, "attempts")),
+            crashes: count(integer(it, "crashes")),
+            wait: duration(integer(it, "due_at").saturating_sub(now)),
+        });
+        Ok(rows.collect())
+    }
+
+    async fn unclaim(&mut self, node: &str, token: &str) -> Result<()> {
+        update(
+            self,
+            DELIVERIES,
+            doc! { "state": "claimed", "node": node, "token": token },
+            doc! { "$set": freed("ready") },
+        )
+        .await
+        .map(drop)
+    }
+
+    async fn last_ready(
+        &mut self,
+        (queue, lane): (&str, &str),
+        kinds: &[String],
+        ceiling: i64,
+    ) -> Result<Option<i64>> {
+        let mut on_lane = ready(queue, kinds, doc! { "$eq": lane });
+        on_lane.insert("_id", doc! { "$lte": ceiling });
+        let last =
+            find(self, DELIVERIES, on_lane, Order { by: ("_id", -1), ..Order::oldest(1) }).await?;
+        Ok(last.first().map(|it| integer(it, "_id")))
+    }
+
+    async fn confirm_lane(&mut self, queue: &str, lease: &LaneLease) -> Result<bool> {
+        // A write that changed nothing would take no lock.
+        update(
+            self,
+            LANES,
+            doc! { "_id": lane_id(queue, &lease.lane), "token": &lease.token },
+            doc! { "$inc": { "writes": 1_i64 } },
+        )
+        .await
+    }
+
+    async fn exchange(&mut self, claims: &[Claim], rows: &[NewRow]) -> Result<bool> {
+        for claims in claims.chunk_by(|a, b| a.token == b.token) {
+            let ids: Vec<_> = claims.iter().map(|claim| claim.id).collect();
+            let held = doc! { "_id": { "$in": ids }, "token": &*claims[0].token };
+            let deleted = collection(self, DELIVERIES)?.delete_many(held).session(&mut *self).await;
+            if deleted.map_err(failed)?.deleted_count != claims.len() as u64 {
+                return Ok(false);
+            }
+        }
+        self.insert(rows).await.map(|()| true)
+    }
+
+    async fn set_crashes(&mut self, claim: &Claim, crashes: u32) -> Result<bool> {
+        update(self, DELIVERIES, claimed(claim), doc! { "$set": { "crashes": i64::from(crashes) } })
+            .await
+    }
+
+    async fn postpone(&mut self, claim: &Claim, retry: &Retry<'_>) -> Result<bool> {
+        let due_at = now(self).await? + millis(retry.wait) + 1;
+        let mut fields = doc! { "attempts": i64::from(retry.attempts), "crashes": 0_i64, "error": retry.error, "due_at": due_at };
+        if retry.release {
+            fields.extend(freed("waiting"));
+        }
+        update(self, DELIVERIES, claimed(claim), doc! { "$set": fields }).await
+    }
+
+    async fn move_to_dead_letters(
+        &mut self,
+        claim: &Claim,
+        attempts: u32,
+        error: &str,
+    ) -> Result<bool> {
+        let delivery = collection(self, DELIVERIES)?
+            .find_one_and_delete(claimed(claim))
+            .session(&mut *self)
+            .await
+            .map_err(failed)?;
+        let Some(delivery) = delivery else { return Ok(false) };
+        let id = take_ids(self, DEAD_LETTERS, 1).await?;
+        let now = now(self).await?;
+        let mut letter =
+            doc! { "_id": id, "attempts": i64::from(attempts), "error": error, "failed_at": now };
+        let kept = ["queue", "keyed_by", "chain", "name", "lane", "body", "envelope"];
+        letter.extend(delivery.into_iter().filter(|(key, _)| kept.contains(&key.as_str())));
+        collection(self, DEAD_LETTERS)?
+            .insert_one(letter)
+            .session(self)
+            .await
+            .map(|_| true)
+            .map_err(failed)
+    }
+
+    async fn dead_letters(&mut self, after: i64, limit: usize) -> Result<Vec<DeadRow>> {
+        let page = find(
+            self,
+            DEAD_LETTERS,
+            doc! { "_id": { "$gt": after } },
+            Order { whole: true, ..Order::oldest(limit) },
+        )
+        .await?;
+        let rows = page.iter().map(|it| DeadRow {
+            id: integer(it, "_id"),
+            routing: routing(it),
+            body: text(it, "body"),
+            envelope: text(it, "envelope"),
+            attempts: count(integer(it, "attempts")),
+            error: text(it, "error"),
+            failed_at: system_time(integer(it, "failed_at")),
+        });
+        Ok(rows.collect())
+    }
+
+    async fn delete_dead_letter(&mut self, id: i64) -> Result<bool> {
+        remove(self, DEAD_LETTERS, doc! { "_id": id }).await
+    }
+
+    async fn count_by_routing(&mut self, _usual: &[String]) -> Result<Vec<(RoutingKey, u64)>> {
+        let routings =
+            doc! { "name": "$name", "queue": "$queue", "keyed_by": "$keyed_by", "chain": "$chain" };
+        let stages = [
+            doc! { "$match": { "state": { "$ne": "claimed" } } },
+            doc! { "$group": { "_id": routings, "count": { "$sum": 1_i64 } } },
+            doc! { "$sort": { "_id": 1 } },
+        ];
+        let groups = collection(self, DELIVERIES)?.aggregate(stages).await.map_err(failed)?;
+        let groups: Vec<Document> = groups.try_collect().await.map_err(failed)?;
+        Ok(groups
+            .iter()
+            .filter_map(|it| {
+                Some((routing(it.get_document("_id").ok()?), integer(it, "count").unsigned_abs()))
+            })
+            .collect())
+    }
+
+    async fn routed_as(
+        &mut self,
+        routing: &RoutingKey,
+        after: i64,
+        limit: usize,
+    ) -> Result<Vec<UnclaimedRow>> {
+        let filter = doc! { "queue": &routing.queue, "kind": routing.kind(), "state": { "$ne": "claimed" }, "_id": { "$gt": after } };
+        let page =
+            find(self, DELIVERIES, filter, Order { whole: true, ..Order::oldest(limit) }).await?;
+        Ok(page
+            .iter()
+            .map(|it| UnclaimedRow { id: integer(it, "_id"), body: text(it, "body") })
+            .collect())
+    }
+
+    async fn reroute(&mut self, id: i64, routing: &RoutingKey, lane: Option<&str>) -> Result<()> {
+        update(
+            self,
+            DELIVERIES,
+            doc! { "_id": id, "state": { "$ne": "claimed" } },
+            doc! { "$set": routed(routing, lane) },
+        )
+        .await
+        .map(drop)
+    }
+}
+
+async fn lanes_of(session: &mut ClientSession, queue: &str, node: Document) -> Result<Vec<String>> {
+    let held = find(session, LANES, doc! { "queue": queue, "node": node }, Order::ALL).await?;
+    Ok(held.iter().map(|it| text(it, "lane")).collect())
+}
+
+fn among(queue: &str, lanes: &[String]) -> Document {
+    let ids: Vec<_> = lanes.iter().map(|lane| lane_id(queue, lane)).collect();
+    doc! { "_id": { "$in": ids } }
+}
+
+fn ready(queue: &str, kinds: &[String], lane: Document) -> Document {
+    doc! { "state": "ready", "queue": queue, "kind": { "$in": kinds }, "lane": lane }
+}
+
+fn claimed(claim: &Claim) -> Document {
+    doc! { "_id": claim.id, "token": &*claim.token }
+}
+
+fn freed(state: &str) -> Document {
+    doc! { "state": state, "node": null, "token": null }
+}
+
+fn routed(it: &RoutingKey, lane: Option<&str>) -> Document {
+    doc! { "queue": &it.queue, "keyed_by": &it.keyed_by, "chain": &it.chain, "name": &it.name, "kind": it.kind(), "lane": lane }
+}
+
+/// A queue's name has no space in it.
+fn lane_id(queue: &str, lane: &str) -> String {
+    format!("{queue} {lane}")
+}
+
+fn routing(it: &Document) -> RoutingKey {
+    RoutingKey {
+        queue: text(it, "queue"),
+        keyed_by: text(it, "keyed_by"),
+        chain: text(it, "chain"),
+        name: text(it, "name"),
+    }
+}
+
+fn lane(document: &Document) -> Option<String> {
+    document.get_str("lane").ok().map(String::from)
+}

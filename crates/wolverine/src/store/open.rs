@@ -1,0 +1,108 @@
+//! An open store: its tables are current, and this process's transactions wait in one fair queue.
+//!
+//! Left to the database, SQLite's writers would poll for its one lock and starve each other until
+//! `busy_timeout` failed them, and a pool would time its waiters out. This queue has no timeout.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::{Backend, Connection, KeepAlive, Tables, migrations, retry_on_conflict};
+use crate::base::error::Kind;
+use crate::base::{Error, current};
+
+/// The right to use one of the store's connections.
+pub(crate) struct Permit {
+    _ordinary: Option<OwnedSemaphorePermit>,
+    _connection: OwnedSemaphorePermit,
+}
+
+pub(crate) struct Store {
+    backend: Arc<dyn Backend>,
+    /// All but the heartbeat wait here first, so that the heartbeat waits for one transaction at most.
+    ordinary: Arc<Semaphore>,
+    connections: Arc<Semaphore>,
+    _keep_alive: Option<KeepAlive>,
+}
+
+impl Store {
+    /// Creates the tables, or migrates them to this version's format.
+    pub(crate) async fn open(backend: Arc<dyn Backend>) -> Result<Self, Error> {
+        let connections = backend.capacity().0.clamp(1, u16::MAX.into()) as usize;
+        let store = Self {
+            // If there is a connection to spare, it is the heartbeat's.
+            ordinary: Semaphore::new((connections - 1).max(1)).into(),
+            connections: Semaphore::new(connections).into(),
+            _keep_alive: backend.keep_alive().await?,
+            backend,
+        };
+        retry_on_conflict(|| migrations::run(&store)).await?;
+        Ok(store)
+    }
+
+    pub(crate) fn backend(&self) -> &dyn Backend {
+        &*self.backend
+    }
+
+    /// Refuses a chain that holds a permit already, since it would wait for itself.
+    pub(crate) fn check_reentry() -> Result<(), Error> {
+        if current::holds_store() { Err(Kind::InsideTransaction.into()) } else { Ok(()) }
+    }
+
+    pub(crate) async fn permit(&self) -> Result<Permit, Error> {
+        Self::check_reentry()?;
+        let ordinary = acquire(&self.ordinary).await?;
+        Ok(Permit { _ordinary: Some(ordinary), _connection: acquire(&self.connections).await? })
+    }
+
+    /// Reads need a permit too: outside WAL mode, a reader makes a commit wait or fail.
+    pub(crate) async fn read(&self) -> Result<Read, Error> {
+        let permit = self.permit().await?;
+        Ok(Open { connection: self.backend.connect().await?, _permit: permit })
+    }
+
+    pub(crate) async fn write(&self) -> Result<Write, Error> {
+        let permit = self.permit().await?;
+        Ok(Open { connection: self.backend.transaction().await?, _permit: permit })
+    }
+
+    /// A transaction that goes ahead of all that wait.
+    pub(super) async fn write_first(&self) -> Result<Write, Error> {
+        let permit = Permit { _ordinary: None, _connection: acquire(&self.connections).await? };
+        Ok(Open { connection: self.backend.transaction().await?, _permit: permit })
+    }
+}
+
+async fn acquire(semaphore: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit, Error> {
+    semaphore.clone().acquire_owned().await.map_err(|_| Kind::ShutDown.into())
+}
+
+/// A connection and its permit.
+pub(crate) struct Open<const WRITES: bool> {
+    connection: Box<dyn Connection>,
+    _permit: Permit,
+}
+
+pub(crate) type Read = Open<false>;
+pub(crate) type Write = Open<true>;
+
+impl Write {
+    pub(crate) async fn commit(self) -> Result<(), Error> {
+        self.connection.commit().await
+    }
+}
+
+impl<const WRITES: bool> Deref for Open<WRITES> {
+    type Target = dyn Tables;
+
+    fn deref(&self) -> &Self::Target {
+        &*self.connection
+    }
+}
+
+impl<const WRITES: bool> DerefMut for Open<WRITES> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut *self.connection
+    }
+}

@@ -1,0 +1,31 @@
+//! For each provider, what its frames in `templates/providers` call, and its side of the store.
+
+#[cfg(feature = "diesel")]
+pub mod diesel;
+#[cfg(feature = "mongodb")]
+pub mod mongodb;
+#[cfg(feature = "mysql")]
+pub mod mysql;
+#[cfg(feature = "postgres")]
+pub mod postgres;
+#[cfg(feature = "sea-orm")]
+pub mod sea_orm;
+#[cfg(feature = "sqlite")]
+pub mod sqlite;
+#[cfg(feature = "__sqlx")]
+mod with_sqlx;
+
+use crate::base::BoxError;
+
+/// Fails unless the savepoint that `begin` set is still there. It is gone if a step has ended the
+/// transaction, knowingly or not.
+const RELEASE: &str = "RELEASE SAVEPOINT wolverine";
+const LEFT_OPEN: &str = "a nested transaction was left open";
+
+/// Begins a transaction in a task of its own. Some drivers, if they are cancelled during `BEGIN`,
+/// put the connection back in the pool with the transaction open.
+async fn uncancelled<T: Send + 'static, E: Into<BoxError> + Send + 'static>(
+    begin: impl Future<Output = Result<T, E>> + Send + 'static,
+) -> Result<T, BoxError> {
+    tokio::spawn(begin).await?.map_err(Into::into)
+}

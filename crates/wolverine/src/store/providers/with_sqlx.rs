@@ -1,0 +1,149 @@
+//! What the three sqlx providers share.
+
+use sqlx::{AssertSqlSafe, Database, Executor, Transaction};
+use sqlx_core::transaction::{TransactionManager, begin_ansi_transaction_sql};
+
+use super::{LEFT_OPEN, RELEASE};
+use crate::base::BoxError;
+
+/// Fails unless the transaction that `begin` opened is still the current one.
+pub async fn guard<DB: Database>(transaction: &mut Transaction<'static, DB>) -> Result<(), BoxError>
+where
+    for<'c> &'c mut DB::Connection: Executor<'c, Database = DB>,
+{
+    // First, since the depth is current only once a dropped transaction's rollback has run.
+    (&mut **transaction).execute(RELEASE).await?;
+    if DB::TransactionManager::get_transaction_depth(transaction) > 1 {
+        // sqlx would commit the nested transaction in place of ours.
+        return Err(LEFT_OPEN.into());
+    }
+    Ok(())
+}
+
+/// Ends the whole transaction, whatever a step left open inside it.
+pub async fn roll_back<DB: Database>(mut transaction: Transaction<'static, DB>) -> sqlx::Result<()>
+where
+    for<'c> &'c mut DB::Connection: Executor<'c, Database = DB>,
+{
+    if DB::TransactionManager::get_transaction_depth(&transaction) > 1 {
+        // sqlx would undo one level only, and pool a connection that holds locks. Its count of
+        // levels drops only by rollbacks that succeed, so they are given empty ones to undo.
+        drop((&mut *transaction).execute("ROLLBACK").await);
+        let depth = DB::TransactionManager::get_transaction_depth(&transaction);
+        for level in 0..depth {
+            let begin = AssertSqlSafe(begin_ansi_transaction_sql(level).as_str().to_owned());
+            (&mut *transaction).execute(begin).await?;
+        }
+        for _ in 1..depth {
+            DB::TransactionManager::rollback(&mut transaction).await?;
+        }
+    }
+    transaction.rollback().await
+}
+
+/// A deadlock, or a failure to serialize. Either has rolled the transaction back.
+pub(super) fn is_conflict(error: &sqlx::Error) -> bool {
+    let code = error.as_database_error().and_then(|error| error.code());
+    matches!(code.as_deref(), Some("40001" | "40P01"))
+}
+
+pub(super) fn failed(error: sqlx::Error) -> crate::base::Error {
+    crate::base::Error::of_store(is_conflict(&error), error)
+}
+
+/// Makes the connections and transactions of one sqlx database the runtime's.
+macro_rules! sqlx_driver {
+    ($database:ty, $connection:ty, $dialect:expr) => {
+        const _: () = {
+            use async_trait::async_trait;
+            use sqlx::pool::PoolConnection;
+            use sqlx::{AssertSqlSafe, Executor, Row, Transaction};
+            use $crate::store::providers::with_sqlx::{failed, sqlx_driver};
+            use $crate::store::sql::{Dialect, Driver, Statement, Value};
+            use $crate::store::{Connection, Result, Session};
+
+            type Query =
+                sqlx::query::Query<'static, $database, <$database as sqlx::Database>::Arguments>;
+
+            fn bound(statement: Statement) -> Query {
+                let bind = |query: Query, value| match value {
+                    Value::Integer(number) => query.bind(number),
+                    Value::Text(text) => query.bind(text),
+                };
+                statement
+                    .parameters
+                    .into_iter()
+                    .fold(sqlx::query(AssertSqlSafe(statement.sql)), bind)
+            }
+
+            fn values(
+                row: &<$database as sqlx::Database>::Row,
+                columns: &[Value],
+            ) -> sqlx::Result<Vec<Value>> {
+                let values = columns.iter().enumerate().map(|(index, column)| match column {
+                    Value::Integer(_) => row.try_get(index).map(Value::Integer),
+                    Value::Text(_) => row.try_get_unchecked(index).map(Value::of_bytes),
+                });
+                values.collect()
+            }
+
+    sqlx_driver!(@driver $connection, $connection, $dialect);
+    sqlx_driver!(@driver PoolConnection<$database>, $connection, $dialect);
+    sqlx_driver!(@driver Transaction<'_, $database>, $connection, $dialect);
+
+            impl Session for $connection {
+                type Pool = sqlx::Pool<$database>;
+            }
+
+            impl Session for Transaction<'_, $database> {
+                type Pool = sqlx::Pool<$database>;
+            }
+
+            impl Connection for PoolConnection<$database> {}
+
+            #[async_trait]
+            impl Connection for Transaction<'static, $database> {
+                async fn commit(self: Box<Self>) -> Result<()> {
+                    let committed = Transaction::commit(*self).await;
+                    committed.map_err(|error| {
+                        if refused(&error) {
+                            failed(error)
+                        } else {
+                            $crate::base::Error::commit_unknown(error)
+                        }
+                    })
+                }
+            }
+        };
+    };
+    (@driver $holder:ty, $connection:ty, $dialect:expr) => {
+        #[async_trait]
+        impl Driver for $holder {
+            fn dialect(&self) -> &'static Dialect {
+                $dialect
+            }
+
+            async fn run_script(&mut self, script: &'static str) -> Result<()> {
+                let connection: &mut $connection = self;
+                connection.execute(script).await.map(drop).map_err(failed)
+            }
+
+            async fn change(&mut self, statement: Statement) -> Result<u64> {
+                let connection: &mut $connection = self;
+                Ok(bound(statement).execute(connection).await.map_err(failed)?.rows_affected())
+            }
+
+            async fn select(
+                &mut self,
+                statement: Statement,
+                columns: &[Value],
+            ) -> Result<Vec<Vec<Value>>> {
+                let connection: &mut $connection = self;
+                let rows = bound(statement).fetch_all(connection).await.map_err(failed)?;
+                rows.iter().map(|row| values(row, columns).map_err(failed)).collect()
+            }
+        }
+    };
+}
+
+pub(super) use sqlx_driver;

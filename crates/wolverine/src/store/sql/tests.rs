@@ -1,0 +1,207 @@
+//! Builds every statement in every dialect, with no database.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::dialect::{MYSQL, POSTGRES, SQLITE};
+use super::{Dialect, Driver, Statement, Value};
+use crate::message::{NewRow, RoutingKey};
+use crate::store::migrations::FORMAT;
+use crate::store::{
+    Address, Checkpoint, Claim, ClaimFilter, EventRow, Holder, LaneLease, Records, Result, Retry,
+    Revision, Sequence, Tables,
+};
+
+static DIALECTS: [&Dialect; 3] = [&SQLITE, &POSTGRES, &MYSQL];
+
+/// Checks each statement, and answers that it has matched `rows` rows.
+struct Checker {
+    dialect: &'static Dialect,
+    rows: u64,
+}
+
+impl Checker {
+    fn check(&self, Statement { sql, parameters }: &Statement) {
+        let sign = if self.dialect.numbers_parameters { '$' } else { '?' };
+        assert_eq!(sql.matches(sign).count(), parameters.len(), "{sql}");
+        for insert in sql.split(" INTO ").skip(1) {
+            let (table, rest) = insert.split_once('(').unwrap();
+            assert!(!table.trim().contains(char::is_whitespace), "no columns are named in {sql}");
+            let (columns, rest) = rest.split_once(')').unwrap();
+            let values = rest.trim_start().trim_start_matches("VALUES (");
+            assert_eq!(items(columns), items(values), "{sql}");
+        }
+    }
+}
+
+/// How many items a list has, up to its closing bracket or its `FROM`.
+fn items(list: &str) -> usize {
+    let mut depth = 0;
+    let mut count = 1;
+    for (at, character) in list.char_indices() {
+        match character {
+            '(' => depth += 1,
+            ')' if depth == 0 => break,
+            ')' => depth -= 1,
+            ',' if depth == 0 => count += 1,
+            'F' if depth == 0 && list[at..].starts_with("FROM") => break,
+            _ => {}
+        }
+    }
+    count
+}
+
+#[async_trait]
+impl Driver for Checker {
+    fn dialect(&self) -> &'static Dialect {
+        self.dialect
+    }
+
+    async fn run_script(&mut self, _: &'static str) -> Result<()> {
+        Ok(())
+    }
+
+    async fn change(&mut self, statement: Statement) -> Result<u64> {
+        self.check(&statement);
+        Ok(self.rows)
+    }
+
+    async fn select(&mut self, statement: Statement, columns: &[Value]) -> Result<Vec<Vec<Value>>> {
+        self.check(&statement);
+        let sql = &statement.sql;
+        let list =
+            match sql.rsplit_once(if sql.starts_with("WITH") { "SELECT" } else { "RETURNING" }) {
+                Some((_, list)) => list,
+                None => sql,
+            };
+        assert_eq!(items(list), columns.len(), "{sql}");
+        let one = |column: &Value| match column {
+            Value::Integer(_) => Value::Integer(Some(1)),
+            Value::Text(_) => Value::Text(None),
+        };
+        Ok((0..self.rows).map(|_| columns.iter().map(one).collect()).collect())
+    }
+}
+
+async fn run_tables(db: &mut Checker) -> Result<()> {
+    let [queue, keyed_by, chain, name] = ["q", "k", "c", "n"].map(String::from);
+    let routing = RoutingKey { queue, keyed_by, chain, name };
+    let row = |seconds| NewRow {
+        routing: routing.clone(),
+        lane: None,
+        body: "b".into(),
+        envelope: "e".into(),
+        delay: Duration::from_secs(seconds),
+    };
+    let rows = [0, 0, 0, 1].map(row);
+    let texts = &["a", "b", "c"].map(String::from);
+    let claims = [1, 2].map(|id| Claim { id, token: "t".into() });
+    let wait = Duration::from_secs(1);
+
+    db.format().await?;
+    db.migrate_to(FORMAT).await?;
+    db.replan().await?;
+    db.keep_to_indexes().await?;
+    db.renew("n", wait).await?;
+    db.other_nodes("n").await?;
+    for flag in [false, true] {
+        db.remove_node("n", flag).await?;
+        db.free_work("n", flag).await?;
+        db.postpone(&claims[0], &Retry { attempts: 1, error: "e", wait, release: flag }).await?;
+    }
+    db.notify("n").await?;
+    db.insert(&rows).await?;
+    db.next_due().await?;
+    db.due(1).await?;
+    db.wake_in_place(&[1, 2, 3]).await?;
+    db.wake_at_end(&[1, 2, 3]).await?;
+    db.has_work("q", texts).await?;
+    for limit in [1, 2] {
+        let filter =
+            ClaimFilter { node: "n", queue: "q", kinds: texts, full_lanes: &[], limit, above: 0 };
+        db.peek(&filter).await?;
+        db.claim(&filter, "t").await?;
+        db.exchange(&claims[..limit], &rows).await?;
+    }
+    db.take_lanes("q", texts, Holder { node: "n", token: "t" }).await?;
+    db.leases("q", texts, "n").await?;
+    db.release_lanes("q", texts, "n").await?;
+    db.unclaim("n", "t").await?;
+    db.last_ready(("q", "l"), texts, 1).await?;
+    db.confirm_lane("q", &LaneLease { lane: "l".into(), token: "t".into() }).await?;
+    db.set_crashes(&claims[0], 1).await?;
+    db.move_to_dead_letters(&claims[0], 1, "e").await?;
+    db.dead_letters(0, 1).await?;
+    db.delete_dead_letter(1).await?;
+    db.count_by_routing(texts).await?;
+    db.depths().await?;
+    db.routed_as(&routing, 0, 1).await?;
+    db.reroute(1, &routing, None).await
+}
+
+async fn run_records(db: &mut Checker) -> Result<()> {
+    let at = Address { kind: "k".into(), tenant: "t".into(), id: "i".into() };
+    let was = Revision { instance: "i".into(), version: 1 };
+    let event = Arc::new(EventRow {
+        stream: at.clone(),
+        version: 1,
+        name: "n".into(),
+        body: "b".into(),
+        correlation_id: None,
+        causation_id: None,
+        recorded_at: 0,
+    });
+    for sequence in [Sequence::Stream(&at), Sequence::Inserted, Sequence::Positioned] {
+        db.events(sequence, 0, 1).await?;
+    }
+    db.stream_version(&at).await?;
+    db.append(&[event.clone(), event]).await?;
+    db.last_event().await?;
+    db.without_position(1).await?;
+    db.assign_positions(&[1, 2, 3], 1).await?;
+    db.document(&at, false).await?;
+    db.document(&at, true).await?;
+    db.insert_document(&at, "i", "b").await?;
+    db.update_document(&at, &was, "b").await?;
+    db.delete_document(&at, &was).await?;
+    db.delete_documents("k").await?;
+    db.checkpoint("c").await?;
+    db.lock_checkpoint("c").await?;
+    db.set_checkpoint("c", Checkpoint::default()).await
+}
+
+#[tokio::test]
+async fn every_statement_has_as_many_arguments_values_and_columns_as_it_needs() {
+    for dialect in DIALECTS {
+        for rows in [0, 1] {
+            run_tables(&mut Checker { dialect, rows }).await.unwrap();
+            run_records(&mut Checker { dialect, rows }).await.unwrap();
+        }
+    }
+}
+
+#[test]
+fn the_test_above_calls_every_method() {
+    let methods = [include_str!("tables.rs"), include_str!("records.rs")].concat();
+    for name in methods.split("async fn ").skip(1).filter_map(|rest| rest.split('(').next()) {
+        assert!(include_str!("tests.rs").contains(&format!("db.{name}(")), "{name}");
+    }
+}
+
+#[test]
+fn a_wrong_count_or_an_unknown_name_is_an_error() {
+    let build = |template, count| {
+        SQLITE.statement(template, (0..count).map(|_| "a".into()).collect()).is_ok()
+    };
+    assert!(build("? {now} ?", 2));
+    assert!(!build("? ?", 1) && !build("?", 2) && !build("{never}", 0) && !build("{now", 0));
+}
+
+#[test]
+fn every_dialect_has_every_migration() {
+    for dialect in DIALECTS {
+        assert_eq!(dialect.migrations.len() as i64, FORMAT);
+    }
+}

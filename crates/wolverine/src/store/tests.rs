@@ -1,0 +1,41 @@
+//! The store, with no app around it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use sqlx::SqlitePool;
+
+use super::migrations::FORMAT;
+use super::{Ack, Claim, ClaimFilter, Store};
+use crate::message::{NewRow, RoutingKey};
+
+fn new_row(body: &str) -> NewRow {
+    let [queue, keyed_by, chain, name] = ["default", "", "message", "ping"].map(String::from);
+    let routing = RoutingKey { queue, keyed_by, chain, name };
+    NewRow { routing, lane: None, body: body.into(), envelope: "{}".into(), delay: Duration::ZERO }
+}
+
+#[tokio::test]
+async fn it_opens_twice_and_a_claim_is_acknowledged_once() {
+    let pool = Arc::new(SqlitePool::connect("sqlite::memory:").await.unwrap());
+    let first = Store::open(pool.clone()).await.unwrap();
+    let mut write = first.write().await.unwrap();
+    write.insert(&[new_row("1"), new_row("2")]).await.unwrap();
+    write.commit().await.unwrap();
+
+    let store = Store::open(pool).await.unwrap();
+    let mut write = store.write().await.unwrap();
+    assert_eq!(write.format().await.unwrap(), Some(FORMAT));
+    let kinds = &[new_row("").routing.kind()];
+    let filter =
+        ClaimFilter { node: "a", queue: "default", kinds, full_lanes: &[], limit: 1, above: 0 };
+    let [row] = &write.claim(&filter, "token").await.unwrap()[..] else {
+        panic!("expected one row")
+    };
+    assert_eq!(row.body, "1");
+
+    let ack = Ack { claims: vec![Claim { id: row.id, token: "token".into() }], lanes: Vec::new() };
+    ack.exchange(&mut *write, &[]).await.unwrap();
+    assert!(ack.exchange(&mut *write, &[]).await.is_err());
+    assert_eq!(write.depths().await.unwrap(), [("default".to_owned(), 1)]);
+}

@@ -1,0 +1,123 @@
+//! Prints `providers.rs`: each provider's templates, as the frames of a transaction.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use proc_macro2::{Ident, TokenStream};
+use quote::{format_ident, quote};
+use syn::Expr;
+
+use super::allow::{Allow, UNUSED_MUT};
+use super::modules::PROVIDERS;
+use super::print::Printer;
+use super::{Emitter, File, tokens};
+use crate::Error;
+use crate::cfg::Cfg;
+use crate::config::{ProviderId, Template};
+use crate::ident::{ident, snake};
+
+impl Emitter<'_> {
+    /// The providers whose transactions some chain begins itself, each with when one does.
+    pub(super) fn used_providers(&self) -> BTreeMap<ProviderId, Cfg> {
+        let mut cfgs: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+        for session in self.app.plan.chains.iter().flat_map(|frames| frames.own_sessions()) {
+            cfgs.entry(session.provider).or_default().insert(session.cfg.clone());
+        }
+        cfgs.into_iter().map(|(provider, cfgs)| (provider, Cfg::either(cfgs))).collect()
+    }
+
+    pub(super) fn providers_file(&self) -> Option<Result<File, Error>> {
+        let used = self.used_providers();
+        if used.is_empty() {
+            return None;
+        }
+        // Only the compiler knows whether a template changes its session.
+        let mut file = Printer::new(&BTreeSet::from([
+            UNUSED_MUT,
+            Allow::Rustc("unused_imports"),
+            Allow::Rustc("unused_macros"),
+        ]));
+        file.lines([quote!(
+            use super::{Run, glue};
+        )]);
+        for (id, cfg) in used {
+            let provider = &self.app.config.providers[id];
+            let name = self.provider_name(id);
+            let doc =
+                format!("A transaction of the provider `{}`, which has not begun.", provider.name);
+            let statements = self.transaction(id);
+            match &provider.transaction {
+                Some(ty) => {
+                    let cfg = tokens::cfg(&cfg, &Cfg::ALWAYS);
+                    let ty = fill(ty, &TokenStream::new());
+                    let result = quote!(glue::Tx<'r, 's, #ty>);
+                    file.item(&doc, quote!(#cfg pub(super) fn #name<'r, 's>(run: &'r Run<'s>) -> #result { #statements }));
+                }
+                // Only the compiler knows the transaction's type, which a function would have to name.
+                None => {
+                    let own = format_ident!("{name}_transaction");
+                    file.macro_rules(&doc, &own, &statements);
+                    file.lines([quote!(pub(super) use #own as #name;)]);
+                }
+            }
+        }
+        Some(file.finish(PROVIDERS))
+    }
+
+    /// The expression that makes a provider's `glue::Tx` in a chain.
+    pub(super) fn new_transaction(&self, id: ProviderId) -> TokenStream {
+        let name = self.provider_name(id);
+        match self.app.config.providers[id].transaction {
+            Some(_) => quote!(providers::#name(run)),
+            None => quote!(providers::#name!(run)),
+        }
+    }
+
+    fn provider_name(&self, id: ProviderId) -> Ident {
+        ident(&snake(&self.app.config.providers[id].name.text))
+    }
+
+    fn transaction(&self, id: ProviderId) -> TokenStream {
+        let provider = &self.app.config.providers[id];
+        let pool = self.app.plan.pools.get(&id).map(|pool| ident(&pool.name));
+        let tx = quote!(tx);
+        let begin = tried(fill(&provider.begin, &quote!(run.services.#pool)));
+        let guard = match &provider.guard {
+            Some(guard) => {
+                let guard = tried(fill(guard, &tx));
+                quote!(Some(|tx| glue::frame(async move { #guard; Ok(()) })))
+            }
+            None => quote!(None),
+        };
+        let commit = fill(&provider.commit, &tx);
+        let refused = match &provider.refused {
+            Some(refused) => fill(refused, &tx),
+            None => syn::parse_quote!(|_| false),
+        };
+        let rollback = tried(fill(&provider.rollback, &tx));
+        let on_store = (self.app.config.store == Some(id)).then(|| quote!(.on_store()));
+        quote! {
+            let begin = glue::frame(async move { let tx = #begin; Ok(tx) });
+            let tx = glue::Tx::new(run, begin, glue::Frames {
+                guard: #guard,
+                commit: |mut tx| {
+                    let commit = async move { #commit };
+                    glue::commit_frame(commit, #refused)
+                },
+                rollback: |mut tx| glue::frame(async move { #rollback; Ok(()) }),
+            });
+            tx #on_store
+        }
+    }
+}
+
+fn fill(template: &Template, value: &TokenStream) -> Expr {
+    template.fill(value).unwrap_or_else(|error| Expr::Verbatim(tokens::bug(&error.to_string())))
+}
+
+/// The expression with its error propagated.
+fn tried(expr: Expr) -> TokenStream {
+    match expr {
+        Expr::Await(_) | Expr::Call(_) | Expr::MethodCall(_) | Expr::Try(_) => quote!(#expr?),
+        _ => quote!((#expr)?),
+    }
+}

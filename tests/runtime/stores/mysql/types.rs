@@ -1,0 +1,2 @@
+pub type Pool = sqlx::MySqlPool;
+pub type Session<'a> = &'a mut sqlx::Transaction<'static, sqlx::MySql>;

@@ -1,0 +1,2 @@
+pub type Pool = sea_orm::DatabaseConnection;
+pub type Session<'a> = &'a sea_orm::DatabaseTransaction;

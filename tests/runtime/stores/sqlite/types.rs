@@ -1,0 +1,2 @@
+pub type Pool = sqlx::SqlitePool;
+pub type Session<'a> = &'a mut sqlx::SqliteConnection;

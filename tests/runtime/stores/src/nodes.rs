@@ -1,0 +1,102 @@
+//! Several nodes on one store.
+
+use crate::drivers::SERVERS;
+use crate::generated::Profile;
+use crate::handlers::{Follow, Step};
+use crate::world::{World, idle, serve_if_spawned};
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs scripts/with-servers"]
+async fn nodes_that_start_at_once_share_the_work_and_keep_each_keys_order() {
+    for &server in SERVERS {
+        let world = World::new(server).await;
+        let start = || world.start(Profile::Nodes, 4);
+        let apps: [_; 3] = tokio::join!(start(), start(), start()).into();
+        for (number, app) in (0..30).zip(apps.iter().cycle()) {
+            let steps = (1..=5).map(|key| Step { key: key.to_string(), number });
+            app.publish_all(steps.collect::<wolverine::OutgoingMessages>().with(Follow(0)))
+                .await
+                .unwrap();
+            if number % 10 == 9 {
+                // The lanes are freed, so that they change hands.
+                idle(app).await;
+                let lanes = || crate::drivers::count(&world.pool, "wolverine_lanes");
+                support::eventually("the release of all lanes", || async {
+                    lanes().await.unwrap() == 0
+                })
+                .await;
+            }
+        }
+        apps[1].invoke(Step { key: "1".into(), number: 30 }).await.unwrap();
+        for app in &apps {
+            idle(app).await;
+            app.shutdown().await.unwrap();
+        }
+        let journal = world.journal();
+        let rows = world.rows().await;
+        assert_eq!(rows.iter().filter(|row| row.0 == 0).count(), 30);
+        for key in 1..=5 {
+            let own = journal.iter().filter(|it| it.split(' ').nth(1) == Some(&key.to_string()));
+            let expected = (0..30 + i64::from(key == 1))
+                .flat_map(|it| [format!("start {key} {it}"), format!("done {key} {it}")]);
+            assert_eq!(
+                own.cloned().collect::<Vec<_>>(),
+                expected.collect::<Vec<_>>(),
+                "{server:?}"
+            );
+        }
+    }
+}
+
+/// Its name is also the way into the processes that [`World::spawn`] starts.
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs scripts/with-servers"]
+async fn a_dead_or_paused_nodes_work_is_taken_over() {
+    serve_if_spawned().await;
+    let cases = SERVERS.iter().flat_map(|&server| [(server, "KILL"), (server, "STOP")]);
+    let all: tokio::task::JoinSet<_> =
+        cases.map(|(server, signal)| take_over(server, signal)).collect();
+    all.join_all().await;
+}
+
+async fn take_over(server: crate::drivers::Server, signal: &str) {
+    let world = World::new(server).await;
+    let publisher = world.start(Profile::Nodes, 2).await;
+    let later = |number| {
+        wolverine::Delayed::by(std::time::Duration::from_secs(4), Step { key: "1".into(), number })
+    };
+    publisher.publish_all([0, 1, 2].map(later).into_iter().collect()).await.unwrap();
+    publisher.shutdown().await.unwrap();
+
+    world.hold("start 1 0");
+    let victim = world.spawn();
+    world.until("start 1 0", 1).await;
+    // On SQLite, a process that is paused in its heartbeat keeps the one lock. So try again.
+    let survivor = loop {
+        victim.signal(signal);
+        match tokio::time::timeout(
+            std::time::Duration::from_secs(3),
+            crate::drivers::begin(&world.pool),
+        )
+        .await
+        {
+            Ok(Ok(transaction)) => {
+                break crate::drivers::end(transaction, false)
+                    .await
+                    .map(|()| world.start(Profile::Nodes, 4))
+                    .unwrap()
+                    .await;
+            }
+            _ => victim.signal("CONT"),
+        }
+    };
+    world.release("start 1 0");
+    world.until("done 1 2", 1).await;
+    if signal == "STOP" {
+        victim.signal("CONT");
+        world.until("step Failed", 1).await;
+    }
+    idle(&survivor).await;
+    assert_eq!(world.rows().await, [(1, 0), (1, 1), (1, 2)], "{server:?} {signal}");
+    assert_eq!(world.count("done"), 3, "{server:?} {signal}");
+}

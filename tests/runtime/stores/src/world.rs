@@ -1,0 +1,210 @@
+//! A new database on one of the servers, and apps and processes that run on it.
+
+use std::fs;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crate::Pool;
+use crate::drivers::Server;
+use crate::drivers::{SERVERS, connect, create, rows};
+use crate::generated::{self, App, Profile, Services};
+use crate::handlers::Journal;
+use support::state::{Host, Starting, Writers};
+use support::{PATIENCE, Trace};
+
+pub struct World {
+    pub server: Server,
+    pub url: String,
+    pub pool: Pool,
+    folder: PathBuf,
+    pub trace: Arc<Trace>,
+}
+
+impl World {
+    pub async fn new(server: Server) -> Self {
+        Self::through(server, false).await
+    }
+
+    /// If `is_relayed`, the connections pass through the relay that can cut them.
+    pub async fn through(server: Server, is_relayed: bool) -> Self {
+        log_failures();
+        let name = format!("test_{}", fastrand::u64(..));
+        let folder = std::env::temp_dir().join(&name);
+        fs::create_dir(&folder).unwrap();
+        let url = match server {
+            Server::Sqlite => format!("sqlite://{}/test.db?mode=rwc", folder.display()),
+            _ => {
+                let port = if is_relayed {
+                    support::relay::relay_to(server.port()).await
+                } else {
+                    server.port()
+                };
+                match server {
+                    Server::Postgres => {
+                        format!("postgres://postgres@127.0.0.1:{port}/{name}?sslmode=disable")
+                    }
+                    Server::MySql => {
+                        format!("mysql://root@127.0.0.1:{port}/{name}?ssl-mode=disabled")
+                    }
+                    _ => format!(
+                        "mongodb://127.0.0.1:{port}/{name}?directConnection=true&appName={name}"
+                    ),
+                }
+            }
+        };
+        create(&url, &name).await.unwrap();
+        Self { server, pool: connect(&url, 5).await.unwrap(), url, folder, trace: Arc::default() }
+    }
+
+    /// An app with a pool of its own.
+    pub async fn start(&self, profile: Profile, connections: u32) -> App {
+        start(&self.url, (self.folder.clone(), self.trace.clone()), profile, connections).await
+    }
+
+    /// A process that runs an app in the profile `nodes`, until it is dropped.
+    pub fn spawn(&self) -> Node {
+        let mut command = Command::new(std::env::current_exe().unwrap());
+        command.args(["--exact", "nodes::a_dead_or_paused_nodes_work_is_taken_over", "--ignored"]);
+        // A shell's job control must not take a node that is paused for a job of its own.
+        command.process_group(0);
+        command.env("NODE_URL", &self.url).env("NODE_FOLDER", &self.folder);
+        Node(
+            command
+                .stdin(Stdio::piped())
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()
+                .unwrap(),
+        )
+    }
+
+    pub async fn rows(&self) -> Vec<(i64, i64)> {
+        rows(&self.pool).await.unwrap()
+    }
+
+    pub fn journal(&self) -> Vec<String> {
+        fs::read_to_string(self.folder.join("journal"))
+            .unwrap_or_default()
+            .lines()
+            .map(String::from)
+            .collect()
+    }
+
+    pub fn count(&self, prefix: &str) -> usize {
+        self.journal().iter().filter(|entry| entry.starts_with(prefix)).count()
+    }
+
+    pub async fn until(&self, prefix: &str, count: usize) {
+        let deadline = Instant::now() + PATIENCE;
+        while self.count(prefix) < count {
+            assert!(
+                Instant::now() < deadline,
+                "{:?}: no `{prefix}` in {:?}",
+                self.server,
+                self.journal()
+            );
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    }
+
+    #[cfg(feature = "postgres")]
+    /// Whether the latest `Step` was this node's.
+    pub fn is_latest(&self, node: &Node) -> bool {
+        fs::read_to_string(self.folder.join("latest")).is_ok_and(|id| id == node.0.id().to_string())
+    }
+
+    pub fn hold(&self, entry: &str) {
+        fs::write(self.folder.join(entry), "").unwrap();
+    }
+
+    pub fn release(&self, entry: &str) {
+        fs::remove_file(self.folder.join(entry)).unwrap();
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        drop(fs::remove_dir_all(&self.folder));
+    }
+}
+
+pub struct Node(Child);
+
+impl Node {
+    pub fn signal(&self, name: &str) {
+        let sent = Command::new("bash")
+            .args(["-c", r#"kill -s "$0" "$1""#, name, &self.0.id().to_string()])
+            .status();
+        assert!(sent.unwrap().success());
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).unwrap();
+    }
+}
+
+/// In a process that [`World::spawn`] started, runs the app until the parent is gone.
+pub async fn serve_if_spawned() {
+    if let (Ok(url), Some(folder)) = (std::env::var("NODE_URL"), std::env::var_os("NODE_FOLDER")) {
+        start(&url, (folder.into(), Arc::default()), Profile::Nodes, 6).await;
+        tokio::task::spawn_blocking(|| std::io::stdin().read_line(&mut String::new()))
+            .await
+            .unwrap()
+            .unwrap();
+        std::process::exit(1);
+    }
+}
+
+/// An app on each of the package's servers, for the tests of `state`.
+pub async fn hosts() -> Vec<Host<Services>> {
+    let mut hosts = Vec::new();
+    for &server in SERVERS {
+        let world = Rc::new(World::new(server).await);
+        let writers =
+            if server == Server::Sqlite { Writers::OneAtATime } else { Writers::Parallel };
+        let trace = world.trace.clone();
+        let refuses_early = server == Server::MongoDb;
+        let another = move || -> Starting<Services> {
+            let world = world.clone();
+            Box::pin(async move { world.start(Profile::Nodes, 6).await })
+        };
+        hosts.push(Host {
+            app: another().await,
+            trace,
+            writers,
+            refuses_early,
+            another: Some(Box::new(another)),
+        });
+    }
+    hosts
+}
+
+pub async fn idle(app: &App) {
+    tokio::time::timeout(PATIENCE, app.idle()).await.expect("the app is still busy");
+}
+
+async fn start(
+    url: &str,
+    (folder, trace): (PathBuf, Arc<Trace>),
+    profile: Profile,
+    connections: u32,
+) -> App {
+    let services = Services {
+        store: connect(url, connections).await.unwrap(),
+        journal: Journal(folder).into(),
+        trace,
+    };
+    generated::app(services).profile(profile).start().await.unwrap()
+}
+
+/// The runtime's warnings are shown if a test fails.
+fn log_failures() {
+    let level = tracing_subscriber::filter::LevelFilter::WARN;
+    drop(tracing_subscriber::fmt().with_max_level(level).with_test_writer().try_init());
+}

@@ -1,0 +1,56 @@
+//! Aggregates, projections and sagas that run unchanged on every store, and their tests.
+//!
+//! An app that depends on this crate has these handlers. [`state_tests!`](crate::state_tests) runs
+//! the tests on it.
+
+pub mod accounts;
+pub mod checkouts;
+pub mod frozen;
+pub mod loans;
+pub mod projection_tests;
+pub mod projections;
+pub mod saga_tests;
+pub mod stream_tests;
+mod suite;
+
+use std::pin::Pin;
+use std::sync::Arc;
+
+use wolverine::{App, MessageMetadata};
+
+pub use self::suite::StateApp;
+use crate::{PATIENCE, Trace};
+
+/// How far two transactions can run side by side.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Writers {
+    OneAtATime,
+    /// Until their first writes.
+    Optimistic,
+    Parallel,
+}
+
+pub type Starting<S> = Pin<Box<dyn Future<Output = App<S>>>>;
+
+pub struct Host<S> {
+    pub app: App<S>,
+    pub trace: Arc<Trace>,
+    pub writers: Writers,
+    /// Whether the store refuses a second writer while the first may yet roll back, as MongoDB does.
+    pub refuses_early: bool,
+    /// Starts another node on the same store, if there is a store.
+    pub another: Option<Box<dyn Fn() -> Starting<S>>>,
+}
+
+impl<S> Host<S> {
+    pub fn flow(&self, tenant: &str, correlation_id: &str) -> App<S> {
+        self.app.with(MessageMetadata::new().tenant(tenant).correlation_id(correlation_id))
+    }
+
+    /// Takes the log once all work is done, and keeps the entries that start with `prefix`.
+    pub async fn log(&self, prefix: &str) -> Vec<String> {
+        tokio::time::timeout(PATIENCE, self.app.idle()).await.expect("the app is still busy");
+        let log = self.trace.take();
+        log.into_iter().filter(|entry| entry.starts_with(prefix)).collect()
+    }
+}

@@ -1,0 +1,110 @@
+//! Runs the tests of this module on an app's own glue.
+
+use wolverine::__glue::{Accepts, Answers};
+
+use super::accounts::{Audit, Close, Deposit, Drain, Import, Open, ReadBalance, Record};
+use super::checkouts::{AddItem, Ask, Begin, Expire, Pay, SetAlarm};
+use super::loans::{Finish, Lend, Race};
+
+/// The generated `Services` of an app that has these handlers.
+pub trait StateApp:
+    Answers<AddItem, i64>
+    + Answers<Ask, Option<i64>>
+    + Answers<Audit, (i64, bool, i64)>
+    + Answers<Begin, ()>
+    + Answers<Close, ()>
+    + Answers<Deposit, i64>
+    + Answers<Drain, ()>
+    + Answers<Expire, ()>
+    + Answers<Finish, ()>
+    + Answers<Lend, ()>
+    + Answers<Open, ()>
+    + Answers<Pay, ()>
+    + Answers<Race, ()>
+    + Answers<ReadBalance, Option<i64>>
+    + Answers<Record, ()>
+    + Answers<SetAlarm, ()>
+    + Accepts<AddItem>
+    + Accepts<Begin>
+    + Accepts<Deposit>
+    + Accepts<Expire>
+    + Accepts<Import>
+    + Accepts<Pay>
+    + Accepts<Record>
+    + Send
+    + Sync
+    + 'static
+{
+}
+
+/// Declares each test, with the attributes in the brackets. `$hosts` is an `async fn` that starts
+/// an app on each store, and returns its [`Host`](super::Host).
+#[macro_export]
+macro_rules! state_tests {
+    ($attributes:tt $hosts:path) => {
+        impl $crate::state::StateApp for generated::Services {}
+        $crate::state_tests!(@each $attributes $hosts, projection_tests:
+            both_inline_paths_and_the_background_keep_the_flow
+            two_flows_in_one_page_never_merge
+            made_events_keep_their_flow_and_explicit_metadata_wins
+            events_of_the_receiving_handler_name_the_message_as_their_cause
+            a_later_stage_hears_of_a_deletion
+            an_event_that_commits_late_is_not_skipped
+            a_rebuild_makes_the_same_documents_and_sends_nothing
+            a_stream_that_opens_during_an_inline_rebuild_does_not_make_it_start_over
+            a_shutdown_loses_no_message_of_a_background_projection
+            two_nodes_apply_each_event_once
+        );
+        $crate::state_tests!(@each $attributes $hosts, saga_tests:
+            a_saga_starts_continues_and_completes_for_one_tenant
+            a_missing_saga_and_a_second_start_are_typed_errors
+            of_two_racing_messages_neither_is_lost_in_silence
+            a_timeout_survives_a_restart_and_is_dropped_once_its_saga_has_completed
+            a_dropped_timeout_still_reaches_the_other_handlers
+            a_saga_can_be_read_from_outside_while_it_runs
+            a_timeout_goes_only_to_the_saga_that_set_it
+            a_saga_that_would_come_back_changed_is_not_stored
+        );
+        $crate::state_tests!(@each $attributes $hosts, stream_tests:
+            the_events_are_appended_and_the_other_collection_is_sent
+            a_stream_is_one_tenants_and_one_aggregates
+            an_id_stays_text_and_has_a_limit
+            an_expected_version_is_honoured_and_a_failure_leaves_nothing
+            of_two_writers_that_loaded_one_version_one_gets_a_conflict
+            a_queue_reloads_until_every_racing_message_has_landed
+            a_batch_appends_to_any_streams
+            an_append_through_streams_is_checked_against_what_the_chain_loaded
+            an_expected_version_counts_the_transactions_own_appends
+            an_event_that_would_come_back_changed_is_not_appended
+            each_aggregate_of_a_chain_can_have_an_id_of_its_own
+        );
+    };
+    (@each $attributes:tt $hosts:path, $module:ident: $($test:ident)*) => {
+        mod $module {
+            $($crate::state_tests!(@one $attributes $hosts, $module $test);)*
+        }
+    };
+    (@one [$($attribute:meta),*] $hosts:path, $module:ident $test:ident) => {
+        #[tokio::test]
+        $(#[$attribute])*
+        async fn $test() {
+            $crate::state::$module::$test($hosts().await).await;
+        }
+    };
+}
+
+#[cfg(test)]
+#[test]
+fn the_macro_declares_every_test() {
+    let all = [
+        include_str!("projection_tests.rs"),
+        include_str!("saga_tests.rs"),
+        include_str!("stream_tests.rs"),
+    ]
+    .concat();
+    let tests: Vec<_> =
+        all.split("pub async fn ").skip(1).filter_map(|rest| rest.split('<').next()).collect();
+    let is_declared =
+        |test: &&str| include_str!("suite.rs").lines().any(|line| line.trim() == *test);
+    assert!(!tests.is_empty() && tests.iter().all(is_declared), "{tests:#?}");
+}

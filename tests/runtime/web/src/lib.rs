@@ -1,0 +1,12 @@
+//! Each module has some endpoints or handlers, and the tests that reach them. `build.rs` generates
+//! the glue.
+
+pub mod chat;
+pub mod items;
+#[cfg(test)]
+mod server;
+pub mod statuses;
+pub mod tickets;
+
+#[cfg(not(packaged))]
+wolverine::include_generated!(pub);
