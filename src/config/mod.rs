@@ -25,6 +25,10 @@ pub(crate) struct Config {
     pub(crate) source: Arc<Source>,
     /// The folder of the file, which all printed paths start from.
     pub(crate) folder: PathBuf,
+    /// What the store knows the app as, if not by its package's name.
+    pub(crate) name: Option<Name>,
+    /// The stored names that the app has given up for good.
+    pub(crate) retired: Vec<Name>,
     pub(crate) package: Option<Name>,
     pub(crate) binary: Option<Name>,
     pub(crate) output: Option<Name>,

@@ -26,8 +26,12 @@ pub(super) fn config(
     let mut store = None;
     let mut has_store = false;
     let mut multi_node = None;
+    let mut name = None;
+    let mut retired = None;
     if let Some(app) = root.get("app") {
         app.table(|app| {
+            name = app.get("name").and_then(Value::name);
+            retired = app.get("retired").and_then(Value::names);
             package = app.get("package").and_then(Value::name);
             binary = app.get("binary").and_then(Value::name);
             output = app.get("output").and_then(output_folder);
@@ -65,6 +69,8 @@ pub(super) fn config(
     Config {
         source,
         folder,
+        name,
+        retired: retired.unwrap_or_default(),
         package,
         binary,
         output,

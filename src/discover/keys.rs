@@ -65,7 +65,41 @@ fn read_field(
     types.dedup();
     // A key whose type depends on `cfg` is like no key but one that has the same forms.
     let ty = if types.len() > 1 { Some(Ty::Tuple(types)) } else { types.pop() };
-    Ok(Key { field: wanted.text.clone(), ty: ty.filter(|it| it.problems().next().is_none()) })
+    let shape = ty.as_ref().map(|ty| shape_of(resolver, ty, &mut 64)).unwrap_or_default();
+    Ok(Key {
+        field: wanted.text.clone(),
+        shape,
+        ty: ty.filter(|it| it.problems().next().is_none()),
+    })
+}
+
+/// A struct stands for its fields, so that neither a rename nor a newtype changes the shape.
+/// `budget` is how many more structs may be opened.
+fn shape_of(resolver: &Resolver<'_>, ty: &Ty, budget: &mut usize) -> String {
+    let definition = ty.path().and_then(|path| resolver.definitions(path).first().copied());
+    if let Some(definition) =
+        definition.filter(|definition| *budget > 0 && !definition.def.fields().is_empty())
+    {
+        *budget -= 1;
+        let fields = definition.def.fields();
+        let each = fields.iter().map(|field| {
+            let types = resolver.resolve_part(definition, ty, &field.ty);
+            let shape = types.first().map(|ty| shape_of(resolver, ty, budget)).unwrap_or_default();
+            if field.name.text.parse::<usize>().is_ok() {
+                shape
+            } else {
+                format!("{}={shape}", field.name)
+            }
+        });
+        return each.collect::<Vec<_>>().join(",");
+    }
+    let parts: Vec<_> = ty.parts().iter().map(|part| shape_of(resolver, part, budget)).collect();
+    match ty.path().map(|path| path.name()) {
+        Some("str") => "String".into(),
+        Some("Arc" | "Box" | "Cow" | "Rc") | None => parts.join(",").trim_start_matches(',').into(),
+        Some(name) if parts.is_empty() => name.into(),
+        Some(name) => format!("{name}<{}>", parts.join(",")),
+    }
 }
 
 /// A table of keys does not put its messages on the queue, though it may look as if it did.

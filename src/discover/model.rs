@@ -300,6 +300,8 @@ pub(crate) struct Key {
     pub(crate) field: String,
     /// `None` if the message's fields cannot be read, as when a macro makes it.
     pub(crate) ty: Option<Ty>,
+    /// The same in the terms of the types that are not scanned. It changes if the keys' text may.
+    pub(crate) shape: String,
 }
 
 pub(crate) struct ProviderTypes {

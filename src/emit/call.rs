@@ -39,15 +39,17 @@ impl Body<'_> {
             call.arguments.iter().any(|argument| matches!(argument, Argument::Aggregate(_, false)));
         let mut statements = if !phase.is_after_commit() {
             self.opened(call, called)
-        } else if is_plain && arguments.is_empty() {
-            vec![quote!(run.hook(#name, #callee);)]
         } else if is_plain && !can_fail {
+            if arguments.is_empty() {
+                // The function itself would not do if it returns `!`.
+                self.allowed.insert(Allow::Clippy("redundant_closure"));
+            }
             vec![quote!(run.hook(#name, || #called);)]
         } else {
             let statements = self.opened(call, called);
             vec![
                 quote!(let hook = async { #(#statements)* Ok(()) };),
-                quote!(run.async_hook(#name, hook).await;),
+                quote!(run.fallible_hook(#name, hook).await;),
             ]
         };
 

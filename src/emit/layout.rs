@@ -82,8 +82,8 @@ fn join(lines: &[&str], width: usize) -> Option<(String, usize)> {
         return None;
     }
     let mut joined = lines[0][..depth].to_owned();
-    // The lines that open the brackets which are still open.
-    let mut open: Vec<usize> = Vec::new();
+    // The lines that open the brackets which are still open, each with the commas in it so far.
+    let mut open: Vec<(usize, usize)> = Vec::new();
     let mut without_broken_generics = None;
     for (number, line) in lines.iter().enumerate() {
         let text = line.trim_start();
@@ -91,8 +91,8 @@ fn join(lines: &[&str], width: usize) -> Option<(String, usize)> {
             break;
         }
         if closes(line) {
-            let opener = open.pop()?;
-            let is_one_tuple = number == opener + 2 && opens_tuple(lines[opener]);
+            let (opener, commas) = open.pop()?;
+            let is_one_tuple = commas == 1 && opens_tuple(lines[opener]);
             if joined.ends_with(',') && !is_one_tuple {
                 joined.pop();
             }
@@ -106,14 +106,16 @@ fn join(lines: &[&str], width: usize) -> Option<(String, usize)> {
 
         let starts_block = text.ends_with('{') && !opens_list(text);
         if text.ends_with(['(', '[', '<', '{']) && !starts_block {
-            open.push(number);
+            open.push((number, 0));
+        } else if let Some((_, commas)) = open.last_mut() {
+            *commas += usize::from(text.ends_with(','));
         }
         let next_is_inside = lines.get(number + 1).is_some_and(|next| {
             indent(next) > depth || next.trim_start() == "{" || next.starts_with("for ")
         });
         let is_whole =
             open.is_empty() && (starts_block || text.ends_with([';', ',']) || !next_is_inside);
-        let in_generics = open.iter().any(|&opener| lines[opener].ends_with('<'));
+        let in_generics = open.iter().any(|&(opener, _)| lines[opener].ends_with('<'));
         if text.starts_with('>') && !in_generics && (open.is_empty() || indent(line) == depth) {
             without_broken_generics = Some((joined.clone(), number + 1));
         }

@@ -6,7 +6,7 @@ use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote};
 use syn::Expr;
 
-use super::allow::{Allow, UNUSED_MUT};
+use super::allow::{Allow, UNUSED_MUT, UNUSED_VARIABLES};
 use super::modules::PROVIDERS;
 use super::print::Printer;
 use super::{Emitter, File, tokens};
@@ -30,9 +30,10 @@ impl Emitter<'_> {
         if used.is_empty() {
             return None;
         }
-        // Only the compiler knows whether a template changes its session.
+        // Only the compiler knows whether a template uses or changes its session.
         let mut file = Printer::new(&BTreeSet::from([
             UNUSED_MUT,
+            UNUSED_VARIABLES,
             Allow::Rustc("unused_imports"),
             Allow::Rustc("unused_macros"),
         ]));
@@ -55,6 +56,8 @@ impl Emitter<'_> {
                 // Only the compiler knows the transaction's type, which a function would have to name.
                 None => {
                     let own = format_ident!("{name}_transaction");
+                    let doc =
+                        format!("{doc} It is a macro, since the config does not name its type.");
                     file.macro_rules(&doc, &own, &statements);
                     file.lines([quote!(pub(super) use #own as #name;)]);
                 }
@@ -84,7 +87,7 @@ impl Emitter<'_> {
         let guard = match &provider.guard {
             Some(guard) => {
                 let guard = tried(fill(guard, &tx));
-                quote!(Some(|tx| glue::frame(async move { #guard; Ok(()) })))
+                quote!(Some(|tx| glue::boxed(async move { #guard; Ok(()) })))
             }
             None => quote!(None),
         };
@@ -96,14 +99,14 @@ impl Emitter<'_> {
         let rollback = tried(fill(&provider.rollback, &tx));
         let on_store = (self.app.config.store == Some(id)).then(|| quote!(.on_store()));
         quote! {
-            let begin = glue::frame(async move { let tx = #begin; Ok(tx) });
-            let tx = glue::Tx::new(run, begin, glue::Frames {
+            let begin = glue::boxed(async move { let tx = #begin; Ok(tx) });
+            let tx = glue::Tx::new(run, begin, glue::ProviderCalls {
                 guard: #guard,
                 commit: |mut tx| {
                     let commit = async move { #commit };
-                    glue::commit_frame(commit, #refused)
+                    glue::boxed_commit(commit, #refused)
                 },
-                rollback: |mut tx| glue::frame(async move { #rollback; Ok(()) }),
+                rollback: |mut tx| glue::boxed(async move { #rollback; Ok(()) }),
             });
             tx #on_store
         }

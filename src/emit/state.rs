@@ -68,7 +68,7 @@ impl Body<'_> {
         let session = self.state_provider();
         let id = self.source(&saga.id);
         let drop = (saga.is_alone && saga.can_drop())
-            .then(|| quote!(if #name.is_dropped() { return run.stop(); }));
+            .then(|| quote!(if #name.is_stale_timeout() { return run.stop(); }));
         (
             self.under(&saga.cfg),
             std::iter::once(quote!(#name.load(run, #session, &#id).await?;)).chain(drop).collect(),
@@ -97,7 +97,7 @@ impl Body<'_> {
     pub(super) fn unless_dropped(&self, hooks: TokenStream) -> TokenStream {
         match (&self.frames.sagas.raw[..], &self.sagas.raw[..]) {
             ([saga], [name]) if saga.is_alone && saga.can_drop() && !hooks.is_empty() => {
-                quote!(if #name.is_dropped() { return Err(glue::Abort::ENDED); } #hooks)
+                quote!(if #name.is_stale_timeout() { return Err(glue::Abort::ENDED); } #hooks)
             }
             _ => hooks,
         }
@@ -109,7 +109,7 @@ impl Body<'_> {
         match when {
             When::Found => quote!(#name.was_found()),
             When::Missing => quote!(#name.was_missing()),
-            When::Live | When::Sometimes => quote!(!#name.is_dropped()),
+            When::Live | When::Sometimes => quote!(!#name.is_stale_timeout()),
         }
     }
 

@@ -11,8 +11,9 @@ use super::{Emitter, tokens};
 use crate::cfg::Cfg;
 use crate::config::QueueSettings;
 use crate::discover::DEFAULT;
-use crate::discover::model::{ChainId, Message, Order, Placement, Profile, Queue};
+use crate::discover::model::{ChainId, Key, Message, Order, Placement, Profile, Queue};
 use crate::ident::{ident, upper_camel};
+use crate::workspace::APP;
 
 pub(super) fn variant(profile: &Profile) -> Ident {
     ident(&upper_camel(&profile.name))
@@ -22,13 +23,13 @@ pub(super) fn variant(profile: &Profile) -> Ident {
 #[derive(PartialEq)]
 struct Wired<'m> {
     queue: &'m str,
-    key: Option<&'m str>,
+    key: Option<&'m Key>,
     batch: Option<(usize, Duration)>,
 }
 
 impl<'m> Wired<'m> {
     fn of(Placement { queue, key, batch, .. }: &'m Placement) -> Self {
-        Self { queue, key: key.as_ref().map(|key| key.field.as_str()), batch: *batch }
+        Self { queue, key: key.as_ref(), batch: *batch }
     }
 }
 
@@ -50,9 +51,12 @@ impl<'a> Emitter<'a> {
         let print = |wired: &Wired<'_>| {
             let new = subscription(message, &TokenStream::new(), wired.queue);
             let mut statements = quote!(let messages = #new #stored #cloned;);
-            if let Some(name) = wired.key {
+            if let Some(Key { field: name, shape, .. }) = wired.key {
                 let field = tokens::field(name);
-                statements.extend(quote!(let messages = messages.partition_by(#name, self::glue::key!(#ty, #field));));
+                statements.extend(quote! {
+                 let key = self::glue::key!(#ty, #field);
+                 let messages = messages.partition_by(#name, #shape, key);
+                });
             }
             statements.extend(match wired.batch.map(batch) {
                 Some(batch) => quote! {
@@ -71,25 +75,23 @@ impl<'a> Emitter<'a> {
     /// The method `wire` of `Services`.
     pub(super) fn wire_app(&self) -> TokenStream {
         let model = self.app.model;
-        let store = self.app.config.store.map(|_| quote!(app.store(&self.store);));
+        let config = self.app.config;
+        let name =
+            config.name.as_ref().map_or(&self.app.workspace.crates[APP].package, |name| &name.text);
+        let mut store =
+            config.store.map(|_| quote!(app.store(&self.store, #name);)).unwrap_or_default();
+        if !config.retired.is_empty() {
+            let names = config.retired.iter().map(|name| &name.text);
+            store.extend(quote!(app.retired(&[#(#names),*]);));
+        }
         let is_shared = |(name, queue): &(&String, &Queue)| {
             model.profiles.iter().all(|profile| profile.queues.get(*name) == Some(queue))
         };
         let shared = model.profiles.iter().take(1).flat_map(|base| &base.queues).filter(is_shared);
         let shared = shared.map(|(name, queue)| self.queue(name, queue));
         let own = self.by_profile(
-            |profile| {
-                let queues: Vec<_> =
-                    profile.queues.iter().filter(|queue| !is_shared(queue)).collect();
-                (profile.multi_node, queues)
-            },
-            |(multi_node, queues)| {
-                let nodes = multi_node.then(|| quote!(app.multi_node();));
-                nodes
-                    .into_iter()
-                    .chain(queues.iter().map(|(name, queue)| self.queue(name, queue)))
-                    .collect()
-            },
+            |profile| profile.queues.iter().filter(|queue| !is_shared(queue)).collect::<Vec<_>>(),
+            |queues| queues.iter().map(|(name, queue)| self.queue(name, queue)).collect(),
         );
         let chains = model.queued().map(|(id, chain, _)| {
             let cfg = tokens::cfg(&chain.cfg, &Cfg::ALWAYS);
@@ -136,7 +138,9 @@ impl<'a> Emitter<'a> {
             let name = ident(name);
             quote!(#name: #value,)
         });
-        quote!(app.queue(glue::Queue { name: #name, #(#own)* ..DEFAULTS });)
+        let own: Vec<_> = own.collect();
+        let rest = (own.len() < self.default_settings().count()).then(|| quote!(..DEFAULTS));
+        quote!(app.queue(glue::Queue { name: #name, #(#own)* #rest });)
     }
 
     fn default_settings(&self) -> impl Iterator<Item = (&'static str, Setting<'a>)> + use<'a> {

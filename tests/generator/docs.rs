@@ -177,3 +177,9 @@ fn the_list_of_diagnostics_is_the_generators() {
     }
     assert_eq!(read("docs/diagnostics.md"), page, "run the tests with INSTA_UPDATE=always");
 }
+
+#[test]
+fn the_config_for_deploying_is_valid() {
+    let glue = package(&samples("docs/deploying.md")).with("//- src/main.rs\nmod generated;\nfn main() {}\n");
+    assert_eq!(glue.run(""), "");
+}

@@ -3,7 +3,7 @@
 #[cfg(feature = "signalr")]
 pub use crate::app::hub_wiring::mount_hubs;
 pub use crate::app::{Accepts, Answers, Glue, Wiring, app, entry};
-pub use crate::attempt::{Abort, Frames, Run, Saga, Stream, Takes, Tx, commit_frame, frame};
+pub use crate::attempt::{Abort, ProviderCalls, Run, Saga, Stream, Takes, Tx, boxed, boxed_commit};
 use crate::message::OutgoingMessages;
 pub use crate::message::{
     BatchSettings as Batch, ByDisplay, ByHash, BySerde, KeyField, QueueSettings as Queue,

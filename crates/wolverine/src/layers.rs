@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 /// Each uses only those before it.
 const LAYERS: [&str; 9] =
-    ["base", "message", "store", "state", "attempt", "queue", "services", "transport", "app"];
+    ["base", "message", "store", "state", "attempt", "queue", "duties", "transport", "app"];
 
 fn sources(folder: &Path) -> Vec<PathBuf> {
     let entries = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());

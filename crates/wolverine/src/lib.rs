@@ -32,7 +32,7 @@ mod attempt;
 
 mod queue;
 
-mod services;
+mod duties;
 
 mod transport;
 
@@ -47,12 +47,12 @@ mod layers;
 
 pub use app::{App, AppBuilder, Handlers};
 pub use base::{BoxError, Error, Outcome, StateError};
+pub use duties::{ProjectionStatus, UnknownMessages};
 pub use message::{
     Batcher, Delayed, Envelope, Local, MessageMetadata, OutgoingMessages, Reply, RoutedMessage,
     Sender, Sending,
 };
 pub use queue::{Activity, DeadLetter, DeadLetterId, DeadLetters};
-pub use services::{ProjectionStatus, UnknownMessages};
 pub use state::{
     Completed, Deleted, Documents, Event, EventsToAppend, RecordedEvent, Referenced, Slice,
     Streams, Updated,

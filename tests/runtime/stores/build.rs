@@ -1,5 +1,52 @@
-fn main() -> Result<(), wolverine_codegen::Error> {
+use std::error::Error;
+use std::path::PathBuf;
+use std::{env, fs};
+
+use wolverine_codegen::BuildScript;
+
+/// The versions of the small app in `src/versions`: the modules that each lacks, the messages on its
+/// ordered queue, and its settings under `[app]`.
+const VERSIONS: [(&str, [&str; 2], &str, &str); 5] = [
+    ("first", ["added", "purse"], "'Step', 'Spend'", "name = 'bank'"),
+    ("second", ["purse", "purse"], "'Step', 'Spend', 'Leap'", "name = 'bank'"),
+    ("renamed", ["added", "wallet"], "'Step'", "name = 'bank'"),
+    (
+        "retiring",
+        ["added", "wallet"],
+        "'Step'",
+        "name = 'bank', retired = ['wallet', 'spend', 'leap', 'total']",
+    ),
+    ("stranger", ["added", "purse"], "'Step', 'Spend'", "name = 'shop'"),
+];
+
+fn main() -> Result<(), Box<dyn Error>> {
     let store = env!("CARGO_PKG_NAME").trim_start_matches("store-");
+    // The configs say `crate`, since each package has its own name.
+    let build = |config: String| {
+        BuildScript::new()
+            .config_text(
+                config.replace("crate::", &concat!(env!("CARGO_PKG_NAME"), "::").replace('-', "_")),
+            )
+            .build()
+    };
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    for (name, lacks, ordered, settings) in VERSIONS {
+        let [one, other] = lacks.map(|module| format!("crate::versions::{module}"));
+        let config = format!(
+            "app = {{ store = '{store}', {settings} }}
+             discovery.exclude = ['runtime_support', 'crate::handlers', '{one}', '{other}']
+             queue.keyed = {{ messages = [{ordered}], partition_by = 'key' }}
+             profile.rekeyed.queue.keyed.partition_by = 'number'
+             lints.effect-before-commit = 'allow'"
+        );
+        build(config)?;
+        let folder = out.join(name);
+        fs::remove_dir_all(&folder).ok();
+        fs::create_dir(&folder)?;
+        for part in ["wolverine", "wolverine.rs"] {
+            fs::rename(out.join(part), folder.join(part))?;
+        }
+    }
     let config = format!("app.store = '{store}'\n{}", include_str!("suite.toml"));
-    wolverine_codegen::BuildScript::new().config_text(config).build()
+    Ok(build(config)?)
 }

@@ -38,11 +38,12 @@ impl<S: Glue> AppBuilder<S> {
         self
     }
 
-    /// Creates the runtime's tables if they are missing, takes up what the last run left, and
-    /// starts the queues on the current tokio runtime.
+    /// Creates or upgrades the runtime's tables, joins the store's other nodes, and starts
+    /// the queues on the current tokio runtime.
     ///
     /// # Errors
-    /// If the store fails, or a newer version of wolverine made its tables.
+    /// If the store fails, belongs to another app or has a newer format, if a rename would hide stored
+    /// state, or if a version of the app that this one cannot run beside is running.
     pub async fn start(self) -> Result<App<S>, Error> {
         let services = Arc::new(self.services);
         let mut parts = Parts::default();

@@ -14,7 +14,7 @@ use crate::transport::signalr::{self, Change, Hub, Membership, Memberships, Push
 
 /// Adds the routes of all the app's hubs.
 pub fn mount_hubs<S>(router: Router, app: &App<S>) -> Router {
-    signalr::mount(router, &app.entry, &app.runtime.hubs)
+    signalr::mount(router, &app.entry, &app.runtime.hubs.all)
 }
 
 /// Collects the messages of one hub.

@@ -4,6 +4,7 @@ mod builder;
 mod handlers;
 #[cfg(feature = "signalr")]
 pub(crate) mod hub_wiring;
+mod identity;
 mod runtime;
 mod traits;
 mod wiring;
@@ -22,9 +23,9 @@ pub use self::traits::{Accepts, Answers, Glue};
 pub use self::wiring::Wiring;
 use crate::base::Error;
 use crate::base::error::Kind;
+use crate::duties::{ProjectionStatus, UnknownMessages};
 use crate::message::{AnyMessage, MessageMetadata, OutgoingMessages};
 use crate::queue::{self, Activity, DeadLetters};
-use crate::services::{ProjectionStatus, UnknownMessages};
 use crate::state::{RecordedEvent, StateStore, id_text};
 use crate::store::Session;
 use crate::transport::Entry;

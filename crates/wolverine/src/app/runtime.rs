@@ -7,75 +7,74 @@ use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
+use super::identity;
 use super::wiring::Parts;
 use crate::attempt::Runner;
 use crate::base::error::{Kind, report};
-use crate::base::{Error, Lifecycle, Phase, current};
-use crate::queue::{POLL, Poller, Queues, has_stored_work, wake_overdue};
-use crate::services::{
+use crate::base::{AppState, Error, Lifecycle, current};
+use crate::duties::{
     DepthReporter, LeaseKeeper, Projections, StatisticsRefresher, Sweeper, UnknownMessages,
+    VersionWatcher,
 };
+use crate::queue::{POLL, Poller, Queues, has_stored_work, wake_overdue};
 use crate::state::StateStore;
-use crate::store::{Node, Store};
+use crate::store::{Node, Store, retry_on_conflict};
 #[cfg(feature = "signalr")]
-use crate::transport::signalr::{self, RunningHub};
+use crate::transport::signalr::Hubs;
 
 pub(super) struct Runtime {
     pub(super) queues: Arc<Queues>,
     pub(super) projections: Projections,
     #[cfg(feature = "signalr")]
-    pub(super) hubs: Vec<Arc<RunningHub>>,
+    pub(super) hubs: Hubs,
     sweeper: Option<Sweeper>,
     poller: Mutex<Option<JoinHandle<()>>>,
 }
 
 impl Runtime {
     pub(super) async fn start(mut parts: Parts) -> Result<Self, Error> {
-        if let Some(error) = parts.error.or(parts.catalog.clash.take().map(Error::from)) {
+        if let Some(error) = parts.error.take().or(parts.catalog.clash.take().map(Error::from)) {
             return Err(error);
         }
         parts.registry.finish()?;
-        let registry = Arc::new(parts.registry);
         let lifecycle = Arc::new(Lifecycle::new()?);
-        let node = match parts.store {
-            Some(backend) => {
-                let store = Arc::new(Store::open(backend).await?);
-                Some(Arc::new(Node::join(store, parts.multi_node).await?))
-            }
-            None => None,
-        };
+        let mut node = None;
+        if let Some(backend) = parts.store.take() {
+            let store = Arc::new(Store::open(backend).await?);
+            retry_on_conflict(|| identity::check(&store, parts.name, &parts.catalog)).await?;
+            node = Some(Arc::new(Node::join(store, parts.version()).await?));
+        }
         let store = node.as_ref().map(|node| node.store.clone());
         let state = Arc::new(StateStore::new(parts.catalog, store.clone()));
         let runner =
-            Runner::new(lifecycle.clone(), registry.clone(), state, store.clone(), parts.bodies);
+            Runner::new(lifecycle.clone(), parts.registry.into(), state, store, parts.bodies);
         let queues = Arc::new(Queues::new(runner.into(), node.clone()));
 
-        // Before anything runs, the store is put in order.
-        let sweeper = store.map(|store| Sweeper { store, registry });
-        let lease = node.map(|node| LeaseKeeper { node, queues: queues.clone() });
-        if let Some((lease, sweeper)) = lease.as_ref().zip(sweeper.as_ref()) {
-            lease.recover_earlier_runs().await?;
-            sweeper.sweep().await?;
-            wake_overdue(&sweeper.store).await?;
-        }
-        let projections = Projections::start(queues.clone()).await?;
+        let mut unless_started = StopOnDrop(Some(lifecycle.clone()));
+        let sweeper = node.clone().map(|node| Sweeper { node, queues: queues.clone() });
+        let projections = match &sweeper {
+            Some(sweeper) => match start_on_store(sweeper.clone()).await {
+                Ok(projections) => projections,
+                Err(error) => {
+                    sweeper.node.leave().await.ok();
+                    return Err(error);
+                }
+            },
+            None => Projections::start(queues.clone()).await?,
+        };
+        #[cfg(feature = "signalr")]
+        let hubs = Hubs::start(parts.hubs, node.clone()).await;
+        unless_started.0 = None;
 
-        let mut poller = None;
-        if let Some((lease, sweeper)) = lease.zip(sweeper.clone()) {
-            poller = Some(
-                lifecycle.runtime.spawn(Poller::new(queues.clone(), lease.node.clone()).run()),
-            );
-            spawn_until_stopped(&lifecycle, StatisticsRefresher(sweeper.store.clone()).run());
-            spawn_until_stopped(&lifecycle, sweeper.run());
-            spawn_until_stopped(&lifecycle, lease.run());
-        }
+        let poller =
+            node.map(|node| lifecycle.runtime.spawn(Poller::new(queues.clone(), node).run()));
         queues.start_timers();
         lifecycle.runtime.spawn(DepthReporter(queues.clone()).run());
         Ok(Self {
             queues,
             projections,
             #[cfg(feature = "signalr")]
-            hubs: parts.hubs.into_iter().map(Arc::new).collect(),
+            hubs,
             sweeper,
             poller: Mutex::new(poller),
         })
@@ -94,7 +93,7 @@ impl Runtime {
             return tracing::error!("`idle` was called from inside a chain, and cannot wait there");
         }
         let watcher = lifecycle.watch();
-        while lifecycle.phase() < Phase::Stopped {
+        while lifecycle.state() < AppState::Stopped {
             let seen = watcher.until_idle(|| self.queues.is_idle()).await;
             let changed = watcher.changed();
             match self.has_stored_work().await {
@@ -121,7 +120,7 @@ impl Runtime {
         if lifecycle.begin_closing() {
             lifecycle.detached(self.clone().wind_down()).await
         } else {
-            lifecycle.reaches(Phase::Stopped).await;
+            lifecycle.reaches(AppState::Stopped).await;
             Ok(())
         }
     }
@@ -132,7 +131,7 @@ impl Runtime {
             return Ok(true);
         }
         match &self.queues.node {
-            Some(node) => has_stored_work(node, self.queues.registry()).await,
+            Some(node) => has_stored_work(node, &self.queues).await,
             None => Ok(false),
         }
     }
@@ -158,13 +157,46 @@ impl Runtime {
             }
         }
         #[cfg(feature = "signalr")]
-        signalr::close(&self.hubs).await;
+        self.hubs.close().await;
         let left = match &queues.node {
             Some(node) => node.leave().await,
             None => Ok(()),
         };
         queues.lifecycle().stop();
         left
+    }
+}
+
+/// Meets the other nodes, puts the store in order before anything is claimed, and starts its duties.
+async fn start_on_store(sweeper: Sweeper) -> Result<Projections, Error> {
+    let Sweeper { node, queues } = sweeper.clone();
+    let lifecycle = queues.lifecycle();
+    let lease = LeaseKeeper { node: node.clone(), queues: queues.clone() };
+    spawn_until_stopped(lifecycle, lease.clone().run());
+    lease.check_versions().await?;
+    let mut versions = VersionWatcher::new(node.clone(), queues.runner.state.clone());
+    versions.introduce().await?;
+
+    sweeper.sweep().await?;
+    wake_overdue(&node.store).await?;
+    let projections = Projections::start(queues.clone()).await?;
+    versions.catch_up(&projections).await?;
+
+    spawn_until_stopped(lifecycle, versions.run(projections.clone()));
+    spawn_until_stopped(lifecycle, StatisticsRefresher(node.store.clone()).run());
+    spawn_until_stopped(lifecycle, sweeper.run());
+    Ok(projections)
+}
+
+/// Ends the duties of a start that has failed, or whose future has been dropped.
+struct StopOnDrop(Option<Arc<Lifecycle>>);
+
+impl Drop for StopOnDrop {
+    fn drop(&mut self) {
+        if let Some(lifecycle) = &self.0 {
+            lifecycle.begin_closing();
+            lifecycle.stop();
+        }
     }
 }
 
@@ -176,7 +208,7 @@ fn spawn_until_stopped(
     lifecycle.runtime.spawn(async move {
         tokio::select! {
             () = duty => {}
-            () = own.reaches(Phase::Stopped) => {}
+            () = own.reaches(AppState::Stopped) => {}
         }
     });
 }

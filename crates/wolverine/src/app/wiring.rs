@@ -10,13 +10,13 @@ use crate::attempt::{Body, ChainFn, Monitor};
 use crate::base::{BoxError, Error};
 use crate::message::{BatchSettings, QueueSettings, Registry, Role, Sender, Subscription};
 use crate::state::{Catalog, Event, ProjectFn, ProjectionSettings, RecordedEvent};
-use crate::store::Backend;
+use crate::store::{Backend, Version};
 
 /// All that an app is made of, before it starts.
 #[derive(Default)]
 pub(super) struct Parts {
     pub(super) store: Option<Arc<dyn Backend>>,
-    pub(super) multi_node: bool,
+    pub(super) name: &'static str,
     pub(super) registry: Registry,
     /// By the chains' numbers.
     pub(super) bodies: Vec<(Box<dyn Body>, Monitor)>,
@@ -28,6 +28,27 @@ pub(super) struct Parts {
 }
 
 impl Parts {
+    /// What this node tells the others.
+    pub(super) fn version(&self) -> Version {
+        let kinds = |is_background| {
+            let stages = self
+                .catalog
+                .projections
+                .iter()
+                .filter(move |stage| stage.is_background == is_background);
+            stages.map(|stage| stage.kind.clone()).collect()
+        };
+        Version {
+            takes: self.registry.takes().collect(),
+            inline: kinds(false),
+            background: kinds(true),
+            #[cfg(feature = "signalr")]
+            has_hubs: !self.hubs.is_empty(),
+            #[cfg(not(feature = "signalr"))]
+            has_hubs: false,
+        }
+    }
+
     /// `body` gets the message's name.
     pub(super) fn add<M>(
         &mut self,
@@ -53,14 +74,16 @@ pub struct Wiring<'a, S> {
 }
 
 impl<S: Send + Sync + 'static> Wiring<'_, S> {
-    /// Keeps the runtime's tables behind `pool`.
-    pub fn store(&mut self, pool: &(impl Backend + Clone)) {
+    /// Keeps the runtime's tables in the database of `pool`, which belongs to the app called `name`.
+    pub fn store(&mut self, pool: &(impl Backend + Clone), name: &'static str) {
         self.parts.store = Some(Arc::new(pool.clone()));
+        self.parts.name = name;
     }
 
-    /// Other processes share the store.
-    pub fn multi_node(&mut self) {
-        self.parts.multi_node = true;
+    /// The stored names that the app has given up for good.
+    pub fn retired(&mut self, names: &'static [&'static str]) {
+        self.parts.registry.retired = names;
+        self.parts.catalog.retired = names;
     }
 
     /// Adds a queue, before the chains that run on it.

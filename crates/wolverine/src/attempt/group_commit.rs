@@ -100,6 +100,6 @@ impl GroupCommit {
 }
 
 async fn commit(mut write: Write, rows: &[NewRow], ack: &Ack) -> Result<(), Error> {
-    ack.exchange(&mut *write, rows).await?;
+    ack.acknowledge_and_insert(&mut *write, rows).await?;
     write.commit().await
 }

@@ -28,7 +28,7 @@ impl Attempt {
     }
 
     /// Runs any other hook, and sends what it stages.
-    pub async fn async_hook(
+    pub async fn fallible_hook(
         &self,
         name: &'static str,
         call: impl Future<Output = Result<(), Abort>>,

@@ -22,4 +22,4 @@ pub use self::run::Run;
 pub(crate) use self::runner::{Dispatch, Input, Runner};
 pub use self::saga::{Saga, Takes};
 pub use self::stream::Stream;
-pub use self::transaction::{Frames, Tx, commit_frame, frame};
+pub use self::transaction::{ProviderCalls, Tx, boxed, boxed_commit};

@@ -57,6 +57,7 @@ impl Attempt {
         progress.stage = Stage::Committed;
         progress.outcome = Outcome::Succeeded;
         progress.permit = None;
+        progress.appended_under = None;
         let wrote_events = progress.wrote_events;
         let outbox = std::mem::take(&mut progress.outbox);
         drop(progress);

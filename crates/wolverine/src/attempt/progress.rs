@@ -15,6 +15,7 @@ use crate::base::error::{Fault, Kind, report};
 use crate::base::time::{after, later};
 use crate::base::{BoxError, Error, Lifecycle, Outcome};
 use crate::message::{Envelope, Outbox, SagaInstance};
+use crate::state::OtherVersions;
 use crate::store::{Ack, Address, Permit};
 
 /// Why an attempt ends early. `?` makes one from any error.
@@ -52,10 +53,11 @@ pub(super) struct Progress {
     /// The streams that the chain has loaded, each with its version.
     pub(super) streams: BTreeMap<Address, i64>,
     pub(super) wrote_events: bool,
+    pub(super) appended_under: Option<Arc<OtherVersions>>,
     deadline: Instant,
     /// The time that was left when the attempt began to wait for the store.
     paused: Option<Duration>,
-    /// How many calls of [`Attempt::overdue`] have been prepared. Only the last one can fire.
+    /// Counts the nested calls of `supervise`. Only the innermost one times out.
     timers: u8,
 }
 
@@ -110,6 +112,7 @@ impl Attempt {
             sagas: Sagas::default(),
             streams: BTreeMap::new(),
             wrote_events: false,
+            appended_under: None,
             deadline: after(start, timeout),
             paused: None,
             timers: 0,
@@ -178,6 +181,7 @@ impl Attempt {
             Stage::Committing => (Outcome::CommitUnknown, Kind::CommitUnknown { name, source }),
             Stage::Committed => {
                 drop(progress);
+                // After the commit, only a `Drop` can fail outside a hook.
                 return self.fail_hook("a destructor", source);
             }
         };

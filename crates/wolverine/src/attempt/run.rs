@@ -42,11 +42,15 @@ impl<'s, S: ?Sized> Run<'s, S> {
         phases: impl Future<Output = Result<R, Abort>>,
     ) -> Result<R, Abort> {
         let overdue = self.attempt.overdue();
-        let ended = tokio::select! {
-            biased;
-            ended = caught(phases) => ended,
-            () = overdue => Err(Fault::TimedOut(self.attempt.timeout).into()),
-        };
+        // The phases are also dropped in here, since a destructor in them may panic.
+        let ended = caught(async {
+            tokio::select! {
+                biased;
+                ended = phases => ended,
+                () = overdue => Err(Fault::TimedOut(self.attempt.timeout).into()),
+            }
+        })
+        .await;
         let reply = ended.map_err(|Abort(error)| {
             if let Some(error) = error {
                 self.attempt.fail(error);
@@ -54,7 +58,8 @@ impl<'s, S: ?Sized> Run<'s, S> {
             Abort::ENDED
         });
         let rollbacks = std::mem::take(&mut *self.rollbacks.lock());
-        for rollback in rollbacks {
+        // They were dropped last to first, so this is the order of the commits.
+        for rollback in rollbacks.into_iter().rev() {
             // Boxed, so that the futures of attempts that commit are smaller.
             Box::pin(roll_back(rollback, self.attempt.timeout)).await;
         }

@@ -97,7 +97,8 @@ impl Runner {
 
     /// Inserts messages and acknowledges others, in a transaction that other callers may share.
     pub(crate) async fn commit_rows(&self, rows: Vec<NewRow>, ack: Ack) -> Result<(), Error> {
-        if rows.is_empty() && ack.is_empty() {
+        // A lane needs no confirmation if nothing is written under it.
+        if rows.is_empty() && ack.claims.is_empty() {
             return Ok(());
         }
         self.group_commit()?.write(rows, ack).await

@@ -27,14 +27,21 @@ pub struct Saga<S> {
     takes: Takes,
     loaded: Option<LoadedDocument>,
     state: Option<S>,
-    is_dropped: bool,
+    is_stale_timeout: bool,
     is_completed: bool,
 }
 
 impl<S: Serialize + DeserializeOwned> Saga<S> {
     /// A saga that is stored under `name`, and has not been read.
     pub fn unloaded(name: &'static str, takes: Takes) -> Self {
-        Self { name, takes, loaded: None, state: None, is_dropped: false, is_completed: false }
+        Self {
+            name,
+            takes,
+            loaded: None,
+            state: None,
+            is_stale_timeout: false,
+            is_completed: false,
+        }
     }
 
     /// Tells the chain's other sagas if the message is this saga's timeout. Where a chain has
@@ -58,12 +65,12 @@ impl<S: Serialize + DeserializeOwned> Saga<S> {
         let loaded = self.loaded.insert(LoadedDocument::load(session, address, false).await?);
         let Address { kind, id, .. } = &loaded.address;
 
-        self.is_dropped = match setter {
+        self.is_stale_timeout = match setter {
             // A saga that has been completed and started again is another instance.
             Some(instance) => instance != loaded.instance,
             None => run.progress.lock().sagas.is_timeout,
         };
-        if self.is_dropped {
+        if self.is_stale_timeout {
             let why = if setter.is_some() { "its saga has completed" } else { "it is another's" };
             tracing::debug!(saga = self.name, id, "the saga drops a timeout, since {why}");
             return Ok(());
@@ -80,18 +87,18 @@ impl<S: Serialize + DeserializeOwned> Saga<S> {
     }
 
     /// Whether the message is a timeout of another saga, or of an instance that has completed.
-    pub fn is_dropped(&self) -> bool {
-        self.is_dropped
+    pub fn is_stale_timeout(&self) -> bool {
+        self.is_stale_timeout
     }
 
     /// Whether the saga was there when it was loaded.
     pub fn was_found(&self) -> bool {
-        !self.is_dropped && self.loaded.as_ref().is_some_and(|loaded| loaded.json().is_some())
+        !self.is_stale_timeout && self.loaded.as_ref().is_some_and(|loaded| loaded.json().is_some())
     }
 
     /// Whether it was not.
     pub fn was_missing(&self) -> bool {
-        !self.is_dropped && !self.was_found()
+        !self.is_stale_timeout && !self.was_found()
     }
 
     /// Fails if the saga was there, for a message that can only start it.
@@ -134,7 +141,9 @@ impl<S: Serialize + DeserializeOwned> Saga<S> {
     /// Writes or deletes the state, if the stored one is still what was loaded.
     pub async fn save(&mut self, session: &mut impl Records) -> Result<(), Error> {
         let json = LoadedDocument::encode(self.state.as_ref().filter(|_| !self.is_completed))?;
-        let Some(loaded) = self.loaded.as_ref().filter(|_| !self.is_dropped) else { return Ok(()) };
+        let Some(loaded) = self.loaded.as_ref().filter(|_| !self.is_stale_timeout) else {
+            return Ok(());
+        };
         match loaded.save(session, json.as_deref()).await {
             Err(error) if error.lost_to_commit() && self.takes == Takes::Start => {
                 let (name, id) = self.title()?;

@@ -9,6 +9,7 @@ use crate::base::error::Kind;
 use crate::base::{Error, StateError};
 use crate::message::Outbox;
 use crate::state::{Catalog, Documents, Page, id_text};
+use crate::state::{CatchUp, Published, catch_up};
 use crate::state::{EventsToAppend, Streams};
 use crate::store::{Address, InMemory, Records};
 
@@ -97,17 +98,41 @@ impl Attempt {
         let loaded = std::mem::take(&mut self.progress.lock().streams);
         let events = streams.save(session, self.catalog(), &self.envelope, loaded).await?;
         let wrote_events = !events.is_empty();
-        let mut outbox = Outbox::default();
+        let mut published = Vec::new();
+        let others = self.runner.state.other_versions.lock().clone();
+        others.record_missed(session, &events).await?;
+        if others.may_have_missed && wrote_events {
+            published = self.catch_up(session).await?;
+        }
         let mut page = Page::new(self.catalog(), events);
         for stage in self.catalog().projections.iter().filter(|stage| !stage.is_background) {
-            for (message, envelope) in page.run(session, stage).await? {
-                outbox.append(Outbox::of(&self.runner.registry, message, envelope)?);
-            }
+            published.extend(page.run(session, stage).await?);
+        }
+        let mut outbox = Outbox::default();
+        for (message, envelope) in published {
+            outbox.append(Outbox::of(&self.runner.registry, message, envelope)?);
         }
         let mut progress = self.progress.lock();
         progress.outbox.append(outbox);
         progress.wrote_events = wrote_events;
+        progress.appended_under = Some(others);
         Ok(())
+    }
+
+    /// Applies what the inline projections have missed.
+    async fn catch_up(&self, session: &mut dyn Records) -> Result<Vec<Published>, Error> {
+        let catalog = self.catalog();
+        let mut published = Vec::new();
+        for composite in catalog.composites() {
+            let stages: Vec<_> =
+                composite.iter().map(|&stage| &catalog.projections[stage]).collect();
+            if stages.iter().all(|stage| !stage.is_background) {
+                while let CatchUp::Applied(more) = catch_up(session, catalog, &stages).await? {
+                    published.extend(more);
+                }
+            }
+        }
+        Ok(published)
     }
 
     fn catalog(&self) -> &Catalog {

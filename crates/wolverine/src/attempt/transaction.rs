@@ -10,7 +10,7 @@ use crate::base::error::Fault;
 use crate::store::{Session, Tables};
 
 /// A provider's templates, for its transactions of type `T`.
-pub struct Frames<'s, T> {
+pub struct ProviderCalls<'s, T> {
     /// Fails if a step has ended the transaction.
     pub guard: Option<for<'t> fn(&'t mut T) -> Running<'t, ()>>,
     /// The provider's own commit.
@@ -20,14 +20,14 @@ pub struct Frames<'s, T> {
 }
 
 /// Boxes a provider's `begin`, `guard` or `rollback`.
-pub fn frame<'a, T>(
+pub fn boxed<'a, T>(
     template: impl Future<Output = Result<T, Abort>> + Send + 'a,
 ) -> Running<'a, T> {
     Box::pin(template)
 }
 
 /// Boxes a provider's `commit`. `refused` says whether an error proves that nothing landed.
-pub fn commit_frame<'a, T, E: Into<BoxError> + 'a>(
+pub fn boxed_commit<'a, T, E: Into<BoxError> + 'a>(
     template: impl Future<Output = Result<T, E>> + Send + 'a,
     refused: fn(&E) -> bool,
 ) -> BoxFuture<'a, Result<(), CommitError>> {
@@ -43,7 +43,7 @@ pub struct Tx<'r, 's, T> {
     attempt: &'r Attempt,
     rollbacks: &'r Rollbacks<'s>,
     begin: Option<Running<'r, T>>,
-    frames: Frames<'s, T>,
+    calls: ProviderCalls<'s, T>,
     /// Set for the store, whose transaction also holds the outbox.
     tables: Option<fn(&mut T) -> &mut dyn Tables>,
     open: Option<T>,
@@ -52,13 +52,13 @@ pub struct Tx<'r, 's, T> {
 
 impl<'r, 's, T> Tx<'r, 's, T> {
     /// A transaction that `begin` will open.
-    pub fn new<S>(run: &'r Run<'s, S>, begin: Running<'r, T>, frames: Frames<'s, T>) -> Self {
+    pub fn new<S>(run: &'r Run<'s, S>, begin: Running<'r, T>, calls: ProviderCalls<'s, T>) -> Self {
         let rollbacks = &run.rollbacks;
         Self {
             attempt: run,
             rollbacks,
             begin: Some(begin),
-            frames,
+            calls,
             tables: None,
             open: None,
             is_prepared: false,
@@ -93,14 +93,14 @@ impl<'r, 's, T> Tx<'r, 's, T> {
             self.begin().await?;
         }
         let Some(transaction) = &mut self.open else { return Ok(()) };
-        if let Some(guard) = self.frames.guard
+        if let Some(guard) = self.calls.guard
             && let Err(Abort(Some(error))) = guard(transaction).await
         {
             return Err(Fault::TransactionLost(error).into());
         }
         if let Some(tables) = self.tables {
             let rows = self.attempt.progress.lock().outbox.take_rows();
-            self.attempt.ack.exchange(tables(transaction), &rows).await?;
+            self.attempt.ack.acknowledge_and_insert(tables(transaction), &rows).await?;
         }
         Ok(())
     }
@@ -112,7 +112,7 @@ impl<'r, 's, T> Tx<'r, 's, T> {
         }
         match self.open.take() {
             Some(transaction) => {
-                Ok(self.attempt.committing((self.frames.commit)(transaction)).await?)
+                Ok(self.attempt.committing((self.calls.commit)(transaction)).await?)
             }
             None => Ok(()),
         }
@@ -122,8 +122,7 @@ impl<'r, 's, T> Tx<'r, 's, T> {
 impl<T> Drop for Tx<'_, '_, T> {
     fn drop(&mut self) {
         if let Some(transaction) = self.open.take() {
-            // Transactions are dropped in the reverse order of their begins, and roll back in that order.
-            self.rollbacks.lock().push((self.frames.rollback)(transaction));
+            self.rollbacks.lock().push((self.calls.rollback)(transaction));
         }
     }
 }

@@ -74,6 +74,16 @@ impl Error {
         matches!(*self.0, Kind::Conflict(_))
     }
 
+    /// The name of the stored event that this version does not know, if that is the cause.
+    pub(crate) fn unknown_event(&self) -> Option<&str> {
+        let causes =
+            std::iter::successors(Some(self as &(dyn StdError + 'static)), |&error| error.source());
+        causes.filter_map(|cause| cause.downcast_ref::<Self>()).find_map(|error| match &*error.0 {
+            Kind::UnknownEvent { name, .. } => Some(name.as_str()),
+            _ => None,
+        })
+    }
+
     pub(crate) fn is_of_store(&self) -> bool {
         matches!(*self.0, Kind::Store(_) | Kind::Conflict(_))
     }
@@ -128,6 +138,8 @@ pub(crate) enum Kind {
     StoredUnknown(#[source] BoxError),
     #[error("another node has been busy with this key for {0:?}; publish the message instead")]
     HeldElsewhere(Duration),
+    #[error("a stored message that this version of the app cannot run is ahead on this key")]
+    BlockedByUnknown,
     #[error("the app has been shut down")]
     ShutDown,
     #[error("nothing handles or routes `{0}`")]
@@ -158,10 +170,10 @@ pub(crate) enum Kind {
     )]
     UnscannedEvent(&'static str),
     #[error(
-        "no event of this app has the name of the stored {0}; if it was renamed, add \
+        "no event of this app has the name of the stored {title}; if it was renamed, add \
          `#[event(aliases = [..])]` to its type"
     )]
-    UnknownEvent(String),
+    UnknownEvent { name: String, title: String },
     #[error("the store failed")]
     Store(#[source] BoxError),
     #[error("the store rolled a transaction back, because it conflicted with another")]
@@ -175,6 +187,29 @@ pub(crate) enum Kind {
         "the store is a SQLite database that would vanish when the pool replaces its connection; {0}"
     )]
     VanishingStore(&'static str),
+    #[error(
+        "cannot bring the store's tables to format {format}; if the app may not change tables, {fix}"
+    )]
+    Migration { format: i64, fix: String, source: BoxError },
+    #[error(
+        "a process with an earlier release of wolverine is using the store; stop it before this one starts"
+    )]
+    OldFormatInUse,
+    #[error(
+        "another version of the app is running on the store, and {0}; stop it before this one starts"
+    )]
+    OtherVersion(String),
+    #[error(
+        "the store belongs to the app `{stored}`, and this is `{own}`; give this app a database or a \
+         schema of its own, or set `name = \"{stored}\"` under `[app]` to share the store on purpose"
+    )]
+    OtherApp { stored: String, own: &'static str },
+    #[error(
+        "the store holds {unclaimed}, which no type claims, and this version brings {new}, which the store \
+         has never seen; if that is a rename, put `name = \"{example}\"` in the new type's attribute, and \
+         if not, add `retired = [\"{example}\"]` under `[app]`"
+    )]
+    Renamed { unclaimed: String, new: String, example: String },
     #[error("`{0}` is not the id of a dead letter")]
     InvalidId(String),
     #[error("a fallback cannot be installed for `{0}`, which has a handler")]
@@ -196,6 +231,8 @@ pub(crate) enum Fault {
     TransactionLost(#[source] BoxError),
     #[error("another process took this work over")]
     ClaimLost,
+    #[error("this version of the app does not know a claimed message")]
+    UnknownDelivery,
     #[error("the transaction was not begun")]
     NotBegun,
     #[error("a statement of wolverine's own is wrong: {0}")]

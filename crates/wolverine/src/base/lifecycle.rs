@@ -12,7 +12,7 @@ use super::error::Kind;
 use super::{Error, current};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Phase {
+pub(crate) enum AppState {
     Running,
     Closing,
     Stopped,
@@ -22,8 +22,8 @@ pub(crate) enum Phase {
 /// `invoke`, and the tracker cannot show that no work moved between two looks at the queues.
 pub(crate) struct Lifecycle {
     pub(crate) runtime: Handle,
-    phase: watch::Sender<Phase>,
-    /// Whether `phase` is past `Running`. Reading it takes no lock.
+    state: watch::Sender<AppState>,
+    /// Whether `state` is past `Running`. Reading it takes no lock.
     is_closing: AtomicBool,
     /// How many [`Call`]s exist.
     calls: AtomicUsize,
@@ -58,7 +58,7 @@ impl Lifecycle {
     pub(crate) fn new() -> Result<Self, Error> {
         Ok(Self {
             runtime: Handle::try_current().map_err(|error| Kind::NoRuntime(error.into()))?,
-            phase: watch::Sender::new(Phase::Running),
+            state: watch::Sender::new(AppState::Running),
             is_closing: AtomicBool::new(false),
             calls: AtomicUsize::new(0),
             changes: AtomicU64::new(0),
@@ -67,11 +67,11 @@ impl Lifecycle {
         })
     }
 
-    pub(crate) fn phase(&self) -> Phase {
+    pub(crate) fn state(&self) -> AppState {
         if self.is_closing.load(SeqCst) {
-            Phase::Closing.max(*self.phase.borrow())
+            AppState::Closing.max(*self.state.borrow())
         } else {
-            Phase::Running
+            AppState::Running
         }
     }
 
@@ -79,28 +79,28 @@ impl Lifecycle {
     pub(crate) fn begin_closing(&self) -> bool {
         let is_first = !self.is_closing.swap(true, SeqCst);
         if is_first {
-            self.phase.send_replace(Phase::Closing);
+            self.state.send_replace(AppState::Closing);
         }
         is_first
     }
 
     pub(crate) fn stop(&self) {
-        self.phase.send_replace(Phase::Stopped);
+        self.state.send_replace(AppState::Stopped);
     }
 
-    pub(crate) async fn reaches(&self, phase: Phase) {
+    pub(crate) async fn reaches(&self, state: AppState) {
         // The sender is a field of `self`, so the channel cannot close.
-        self.phase.subscribe().wait_for(|now| *now >= phase).await.ok();
+        self.state.subscribe().wait_for(|now| *now >= state).await.ok();
     }
 
     /// Lets a call in, unless the app is shutting down. A running chain is let in until it has stopped.
     pub(crate) fn admit(self: &Arc<Self>) -> Result<Call, Error> {
         self.calls.fetch_add(1, SeqCst);
         let call = Call(self.clone());
-        match self.phase() {
-            Phase::Running => Ok(call),
-            Phase::Closing if current::inside_chain_of(self) => Ok(call),
-            Phase::Closing | Phase::Stopped => Err(Kind::ShutDown.into()),
+        match self.state() {
+            AppState::Running => Ok(call),
+            AppState::Closing if current::inside_chain_of(self) => Ok(call),
+            AppState::Closing | AppState::Stopped => Err(Kind::ShutDown.into()),
         }
     }
 

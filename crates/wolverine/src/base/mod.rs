@@ -9,7 +9,7 @@ mod state_error;
 pub(crate) mod time;
 
 pub use self::error::{BoxError, Error, Outcome};
-pub(crate) use self::lifecycle::{Lifecycle, Phase};
+pub(crate) use self::lifecycle::{AppState, Lifecycle};
 pub use self::state_error::StateError;
 
 /// A new unique id.

@@ -43,14 +43,27 @@ impl<M: 'static> PartitionKey<M> {
         Self { is_hash: false, of: Box::new(move |message| text(field(message))) }
     }
 
-    pub(super) fn erased(self, field: &str) -> ErasedKey {
+    /// `shape` is the field's type, down to the types that are not scanned.
+    pub(super) fn erased(self, field: &str, shape: &str) -> ErasedKey {
         let keyed_by = if self.is_hash {
-            format!("{field}#{:016x}", hash_fingerprint())
+            format!("{field}:{shape}#{:016x}", hash_fingerprint())
         } else {
-            field.into()
+            format!("{field}:{}", without_widths(shape))
         };
         ErasedKey { keyed_by, of: Box::new(move |message| (self.of)(typed(message)?)) }
     }
+}
+
+/// As text, an integer is the same in every width.
+fn without_widths(shape: &str) -> String {
+    const WIDTHS: [&str; 6] = ["8", "16", "32", "64", "128", "size"];
+    let parts = shape.split_inclusive(|character: char| !character.is_alphanumeric());
+    let part = |part: &str| {
+        let word = part.trim_end_matches(|character: char| !character.is_alphanumeric());
+        let is_integer = word.strip_prefix(['i', 'u']).is_some_and(|width| WIDTHS.contains(&width));
+        if is_integer { part.replacen(word, "integer", 1) } else { part.to_owned() }
+    };
+    parts.map(part).collect()
 }
 
 /// A [`PartitionKey`] without its message's type.

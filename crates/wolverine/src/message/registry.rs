@@ -14,6 +14,8 @@ use crate::base::stable_hash::StableHasher;
 #[derive(Default)]
 pub(crate) struct Registry {
     pub(crate) queues: Vec<QueueSettings>,
+    /// The stored names that the app has given up for good.
+    pub(crate) retired: &'static [&'static str],
     messages: Vec<MessageType>,
     chain_count: usize,
     by_type: HashMap<TypeId, Form>,
@@ -98,6 +100,15 @@ impl Registry {
 
     pub(crate) fn chains_on(&self, queue: usize) -> impl Iterator<Item = &Arc<Chain>> {
         self.chains().filter(move |chain| chain.queue == queue)
+    }
+
+    /// The routing keys of the stored deliveries that this version takes as they are.
+    pub(crate) fn takes(&self) -> impl Iterator<Item = RoutingKey> {
+        self.chains().filter(|chain| self.is_durable(chain)).flat_map(|chain| {
+            self.message_of(chain)
+                .names()
+                .map(|name| RoutingKey { name: name.into(), ..chain.routing.clone() })
+        })
     }
 
     pub(crate) fn message_of(&self, chain: &Chain) -> &MessageType {

@@ -54,8 +54,8 @@ impl<M: Any + Send + Sync> Subscription<M> {
     }
 
     /// The queue is partitioned, by this field of the messages.
-    pub fn partition_by(mut self, field: &'static str, key: PartitionKey<M>) -> Self {
-        self.key = Some(key.erased(field));
+    pub fn partition_by(mut self, field: &str, shape: &str, key: PartitionKey<M>) -> Self {
+        self.key = Some(key.erased(field, shape));
         self
     }
 

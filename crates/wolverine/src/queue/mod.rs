@@ -35,7 +35,7 @@ pub(crate) use self::publish::{publish, publish_in};
 use self::schedule::{Schedule, Turn};
 use self::worker::Worker;
 use crate::attempt::{Dispatch, Runner};
-use crate::base::{Lifecycle, Phase};
+use crate::base::{AppState, Lifecycle};
 use crate::message::{Outbox, QueueSettings, Registry};
 use crate::store::Node;
 
@@ -172,7 +172,7 @@ impl Queues {
                     self.update(index, Schedule::fire_timers);
                 }
                 () = queue.timers_changed.notified() => {}
-                () = self.lifecycle().reaches(Phase::Stopped) => return,
+                () = self.lifecycle().reaches(AppState::Stopped) => return,
             }
         }
     }

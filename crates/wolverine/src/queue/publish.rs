@@ -56,7 +56,7 @@ pub(crate) async fn publish_in(
         return Err(Kind::NotDurable(type_name).into());
     }
     tables.insert(&outbox.rows).await?;
-    if queues.node.as_ref().is_some_and(|node| node.multi_node) {
+    if queues.node.as_ref().is_some_and(|node| node.has_peers()) {
         // No node's id is given, so that this node wakes too.
         tables.notify("").await?;
     }

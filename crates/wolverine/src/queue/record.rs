@@ -7,7 +7,7 @@ use tokio::time::sleep;
 use super::Queues;
 use super::schedule::Job;
 use crate::base::error::report;
-use crate::base::{Error, Phase};
+use crate::base::{AppState, Error};
 use crate::store::{Retry, Store};
 
 pub(super) enum Note<'a> {
@@ -31,7 +31,7 @@ pub(super) async fn record(queues: &Queues, job: &mut Job, note: &Note<'_>) -> b
     while let Err(error) = write(&node.store, job, note).await {
         tracing::error!(error = report(&error), "cannot record an attempt in the store");
         sleep(pause).await;
-        if queues.lifecycle().phase() > Phase::Running {
+        if queues.lifecycle().state() > AppState::Running {
             return false;
         }
         pause = (pause * 2).min(Duration::from_secs(5));

@@ -15,6 +15,8 @@ pub(super) struct Failure {
     /// Whether this one only met another transaction.
     pub(super) is_conflict: bool,
     pub(super) may_have_committed: bool,
+    /// Whether it met a stored event that this version of the app does not know.
+    pub(super) is_unknown_event: bool,
     /// How many deliveries it had. Only a batch has several.
     pub(super) members: usize,
 }
@@ -26,6 +28,8 @@ pub(super) enum Decision {
     Retry(Duration),
     /// Run the members of the batch singly, to find the bad one.
     Split,
+    /// Leave it in the store for a node that knows the event. The attempt does not count.
+    HandBack,
     DeadLetter,
 }
 
@@ -35,6 +39,9 @@ pub(super) fn decide(queue: &QueueSettings, failure: Failure) -> Decision {
         && let Some(pause) = pause_after_conflict(failure.earlier_conflicts)
     {
         return Decision::RetryUncounted(pause);
+    }
+    if failure.is_unknown_event && queue.durable && failure.members == 1 {
+        return Decision::HandBack;
     }
     // A stored delivery that did commit is gone, so its retry is safe. One in memory would run twice.
     if failure.may_have_committed && !queue.durable {
@@ -68,6 +75,7 @@ mod tests {
         earlier_conflicts: 0,
         is_conflict: false,
         may_have_committed: false,
+        is_unknown_event: false,
         members: 1,
     };
 
@@ -111,7 +119,7 @@ mod tests {
                     Decision::RetryUncounted(_) => failure.earlier_conflicts += 1,
                     Decision::Retry(_) => failure.earlier_failures += 1,
                     Decision::Split => failure.members = 1,
-                    Decision::DeadLetter => break,
+                    Decision::DeadLetter | Decision::HandBack => break,
                 }
             }
             prop_assert_eq!((failure.earlier_failures, failure.members), (2, 1));

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tracing::Instrument;
 
+use super::poller::HandBack;
 use super::record::{Note, record};
 use super::retry::{Decision, Failure, decide};
 use super::schedule::Job;
@@ -29,7 +30,7 @@ impl Worker {
     pub(super) async fn run(self, mut job: Job) {
         let queues = &*self.queues;
         if let Some(node) = &queues.node {
-            // Another node has these by now, so to run them would repeat their outside effects.
+            // Drops the claims from before this node lost its lease, so to run them would repeat their outside effects.
             job.deliveries
                 .retain(|delivery| delivery.claim.is_none() || delivery.epoch == node.epoch());
         }
@@ -85,6 +86,7 @@ impl Worker {
         let error = &report(failure);
         let is_contention =
             queues.node.as_ref().is_some_and(|node| node.store.backend().is_contention(error));
+        let unknown_event = failure.unknown_event();
         let failure = Failure {
             earlier_failures: job
                 .deliveries
@@ -95,11 +97,12 @@ impl Worker {
             earlier_conflicts: job.conflicts,
             is_conflict: failure.lost_race() || is_contention,
             may_have_committed: failure.may_have_committed(),
+            is_unknown_event: unknown_event.is_some(),
             members: job.deliveries.len(),
         };
         let decision = decide(queues.registry().queue_of(chain), failure);
         let attempts = failure.earlier_failures + 1;
-        if !matches!(decision, Decision::RetryUncounted(_)) {
+        if !matches!(decision, Decision::RetryUncounted(_) | Decision::HandBack) {
             for delivery in &mut job.deliveries {
                 delivery.failures = attempts;
                 delivery.crashes = 0;
@@ -132,6 +135,18 @@ impl Worker {
                     Note::Retry(Retry { attempts, error, wait: Duration::ZERO, release: false });
                 record(queues, &mut job, &note).await;
                 self.queues.update(self.queue, |schedule| schedule.split(job));
+            }
+            Decision::HandBack => {
+                tracing::warn!(
+                    error,
+                    "the message waits for a version of the app that knows the event"
+                );
+                let event = unknown_event.unwrap_or_default().to_owned();
+                if let Some(HandBack { job, .. }) =
+                    queues.poller.hand_back(self.queue, HandBack { job, event })
+                {
+                    self.retry(job, Duration::from_secs(1));
+                }
             }
             Decision::DeadLetter => self.dead_letter(chain, job, attempts, error).await,
         }

@@ -3,10 +3,11 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
-use super::{Catalog, Documents, LoadedDocument, RecordedEvent, read_stream};
+use super::{Catalog, Documents, LoadedDocument, OtherVersions, RecordedEvent, read_stream};
 use crate::message::NewRow;
 use crate::store::{InMemory, Memory, Read, Records, Result, Store, Write};
 
@@ -47,11 +48,19 @@ pub(crate) struct StateStore {
     pub(crate) memory: Memory,
     /// Marked as changed when this process has committed events.
     pub(crate) new_events: watch::Sender<()>,
+    /// An attempt keeps the value that it has appended under until it commits or ends.
+    pub(crate) other_versions: Mutex<Arc<OtherVersions>>,
 }
 
 impl StateStore {
     pub(crate) fn new(catalog: Catalog, store: Option<Arc<Store>>) -> Self {
-        Self { catalog, store, memory: Memory::default(), new_events: watch::Sender::default() }
+        Self {
+            catalog,
+            store,
+            memory: Memory::default(),
+            new_events: watch::Sender::default(),
+            other_versions: Mutex::default(),
+        }
     }
 
     pub(crate) fn is_in_memory(&self) -> bool {

@@ -1,7 +1,7 @@
 //! The aggregates, events and projections that the glue registered.
 
 use std::any::{Any, TypeId, type_name};
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use futures_util::future::BoxFuture;
 
@@ -59,6 +59,8 @@ pub(crate) struct Catalog {
     events: HashMap<&'static str, Option<(TypeId, &'static str)>>,
     /// Each comes after the stages that feed it.
     pub(crate) projections: Vec<Projection>,
+    /// The stored names that the app has given up for good.
+    pub(crate) retired: &'static [&'static str],
     pub(crate) clash: Option<Kind>,
 }
 
@@ -115,10 +117,40 @@ impl Catalog {
 
     /// An event that has lost its type would otherwise be passed over, as if it had not happened.
     pub(super) fn check_stored(&self, event: &RecordedEvent) -> Result<()> {
-        match self.events.contains_key(event.name()) {
-            true => Ok(()),
-            false => Err(Kind::UnknownEvent(event.title()).into()),
+        let kind = event.row.stream.kind.as_str();
+        let is_retired = || {
+            self.retired.contains(&kind) && self.aggregates.values().all(|(name, _)| *name != kind)
+        };
+        if self.events.contains_key(event.name()) || is_retired() {
+            return Ok(());
         }
+        Err(Kind::UnknownEvent { name: event.name().into(), title: event.title() }.into())
+    }
+
+    pub(crate) fn event_names(&self) -> Vec<String> {
+        self.events.keys().map(|&name| name.into()).collect()
+    }
+
+    /// What the streams of its aggregates and its sagas are stored under.
+    pub(crate) fn kinds(&self) -> BTreeSet<String> {
+        let sagas = self.sagas.values().map(|name| Address::saga_kind(name));
+        self.aggregates.values().map(|&(name, _)| name.into()).chain(sagas).collect()
+    }
+
+    /// The composites, each as indexes into `projections`, earlier stages first.
+    pub(crate) fn composites(&self) -> Vec<Vec<usize>> {
+        let mut groups: Vec<Vec<usize>> = Vec::new();
+        for (index, stage) in self.projections.iter().enumerate() {
+            let is_earlier = |id: TypeId| stage.notices.iter().any(|(_, earlier)| *earlier == id);
+            let feeds_it = |group: &mut Vec<usize>| {
+                group.iter().any(|&other| is_earlier(self.projections[other].id))
+            };
+            let mut joined: Vec<_> =
+                groups.extract_if(.., feeds_it).flatten().chain([index]).collect();
+            joined.sort_unstable();
+            groups.push(joined);
+        }
+        groups
     }
 
     /// The aggregate and its version, unless the stream has no events.

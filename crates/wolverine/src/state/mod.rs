@@ -9,6 +9,7 @@ mod append;
 mod catalog;
 mod document;
 mod events;
+mod missed;
 mod project;
 mod projection;
 mod recorded;
@@ -21,6 +22,7 @@ pub(crate) use self::catalog::{Catalog, Project, Projection, SliceResult, read_s
 pub use self::document::Documents;
 pub(crate) use self::document::LoadedDocument;
 pub use self::events::{Completed, Event, EventsToAppend};
+pub(crate) use self::missed::{CatchUp, OtherVersions, catch_up, missed_among};
 pub(crate) use self::project::{Page, Published, Rebuild};
 pub(crate) use self::projection::ProjectFn;
 pub use self::projection::{Document, Ids, ProjectionSettings};

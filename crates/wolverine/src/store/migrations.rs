@@ -5,18 +5,49 @@
 
 use std::ops::RangeInclusive;
 
+use super::peers::{LeaseWatch, PEER_POLL};
 use super::{Result, Store};
 use crate::base::error::Kind;
 
 /// The format of the tables that this version uses.
-pub(super) const FORMAT: i64 = 1;
+pub(super) const FORMAT: i64 = 2;
 
 pub(super) async fn run(store: &Store) -> Result<()> {
+    wait_for_format_1_nodes(store).await?;
     let mut write = store.write().await?;
-    for format in pending(write.format().await?.unwrap_or(0), FORMAT)? {
-        write.migrate_to(format).await?;
+    let found = write.format().await?.unwrap_or(0);
+    for format in pending(found, FORMAT)? {
+        write.migrate_to(format).await.map_err(|error| {
+            if error.is_conflict() {
+                return error;
+            }
+            Kind::Migration { format, fix: write.migration_advice(found), source: error.into() }
+                .into()
+        })?;
     }
     write.commit().await
+}
+
+/// A node of format 1 takes no lease for an `invoke`, and runs past what it does not know. So it must
+/// have ended. One that has a single node's config shows that it lives only while it has work.
+async fn wait_for_format_1_nodes(store: &Store) -> Result<()> {
+    let mut leases = LeaseWatch::default();
+    loop {
+        let mut read = store.read().await?;
+        if read.format().await? != Some(1) {
+            return Ok(());
+        }
+        let nodes = read.other_nodes("").await?;
+        // Or these could be nodes that have started since, after a migration of their own.
+        if read.format().await? != Some(1) || nodes.iter().all(|(_, left)| left.is_zero()) {
+            return Ok(());
+        }
+        if nodes.iter().any(|(id, left)| leases.has_renewed(id, *left)) {
+            return Err(Kind::OldFormatInUse.into());
+        }
+        drop(read);
+        tokio::time::sleep(PEER_POLL).await;
+    }
 }
 
 fn pending(found: i64, known: i64) -> Result<RangeInclusive<i64>> {

@@ -4,12 +4,15 @@
 //! combine them are written once, in the layers that use this one. All times are on the database's
 //! clock, so durations cross this interface and instants do not.
 
+mod lock_file;
 mod memory;
 mod migrations;
 #[cfg(feature = "mongodb")]
 mod mongodb;
 mod node;
+mod node_tables;
 mod open;
+mod peers;
 #[cfg(feature = "__store")]
 pub(crate) mod providers;
 mod records;
@@ -27,10 +30,12 @@ use async_trait::async_trait;
 pub use self::memory::InMemory;
 pub(crate) use self::memory::Memory;
 pub(crate) use self::node::{HEARTBEAT, Node};
+pub(crate) use self::node_tables::NodeTables;
 pub(crate) use self::open::{Permit, Read, Store, Write};
+pub(crate) use self::peers::{LeaseWatch, PEER_POLL, Peer, Version};
 pub(crate) use self::records::{Address, Checkpoint, EventRow, Mode, Records, Revision, Sequence};
 pub(crate) use self::rows::{
-    Ack, Claim, ClaimFilter, DeadRow, Due, Holder, LaneLease, Retry, Row, UnclaimedRow,
+    Ack, Claim, ClaimFilter, DeadRow, Due, Holder, Known, LaneLease, Retry, Row, UnclaimedRow,
 };
 use crate::base::Error;
 use crate::message::{NewRow, RoutingKey};
@@ -54,7 +59,7 @@ pub trait Backend: Send + Sync + 'static {
     fn is_contention(&self, _failure: &str) -> bool {
         false
     }
-    /// Passes on the id of each node that calls [`Tables::notify`]. It returns only on a failure,
+    /// Passes on the id of each node that calls [`NodeTables::notify`]. It returns only on a failure,
     /// or at once if the store can only be polled.
     async fn listen(&self, _heard: &(dyn for<'n> Fn(&'n str) + Send + Sync)) -> Result<()> {
         Ok(())
@@ -85,27 +90,17 @@ pub trait Session: Tables {
 
 /// The statements of one dialect.
 #[async_trait]
-pub trait Tables: Records {
+pub trait Tables: Records + NodeTables {
     /// The recorded format, or `None` if there are no tables yet.
     async fn format(&mut self) -> Result<Option<i64>>;
     /// Runs the migration that leads to `format`, and records that. Several nodes may do so at once.
     async fn migrate_to(&mut self, format: i64) -> Result<()>;
+    /// What to do if the app may not migrate the tables from the format `found`.
+    fn migration_advice(&self, found: i64) -> String;
     /// Keeps the statements fast while the backlog grows, if the database needs help with that.
     async fn replan(&mut self) -> Result<()> {
         Ok(())
     }
-
-    /// Records that `node` lives for `lease` more. Returns whether it was known.
-    async fn renew(&mut self, node: &str, lease: Duration) -> Result<bool>;
-    /// The other nodes, each with whether its lease has run out.
-    async fn other_nodes(&mut self, node: &str) -> Result<Vec<(String, bool)>>;
-    /// Removes `node` from the nodes, and returns whether it did.
-    async fn remove_node(&mut self, node: &str, only_if_expired: bool) -> Result<bool>;
-    /// Frees the lanes and deliveries of `node`. If it `crashed`, they count one crash, unless they
-    /// have counted one already.
-    async fn free_work(&mut self, node: &str, crashed: bool) -> Result<()>;
-    /// Tells the other nodes that `node` has written deliveries, if the store can.
-    async fn notify(&mut self, node: &str) -> Result<()>;
 
     /// Appends deliveries, in order.
     async fn insert(&mut self, rows: &[NewRow]) -> Result<()>;
@@ -117,8 +112,8 @@ pub trait Tables: Records {
     async fn wake_in_place(&mut self, ids: &[i64]) -> Result<()>;
     /// Makes waiting deliveries ready under new ids, in the order of their due times.
     async fn wake_at_end(&mut self, ids: &[i64]) -> Result<()>;
-    /// Whether a delivery of one of `kinds` is due, claimed or between two attempts.
-    async fn has_work(&mut self, queue: &str, kinds: &[String]) -> Result<bool>;
+    /// Whether a known delivery is claimed, between two attempts, or due with no unknown one ahead of it.
+    async fn has_work(&mut self, queue: &str, known: Known<'_>) -> Result<bool>;
 
     /// Makes the planner use indexes for the rest of this transaction, as the statements on lanes need.
     async fn keep_to_indexes(&mut self) -> Result<()> {
@@ -129,6 +124,8 @@ pub trait Tables: Records {
     /// Takes those of `lanes` that no node holds.
     async fn take_lanes(&mut self, queue: &str, lanes: &[String], holder: Holder<'_>)
     -> Result<()>;
+    /// Whether a node other than `node` holds a lane.
+    async fn is_held_elsewhere(&mut self, lane: (&str, &str), node: &str) -> Result<bool>;
     /// Those of `lanes` that `node` holds, with their tokens.
     async fn leases(&mut self, queue: &str, lanes: &[String], node: &str)
     -> Result<Vec<LaneLease>>;
@@ -138,19 +135,22 @@ pub trait Tables: Records {
     async fn claim(&mut self, filter: &ClaimFilter<'_>, token: &str) -> Result<Vec<Row>>;
     /// Makes the deliveries that were claimed under `token` ready again.
     async fn unclaim(&mut self, node: &str, token: &str) -> Result<()>;
-    /// The last ready delivery of one of `kinds` on a lane, up to `ceiling`.
+    /// Claims one delivery, unless it has been claimed.
+    async fn claim_one(&mut self, id: i64, holder: Holder<'_>) -> Result<bool>;
+    /// Makes a claimed delivery ready again. It may then be for nodes that know an event.
+    async fn hand_back(&mut self, claim: &Claim, needs: Option<&str>) -> Result<()>;
+    /// The last ready delivery on a lane, up to `ceiling`, that is not among `except`.
     async fn last_ready(
         &mut self,
         lane: (&str, &str),
-        kinds: &[String],
         ceiling: i64,
+        except: Option<Known<'_>>,
     ) -> Result<Option<i64>>;
-
     /// Checks a lane's token by a write, so that the lane cannot be taken before the commit.
     async fn confirm_lane(&mut self, queue: &str, lease: &LaneLease) -> Result<bool>;
     /// Deletes some deliveries and appends others. Like all that take claims, it returns whether
     /// they still held. If not, the transaction must be rolled back.
-    async fn exchange(&mut self, claims: &[Claim], rows: &[NewRow]) -> Result<bool>;
+    async fn acknowledge_and_insert(&mut self, claims: &[Claim], rows: &[NewRow]) -> Result<bool>;
     /// Sets a delivery's count of crashes.
     async fn set_crashes(&mut self, claim: &Claim, crashes: u32) -> Result<bool>;
     /// Records a failed attempt.
@@ -171,6 +171,8 @@ pub trait Tables: Records {
     /// How many unclaimed deliveries there are of each routing key. It may leave out those whose
     /// [`RoutingKey::with_queue`] is among `usual`, so that it need not sort the whole backlog.
     async fn count_by_routing(&mut self, usual: &[String]) -> Result<Vec<(RoutingKey, u64)>>;
+    /// How many deliveries of each routing key wait for each event that is not among `events`.
+    async fn count_needing(&mut self, events: &[String]) -> Result<Vec<(RoutingKey, String, u64)>>;
     /// Counts of unclaimed deliveries, each with its queue. A queue can have several.
     async fn depths(&mut self) -> Result<Vec<(String, u64)>> {
         Ok(self

@@ -4,21 +4,29 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
-use super::{Result, Store, Tables, retry_on_conflict};
-use crate::base::fresh_id;
+use super::lock_file::LockFile;
+use super::{Peer, Result, Store, Tables, Version, retry_on_conflict};
+use crate::base::{Error, fresh_id};
 
-/// How long a silent node keeps its work, where several share the store.
+/// How long a silent node keeps its work.
 const LEASE: Duration = Duration::from_secs(15);
 pub(crate) const HEARTBEAT: Duration = Duration::from_secs(3);
 
 pub(crate) struct Node {
     pub(crate) id: String,
     pub(crate) store: Arc<Store>,
-    /// Whether other processes share the store.
-    pub(crate) multi_node: bool,
+    pub(crate) version: Version,
+    /// The other nodes. It is marked as changed when one has come or gone.
+    pub(crate) peers: watch::Sender<Vec<Peer>>,
+    /// Notified when another node says that it has written something.
+    pub(crate) heard: Notify,
+    /// When the read of `peers` began.
+    peers_read_at: Mutex<Instant>,
     lease: Mutex<LeaseState>,
+    lock_file: Option<LockFile>,
 }
 
 #[derive(Default)]
@@ -26,6 +34,7 @@ struct LeaseState {
     /// Rises whenever the node finds that it has been taken for dead, which voids its earlier claims.
     epoch: u64,
     renewals: Option<Renewals>,
+    has_joined: bool,
     has_left: bool,
 }
 
@@ -37,15 +46,98 @@ struct Renewals {
 }
 
 impl Node {
-    pub(crate) async fn join(store: Arc<Store>, multi_node: bool) -> Result<Self> {
-        let node = Self { id: fresh_id(), store, multi_node, lease: Mutex::default() };
-        retry_on_conflict(|| async {
-            let mut write = node.store.write().await?;
-            write.renew(&node.id, LEASE).await?;
-            write.commit().await
-        })
-        .await?;
+    pub(crate) async fn join(store: Arc<Store>, version: Version) -> Result<Self> {
+        let id = fresh_id();
+        // Before the node has a row, so that nobody finds its file unlocked.
+        let file = store.read().await?.file().await?;
+        let lock_file = file.and_then(|file| {
+            let warn = |error: &std::io::Error| tracing::warn!(%error, "cannot lock a file beside the database, so work is recovered by leases only");
+            LockFile::create(file, &id).inspect_err(warn).ok()
+        });
+        let node = Self {
+            id,
+            store,
+            version,
+            peers: watch::Sender::default(),
+            heard: Notify::new(),
+            peers_read_at: Mutex::new(Instant::now()),
+            lease: Mutex::default(),
+            lock_file,
+        };
+        retry_on_conflict(|| node.heartbeat())
+            .await
+            .inspect_err(|_| node.remove_lock_file(&node.id))?;
+        node.lease.lock().has_joined = true;
         Ok(node)
+    }
+
+    /// Reads the other nodes anew, and returns them.
+    pub(crate) async fn refresh_peers(&self) -> Result<Vec<Peer>> {
+        let mut read = self.store.read().await?;
+        let started = Instant::now();
+        let mut peers = Vec::new();
+        for (id, lease_left) in read.other_nodes(&self.id).await? {
+            let mut version = self
+                .peers
+                .borrow()
+                .iter()
+                .find(|peer| peer.id == id)
+                .and_then(|peer| peer.version.clone());
+            if version.is_none() {
+                let json = read.metadata(&version_entry(&id)).await?;
+                version = json.and_then(|json| serde_json::from_str(&json).ok()).map(Arc::new);
+            }
+            peers.push(Peer { id, lease_left, version });
+        }
+        peers.sort_by(|a, b| a.id.cmp(&b.id));
+
+        let mut read_at = self.peers_read_at.lock();
+        if started >= *read_at {
+            *read_at = started;
+            self.peers.send_if_modified(|known| {
+                let earlier = std::mem::replace(known, peers.clone());
+                earlier.iter().map(|peer| &peer.id).ne(peers.iter().map(|peer| &peer.id))
+            });
+        }
+        Ok(peers)
+    }
+
+    /// Whether there was another node at the last look.
+    pub(crate) fn has_peers(&self) -> bool {
+        !self.peers.borrow().is_empty()
+    }
+
+    pub(crate) fn age_of_peers(&self) -> Duration {
+        self.peers_read_at.lock().elapsed()
+    }
+
+    pub(crate) fn is_proven_dead(&self, peer: &Peer) -> bool {
+        self.lock_file.as_ref().is_some_and(|own| own.proves_death_of(&peer.id))
+    }
+
+    /// Frees the work of a node, if it is proven dead or its lease has run out.
+    pub(crate) async fn take_over(&self, peer: &Peer) -> Result<()> {
+        let is_dead = self.is_proven_dead(peer);
+        if self.remove(&peer.id, !is_dead, true).await? {
+            tracing::warn!(node = peer.id, "taking over from a process that did not shut down");
+        }
+        if is_dead {
+            self.remove_lock_file(&peer.id);
+        }
+        Ok(())
+    }
+
+    /// Records the nodes whose arrival all of this node's transactions have taken into account.
+    pub(crate) async fn acknowledge(&self, peers: &[Peer]) -> Result<()> {
+        let ids: Vec<_> = peers.iter().map(|peer| peer.id.as_str()).collect();
+        let mut write = self.store.write().await?;
+        write.set_metadata(&seen_entry(&self.id), Some(&ids.join(" "))).await?;
+        write.commit().await
+    }
+
+    pub(crate) async fn is_acknowledged_by(&self, peer: &Peer) -> Result<bool> {
+        let seen = self.store.read().await?.metadata(&seen_entry(&peer.id)).await?;
+        Ok(seen.is_some_and(|ids| ids.contains(&self.id)))
     }
 
     pub(crate) fn epoch(&self) -> u64 {
@@ -71,15 +163,19 @@ impl Node {
     /// Every claim includes this, so that no delivery is ever held by a node that has no row.
     pub(crate) async fn renew(&self, tables: &mut dyn Tables) -> Result<()> {
         let is_known = tables.renew(&self.id, LEASE).await?;
+        if !is_known {
+            let version = serde_json::to_string(&self.version)
+                .map_err(|error| Error::of_store(false, error))?;
+            tables.set_metadata(&version_entry(&self.id), Some(&version)).await?;
+        }
         let mut lease = self.lease.lock();
         let now = Instant::now();
         let unbroken = lease.renewals.filter(|renewals| renewals.last.elapsed() < 3 * HEARTBEAT);
         lease.renewals = Some(Renewals { first: unbroken.map_or(now, |run| run.first), last: now });
-        if !is_known {
+        if !is_known && lease.has_joined {
             lease.epoch += 1;
             tracing::error!(
-                "another process took over this one's work; \
-                 if they are meant to share the store, set `multi_node = true`"
+                "this process was silent for longer than its lease, and another has taken over its work"
             );
         }
         Ok(())
@@ -88,12 +184,35 @@ impl Node {
     /// Frees all that this node holds.
     pub(crate) async fn leave(&self) -> Result<()> {
         self.lease.lock().has_left = true;
+        self.remove(&self.id, false, false).await?;
+        self.remove_lock_file(&self.id);
+        Ok(())
+    }
+
+    async fn remove(&self, node: &str, only_if_expired: bool, crashed: bool) -> Result<bool> {
         retry_on_conflict(|| async {
+            // Its row is deleted first, so that a claim which it has under way cannot commit.
             let mut write = self.store.write().await?;
-            write.remove_node(&self.id, false).await?;
-            write.free_work(&self.id, false).await?;
-            write.commit().await
+            let is_removed = write.remove_node(node, only_if_expired).await?;
+            if is_removed {
+                write.free_work(node, crashed).await?;
+                write.set_metadata(&version_entry(node), None).await?;
+                write.set_metadata(&seen_entry(node), None).await?;
+            }
+            write.commit().await.map(|()| is_removed)
         })
         .await
     }
+
+    fn remove_lock_file(&self, node: &str) {
+        self.lock_file.iter().for_each(|own| own.remove(node));
+    }
+}
+
+fn version_entry(node: &str) -> String {
+    format!("version of {node}")
+}
+
+fn seen_entry(node: &str) -> String {
+    format!("seen by {node}")
 }

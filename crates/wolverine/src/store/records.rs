@@ -40,6 +40,25 @@ pub trait Records: Send {
     /// Deletes all documents of one kind.
     async fn delete_documents(&mut self, kind: &str) -> Result<()>;
 
+    /// Records that an inline projection has not seen the events of a stream from the version `first`
+    /// on. These three have nothing to do in memory, which only one version of the app can reach.
+    async fn add_missed(
+        &mut self,
+        _projection: &str,
+        _stream: &Address,
+        _first: i64,
+    ) -> Result<()> {
+        Ok(())
+    }
+    /// The lowest ids above `after` of the events that a projection has missed.
+    async fn missed(&mut self, _projection: &str, _after: i64, _limit: usize) -> Result<Vec<i64>> {
+        Ok(Vec::new())
+    }
+    /// Deletes those records, and returns whether they were all there.
+    async fn delete_missed(&mut self, _projection: &str, _events: &[i64]) -> Result<bool> {
+        Ok(true)
+    }
+
     /// Reads a checkpoint. One that has never been written is the default.
     async fn checkpoint(&mut self, name: &str) -> Result<Checkpoint>;
     /// Keeps every other transaction from locking this checkpoint until this one ends.

@@ -28,6 +28,8 @@ pub struct Row {
     pub(crate) envelope: String,
     pub(crate) attempts: u32,
     pub(crate) crashes: u32,
+    /// An event that a node must know to run it.
+    pub(crate) needs: Option<String>,
     /// What is left of the wait before its retry.
     pub(crate) wait: Duration,
 }
@@ -43,12 +45,23 @@ pub struct DeadRow {
     pub(crate) failed_at: SystemTime,
 }
 
+/// What this version of the app can run on one queue.
+#[derive(Clone, Copy)]
+pub struct Known<'a> {
+    pub(crate) kinds: &'a [String],
+    /// The names of its events.
+    pub(crate) events: &'a [String],
+}
+
 /// Which deliveries a node has room for.
 #[derive(Clone, Copy)]
 pub struct ClaimFilter<'a> {
     pub(crate) node: &'a str,
     pub(crate) queue: &'a str,
-    pub(crate) kinds: &'a [String],
+    pub(crate) known: Known<'a>,
+    /// Whether to leave out all that is not known, and all that follows it on its lane. That is slow.
+    /// Otherwise only unknown kinds without a lane are left out, and the caller checks the rest.
+    pub(crate) stops_at_unknown: bool,
     pub(crate) full_lanes: &'a [String],
     pub(crate) limit: usize,
     /// A hint: the store may pass over the deliveries up to this id.
@@ -73,7 +86,7 @@ pub struct Claim {
 #[derive(Clone)]
 pub struct LaneLease {
     pub(crate) lane: String,
-    pub(crate) token: String,
+    pub(crate) token: std::sync::Arc<str>,
 }
 
 /// A failed attempt that is to be repeated.
@@ -99,12 +112,16 @@ impl Ack {
     }
 
     /// Deletes the incoming deliveries and inserts the outgoing ones, unless another node has taken over.
-    pub(crate) async fn exchange(&self, tables: &mut dyn Tables, rows: &[NewRow]) -> Result<()> {
+    pub(crate) async fn acknowledge_and_insert(
+        &self,
+        tables: &mut dyn Tables,
+        rows: &[NewRow],
+    ) -> Result<()> {
         let mut held = true;
         for (queue, lease) in &self.lanes {
             held = held && tables.confirm_lane(queue, lease).await?;
         }
-        match held && tables.exchange(&self.claims, rows).await? {
+        match held && tables.acknowledge_and_insert(&self.claims, rows).await? {
             true => Ok(()),
             false => Err(Kind::Store(Fault::ClaimLost.into()).into()),
         }

@@ -27,15 +27,22 @@ async fn it_opens_twice_and_a_claim_is_acknowledged_once() {
     let mut write = store.write().await.unwrap();
     assert_eq!(write.format().await.unwrap(), Some(FORMAT));
     let kinds = &[new_row("").routing.kind()];
-    let filter =
-        ClaimFilter { node: "a", queue: "default", kinds, full_lanes: &[], limit: 1, above: 0 };
+    let filter = ClaimFilter {
+        node: "a",
+        queue: "default",
+        known: super::Known { kinds, events: &[] },
+        stops_at_unknown: true,
+        full_lanes: &[],
+        limit: 1,
+        above: 0,
+    };
     let [row] = &write.claim(&filter, "token").await.unwrap()[..] else {
         panic!("expected one row")
     };
     assert_eq!(row.body, "1");
 
     let ack = Ack { claims: vec![Claim { id: row.id, token: "token".into() }], lanes: Vec::new() };
-    ack.exchange(&mut *write, &[]).await.unwrap();
-    assert!(ack.exchange(&mut *write, &[]).await.is_err());
+    ack.acknowledge_and_insert(&mut *write, &[]).await.unwrap();
+    assert!(ack.acknowledge_and_insert(&mut *write, &[]).await.is_err());
     assert_eq!(write.depths().await.unwrap(), [("default".to_owned(), 1)]);
 }

@@ -91,7 +91,7 @@ async fn every_mischief_has_its_ending() {
 async fn two_connections_serve_a_hundred_concurrent_messages() {
     for &server in SERVERS {
         let world = World::new(server).await;
-        let app = world.start(Profile::Nodes, 2).await;
+        let app = world.start(Profile::Default, 2).await;
         let mut calls = tokio::task::JoinSet::new();
         for id in 0..100 {
             let app = app.clone();

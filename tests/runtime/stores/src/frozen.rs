@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use wolverine::Delayed;
 
-use crate::drivers::SERVERS;
-use crate::drivers::dumps::{dump, make_due, restore};
+use crate::drivers::dumps::{dump, make_due};
+use crate::drivers::{SERVERS, execute};
 use crate::generated::Profile;
 use crate::handlers::{Member, Step};
 use crate::world::{World, idle};
@@ -30,7 +30,7 @@ async fn freeze() -> String {
 
 async fn check(copy: &str) {
     let world = World::new(SERVERS[0]).await;
-    restore(&world.pool, copy).await.unwrap();
+    execute(&world.pool, copy).await.unwrap();
     make_due(&world.pool).await.unwrap();
     let app = world.start(Profile::Default, 5).await.with(acme());
     idle(&app).await;

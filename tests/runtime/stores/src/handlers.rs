@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use wolverine::{Envelope, Outcome};
 
 use crate::drivers::{insert, rows};
+pub use crate::steps::Step;
 use crate::{Pool, Session};
 
 /// A file of what the steps did, which several processes can append to.
@@ -23,7 +24,7 @@ impl Journal {
     }
 
     /// Notes `entry`, and waits for as long as there is a file of that name.
-    async fn pass(&self, entry: &str) {
+    pub async fn pass(&self, entry: &str) {
         self.note(entry);
         while self.0.join(entry).exists() {
             tokio::time::sleep(Duration::from_millis(10)).await;
@@ -69,37 +70,6 @@ impl WriteHandler {
 
     pub fn finally(outcome: &Outcome, journal: &Journal) {
         journal.note(format!("finally {outcome:?}"));
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Step {
-    pub key: String,
-    pub number: i64,
-}
-
-pub struct StepHandler;
-
-impl StepHandler {
-    pub async fn before(step: &Step, journal: &Journal) {
-        if step.key.len() < 10 {
-            journal.pass(&format!("start {} {}", step.key, step.number)).await;
-        }
-    }
-
-    pub async fn handle(step: &Step, db: Session<'_>) -> Result<()> {
-        insert(db, step.key.parse().unwrap_or(0), step.number, "").await
-    }
-
-    pub fn after_commit(step: &Step, journal: &Journal) {
-        std::fs::write(journal.0.join("latest"), std::process::id().to_string()).unwrap();
-        journal.note(format!("done {} {}", step.key.escape_default(), step.number));
-    }
-
-    pub fn finally(outcome: &Outcome, journal: &Journal) {
-        if *outcome != Outcome::Succeeded {
-            journal.note(format!("step {outcome:?}"));
-        }
     }
 }
 

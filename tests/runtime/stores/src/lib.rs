@@ -10,6 +10,10 @@ pub mod handlers;
 mod nodes;
 #[cfg(test)]
 mod queues;
+pub mod steps;
+#[cfg(test)]
+mod upgrade;
+pub mod versions;
 #[cfg(test)]
 mod world;
 

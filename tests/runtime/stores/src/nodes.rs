@@ -1,8 +1,9 @@
 //! Several nodes on one store.
 
-use crate::drivers::SERVERS;
+use crate::drivers::{SERVERS, Server};
 use crate::generated::Profile;
 use crate::handlers::{Follow, Step};
+use crate::versions::first;
 use crate::world::{World, idle, serve_if_spawned};
 
 #[tokio::test(flavor = "multi_thread")]
@@ -10,7 +11,7 @@ use crate::world::{World, idle, serve_if_spawned};
 async fn nodes_that_start_at_once_share_the_work_and_keep_each_keys_order() {
     for &server in SERVERS {
         let world = World::new(server).await;
-        let start = || world.start(Profile::Nodes, 4);
+        let start = || world.start(Profile::Default, 4);
         let apps: [_; 3] = tokio::join!(start(), start(), start()).into();
         for (number, app) in (0..30).zip(apps.iter().cycle()) {
             let steps = (1..=5).map(|key| Step { key: key.to_string(), number });
@@ -59,9 +60,9 @@ async fn a_dead_or_paused_nodes_work_is_taken_over() {
     all.join_all().await;
 }
 
-async fn take_over(server: crate::drivers::Server, signal: &str) {
+async fn take_over(server: Server, signal: &str) {
     let world = World::new(server).await;
-    let publisher = world.start(Profile::Nodes, 2).await;
+    let publisher = first::start(&world).await.unwrap();
     let later = |number| {
         wolverine::Delayed::by(std::time::Duration::from_secs(4), Step { key: "1".into(), number })
     };
@@ -69,11 +70,14 @@ async fn take_over(server: crate::drivers::Server, signal: &str) {
     publisher.shutdown().await.unwrap();
 
     world.hold("start 1 0");
-    let victim = world.spawn();
+    let mut victim = world.spawn("first");
     world.until("start 1 0", 1).await;
     // On SQLite, a process that is paused in its heartbeat keeps the one lock. So try again.
     let survivor = loop {
         victim.signal(signal);
+        if signal == "KILL" {
+            victim.wait();
+        }
         match tokio::time::timeout(
             std::time::Duration::from_secs(3),
             crate::drivers::begin(&world.pool),
@@ -81,15 +85,16 @@ async fn take_over(server: crate::drivers::Server, signal: &str) {
         .await
         {
             Ok(Ok(transaction)) => {
-                break crate::drivers::end(transaction, false)
-                    .await
-                    .map(|()| world.start(Profile::Nodes, 4))
-                    .unwrap()
-                    .await;
+                crate::drivers::end(transaction, false).await.unwrap();
+                break first::start(&world).await.unwrap();
             }
             _ => victim.signal("CONT"),
         }
     };
+    if (server, signal) == (Server::Sqlite, "KILL") {
+        // The lock file has proved the death, so the start has not waited for a lease.
+        assert_eq!(crate::drivers::count(&world.pool, "wolverine_nodes").await.unwrap(), 1);
+    }
     world.release("start 1 0");
     world.until("done 1 2", 1).await;
     if signal == "STOP" {
@@ -99,4 +104,43 @@ async fn take_over(server: crate::drivers::Server, signal: &str) {
     idle(&survivor).await;
     assert_eq!(world.rows().await, [(1, 0), (1, 1), (1, 2)], "{server:?} {signal}");
     assert_eq!(world.count("done"), 3, "{server:?} {signal}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs scripts/with-servers"]
+async fn a_node_that_starts_leaves_a_live_ones_work_and_its_invoke_waits_its_turn() {
+    // With many `invoke`s ahead, the first node holds the whole queue when the second comes.
+    for (&server, ahead) in SERVERS.iter().flat_map(|server| [(server, 0), (server, 150)]) {
+        let world = World::new(server).await;
+        let step = |key: &str, number| Step { key: key.into(), number };
+        let old = world.start(Profile::Default, 8).await;
+        let warming = (0..ahead).map(|number| {
+            let app = old.clone();
+            async move { app.invoke(Step { key: (10 + number).to_string(), number }).await.unwrap() }
+        });
+        warming.collect::<tokio::task::JoinSet<_>>().join_all().await;
+        world.hold("start 1 0");
+        world.hold("start 2 0");
+        old.publish(step("1", 0)).await.unwrap();
+        let (held, ()) = tokio::join!(old.invoke(step("2", 0)), async {
+            world.until("start 1 0", 1).await;
+            world.until("start 2 0", 1).await;
+            let new = world.start(Profile::Default, 5).await;
+            let (one, two, ()) =
+                tokio::join!(new.invoke(step("1", 1)), new.invoke(step("2", 1)), async {
+                    // It asks last, so the others have been tried by the time it has run.
+                    new.invoke(step("3", 0)).await.unwrap();
+                    assert_eq!(
+                        [world.count("start 1 "), world.count("start 2 ")],
+                        [1, 1],
+                        "{server:?}"
+                    );
+                    world.release("start 1 0");
+                    world.release("start 2 0");
+                });
+            one.and(two).unwrap();
+        });
+        held.unwrap();
+        assert_eq!(world.numbers().await[..3], [vec![0, 1], vec![0, 1], vec![0]], "{server:?}");
+    }
 }

@@ -95,11 +95,9 @@ async fn a_bad_member_is_dead_lettered_alone_and_can_be_replayed() {
 #[tokio::test]
 #[ignore = "needs scripts/with-servers"]
 async fn invoke_takes_its_turn_behind_a_stored_batch() {
-    for (&server, profile) in
-        SERVERS.iter().flat_map(|it| [(it, Profile::Default), (it, Profile::Nodes)])
-    {
+    for &server in SERVERS {
         let world = World::new(server).await;
-        let app = world.start(profile, 5).await;
+        let app = world.start(Profile::Default, 5).await;
         app.publish_all((0..5).map(|_| Sample { key: "7".into() }).collect()).await.unwrap();
         app.invoke(Step { key: "7".into(), number: 1 }).await.unwrap();
         assert_eq!(world.journal(), ["samples 5", "start 7 1", "done 7 1"]);
@@ -118,7 +116,7 @@ async fn any_text_can_be_a_key() {
     ];
     for &server in SERVERS {
         let world = World::new(server).await;
-        let app = world.start(Profile::Nodes, 5).await;
+        let app = world.start(Profile::Default, 5).await;
         app.publish_all(keys.iter().map(|key| Step { key: key.clone(), number: 1 }).collect())
             .await
             .unwrap();
@@ -134,7 +132,7 @@ async fn any_text_can_be_a_key() {
 async fn publish_in_shares_the_fate_of_the_callers_transaction() {
     for &server in SERVERS {
         let world = World::new(server).await;
-        let app = world.start(Profile::Nodes, 5).await;
+        let app = world.start(Profile::Default, 5).await;
         for (id, commits) in [(1, false), (2, true)] {
             let mut transaction = crate::drivers::begin(&world.pool).await.unwrap();
             app.publish_in(&mut transaction, Follow(id)).await.unwrap();

@@ -1,5 +1,6 @@
 //! A new database on one of the servers, and apps and processes that run on it.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -13,6 +14,7 @@ use crate::drivers::Server;
 use crate::drivers::{SERVERS, connect, create, rows};
 use crate::generated::{self, App, Profile, Services};
 use crate::handlers::Journal;
+use crate::versions::{first, second};
 use support::state::{Host, Starting, Writers};
 use support::{PATIENCE, Trace};
 
@@ -20,7 +22,7 @@ pub struct World {
     pub server: Server,
     pub url: String,
     pub pool: Pool,
-    folder: PathBuf,
+    pub folder: PathBuf,
     pub trace: Arc<Trace>,
 }
 
@@ -65,13 +67,16 @@ impl World {
         start(&self.url, (self.folder.clone(), self.trace.clone()), profile, connections).await
     }
 
-    /// A process that runs an app in the profile `nodes`, until it is dropped.
-    pub fn spawn(&self) -> Node {
+    /// A process that runs the `first` or the `second` of the `versions`, until it is dropped.
+    pub fn spawn(&self, version: &str) -> Node {
         let mut command = Command::new(std::env::current_exe().unwrap());
         command.args(["--exact", "nodes::a_dead_or_paused_nodes_work_is_taken_over", "--ignored"]);
         // A shell's job control must not take a node that is paused for a job of its own.
         command.process_group(0);
-        command.env("NODE_URL", &self.url).env("NODE_FOLDER", &self.folder);
+        command
+            .env("NODE_URL", &self.url)
+            .env("NODE_FOLDER", &self.folder)
+            .env("NODE_VERSION", version);
         Node(
             command
                 .stdin(Stdio::piped())
@@ -84,6 +89,15 @@ impl World {
 
     pub async fn rows(&self) -> Vec<(i64, i64)> {
         rows(&self.pool).await.unwrap()
+    }
+
+    /// The numbers that have been written for each key, in the order of the keys.
+    pub async fn numbers(&self) -> Vec<Vec<i64>> {
+        let mut by_key = BTreeMap::<_, Vec<_>>::new();
+        for (key, number) in self.rows().await {
+            by_key.entry(key).or_default().push(number);
+        }
+        by_key.into_values().collect()
     }
 
     pub fn journal(&self) -> Vec<String> {
@@ -135,6 +149,16 @@ impl Drop for World {
 pub struct Node(Child);
 
 impl Node {
+    /// Has the app shut down, and waits for that.
+    #[cfg(feature = "postgres")]
+    pub fn stop(mut self) {
+        assert!(self.0.wait().unwrap().success());
+    }
+
+    pub fn wait(&mut self) {
+        self.0.wait().unwrap();
+    }
+
     pub fn signal(&self, name: &str) {
         let sent = Command::new("bash")
             .args(["-c", r#"kill -s "$0" "$1""#, name, &self.0.id().to_string()])
@@ -149,16 +173,27 @@ impl Drop for Node {
     }
 }
 
-/// In a process that [`World::spawn`] started, runs the app until the parent is gone.
+/// In a process that [`World::spawn`] started, runs the app until its input is closed.
 pub async fn serve_if_spawned() {
-    if let (Ok(url), Some(folder)) = (std::env::var("NODE_URL"), std::env::var_os("NODE_FOLDER")) {
-        start(&url, (folder.into(), Arc::default()), Profile::Nodes, 6).await;
-        tokio::task::spawn_blocking(|| std::io::stdin().read_line(&mut String::new()))
-            .await
-            .unwrap()
-            .unwrap();
-        std::process::exit(1);
+    let [Ok(url), Ok(folder), Ok(version)] =
+        ["NODE_URL", "NODE_FOLDER", "NODE_VERSION"].map(std::env::var)
+    else {
+        return;
+    };
+    match version.as_str() {
+        "first" => {
+            serve(first::start_at(&url, folder.as_ref(), first::Profile::Default).await).await
+        }
+        _ => serve(second::start_at(&url, folder.as_ref(), second::Profile::Default).await).await,
     }
+}
+
+async fn serve<S: Send + Sync + 'static>(app: Result<wolverine::App<S>, wolverine::Error>) {
+    let app = app.unwrap();
+    let closed = tokio::task::spawn_blocking(|| std::io::stdin().read_line(&mut String::new()));
+    closed.await.unwrap().unwrap();
+    let stopped = tokio::time::timeout(PATIENCE, app.shutdown()).await;
+    std::process::exit(i32::from(!matches!(stopped, Ok(Ok(())))));
 }
 
 /// An app on each of the package's servers, for the tests of `state`.
@@ -172,7 +207,7 @@ pub async fn hosts() -> Vec<Host<Services>> {
         let refuses_early = server == Server::MongoDb;
         let another = move || -> Starting<Services> {
             let world = world.clone();
-            Box::pin(async move { world.start(Profile::Nodes, 6).await })
+            Box::pin(async move { world.start(Profile::Default, 6).await })
         };
         hosts.push(Host {
             app: another().await,
@@ -185,11 +220,11 @@ pub async fn hosts() -> Vec<Host<Services>> {
     hosts
 }
 
-pub async fn idle(app: &App) {
+pub async fn idle<S: Send + Sync + 'static>(app: &wolverine::App<S>) {
     tokio::time::timeout(PATIENCE, app.idle()).await.expect("the app is still busy");
 }
 
-async fn start(
+pub async fn start(
     url: &str,
     (folder, trace): (PathBuf, Arc<Trace>),
     profile: Profile,

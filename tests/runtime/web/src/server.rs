@@ -29,7 +29,7 @@ pub struct Server {
     /// Has one more owner for each request whose future is alive.
     requests: Arc<()>,
     pool: SqlitePool,
-    _folder: TempDir,
+    folder: Arc<TempDir>,
 }
 
 #[derive(Debug)]
@@ -57,7 +57,7 @@ async fn authenticate(mut request: Request) -> Request {
 
 impl Server {
     pub async fn start() -> Self {
-        let (folder, trace) = (TempDir::new().unwrap(), Arc::<Trace>::default());
+        let folder = TempDir::new().unwrap();
         let options = SqliteConnectOptions::new()
             .filename(folder.path().join("test.db"))
             .create_if_missing(true)
@@ -65,6 +65,20 @@ impl Server {
             .journal_mode(SqliteJournalMode::Wal);
         let pool = SqlitePool::connect_with(options).await.unwrap();
         sqlx::raw_sql(SCHEMA).execute(&pool).await.unwrap();
+        Self::on(pool, folder.into()).await
+    }
+
+    /// Another node on the same store.
+    pub async fn another(&self) -> Self {
+        Self::on(self.pool.clone(), self.folder.clone()).await
+    }
+
+    pub async fn count(&self, query: &'static str) -> i64 {
+        sqlx::query_scalar(query).fetch_one(&self.pool).await.unwrap()
+    }
+
+    async fn on(pool: SqlitePool, folder: Arc<TempDir>) -> Self {
+        let trace = Arc::<Trace>::default();
         let chat = Hub::new().allow_origin("https://friend.example/");
         let store = pool.clone();
         let by_size = Hub::new();
@@ -89,7 +103,7 @@ impl Server {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
         tokio::spawn(axum::serve(listener, router).into_future());
-        Self { app, trace, address, requests, pool, _folder: folder }
+        Self { app, trace, address, requests, pool, folder }
     }
 
     /// Sends a request such as `GET /items`, whose further lines are headers.

@@ -12,14 +12,15 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::kinds;
 use super::turns::WaitingTurns;
+use super::unknown::Unknowns;
+use super::whole_queue::WholeQueue;
 use crate::attempt::Count;
 use crate::base::Error;
 use crate::base::error::report;
 use crate::base::time::later;
 use crate::message::{QueueSettings, Role, RoutingKey};
-use crate::queue::{Delivery, Queues};
+use crate::queue::{Delivery, Queues, Turn};
 use crate::store::{Claim, ClaimFilter, Holder, LaneLease, Node, Row, Tables};
 
 /// How many deliveries a queue may buffer beyond its prefetch, behind retries and busy lanes.
@@ -32,6 +33,7 @@ const REWIND: Duration = Duration::from_millis(500);
 /// What one round's transaction has done for one queue.
 #[derive(Default)]
 pub(super) struct Claimed {
+    is_committed: bool,
     deliveries: Vec<Delivery>,
     /// Of the lanes that `invoke`s wait for.
     leases: Vec<LaneLease>,
@@ -45,9 +47,10 @@ struct Plan {
     /// How many deliveries the schedule can take.
     room: usize,
     full_lanes: Vec<String>,
-    looks: bool,
+    should_look: bool,
     has_found_rows: bool,
     releases_lanes: bool,
+    hands_back: bool,
 }
 
 pub(super) struct Claimer {
@@ -56,7 +59,8 @@ pub(super) struct Claimer {
     queues: Arc<Queues>,
     node: Arc<Node>,
     settings: QueueSettings,
-    kinds: Vec<String>,
+    pub(super) unknowns: Unknowns,
+    whole_queue: WholeQueue,
     /// How many deliveries to keep ready to start.
     prefetch: usize,
     has_lanes: bool,
@@ -88,7 +92,8 @@ impl Claimer {
         Self {
             queue,
             turns: WaitingTurns::default(),
-            kinds: kinds(registry, queue),
+            unknowns: Unknowns::new(queues.clone(), queue),
+            whole_queue: WholeQueue::new(node.clone(), settings.name),
             prefetch: for_workers + settings.concurrency.clamp(2, 8) * batch_sizes.sum::<usize>(),
             has_lanes: has_keys || settings.sequential,
             lanes: HashSet::new(),
@@ -103,6 +108,13 @@ impl Claimer {
         }
     }
 
+    pub(super) fn push_turn(&mut self, mut turn: Turn) {
+        turn.lease = self.whole_queue.admit();
+        // What is ahead of it may have come from another node.
+        self.is_exhausted &= turn.lease.is_some();
+        self.turns.push(turn);
+    }
+
     /// Forgets what a round had concluded before it was rolled back.
     pub(super) fn start_over(&mut self) {
         self.is_exhausted = false;
@@ -113,6 +125,10 @@ impl Claimer {
     /// Decides from the schedule alone whether the store is worth a look.
     pub(super) fn plan(&mut self, has_new_rows: bool, is_poll: bool) -> bool {
         self.turns.refuse_starved(self.settings.timeout());
+        let changes_hold = self.whole_queue.plan();
+        if !self.whole_queue.is_held() {
+            self.turns.drop_leases();
+        }
         let load = self.queues.all[self.queue].schedule.lock().load(LANE_LIMIT);
         let lane_drained = self.plan.full_lanes.iter().any(|lane| !load.full_lanes.contains(lane));
         self.is_exhausted &= !has_new_rows && !lane_drained;
@@ -133,30 +149,48 @@ impl Claimer {
         self.plan = Plan {
             room,
             full_lanes: load.full_lanes,
-            looks: !self.is_exhausted
-                && !self.kinds.is_empty()
+            should_look: !self.is_exhausted
+                && !self.unknowns.known().kinds.is_empty()
                 && self.pause_until <= Instant::now()
                 && (room >= self.prefetch / 2 || (room > 0 && load.has_idle_worker)),
             has_found_rows: false,
             releases_lanes: is_poll && !self.idle_lanes().is_empty(),
+            hands_back: self.unknowns.plan(),
         };
-        self.plan.looks || self.plan.releases_lanes || !self.turns.is_empty()
+        self.plan.should_look
+            || self.plan.releases_lanes
+            || self.plan.hands_back
+            || changes_hold
+            || !self.turns.is_empty()
     }
 
     /// Returns whether there is something to write.
     pub(super) async fn look(&mut self, read: &mut dyn Tables) -> Result<bool, Error> {
-        if self.plan.looks {
+        self.whole_queue.look(read).await?;
+        if !self.whole_queue.is_open() {
+            self.turns.note_leases(&[]);
+            return Ok(false);
+        }
+        if self.plan.should_look {
             let started = Instant::now();
             self.plan.has_found_rows =
                 self.cursor > 0 || !read.peek(&self.filter(1)).await?.is_empty();
             self.is_exhausted = !self.plan.has_found_rows;
-            if self.is_exhausted && (self.node.multi_node || !self.plan.full_lanes.is_empty()) {
+            if self.is_exhausted
+                && (self.node.has_peers()
+                    || self.unknowns.is_careful()
+                    || !self.plan.full_lanes.is_empty())
+            {
                 self.pause_until = later(started.elapsed() * 10);
             }
         }
-        self.turns.check(read, self.settings.name, &self.kinds).await?;
-        let needs_leases = self.node.multi_node && !self.turns.is_empty();
-        Ok(self.plan.has_found_rows || self.plan.releases_lanes || needs_leases)
+        self.check_turns(read).await?;
+        let needs_leases = self.turns.lanes().next().is_some();
+        Ok(self.plan.has_found_rows
+            || self.plan.releases_lanes
+            || self.plan.hands_back
+            || needs_leases
+            || self.whole_queue.must_write())
     }
 
     pub(super) async fn claim(
@@ -165,9 +199,13 @@ impl Claimer {
         token: &Arc<str>,
         woke_rows: bool,
     ) -> Result<Claimed, Error> {
+        if !self.whole_queue.is_open() {
+            return Ok(Claimed::default());
+        }
+        self.unknowns.write(write).await?;
         let room = self.plan.room;
         let wants_rows = room > 0 && (self.plan.has_found_rows || woke_rows);
-        let mut claimed = Claimed::default();
+        let mut claimed = Claimed { is_committed: true, ..Claimed::default() };
         let mut idle_lanes = self.idle_lanes();
         if woke_rows {
             self.cursor = 0;
@@ -182,14 +220,16 @@ impl Claimer {
         };
         let mut count = if wants_rows && !self.has_lanes { room } else { peeked.len() };
         claimed.leases = self.take_lanes(write, peeked, token).await?;
+        self.whole_queue.write(write, token).await?;
 
         let was_from_front = self.cursor == 0;
         if count > 0 {
             // A lane's rows are claimed from the front, or one could overtake an older one.
             let above = if self.has_lanes { 0 } else { self.cursor };
             let mut rows = write.claim(&ClaimFilter { above, ..self.filter(count) }, token).await?;
+            self.unknowns.check(&rows)?;
             // Among several nodes, a short claim may only have lost a race.
-            if !self.has_lanes && !self.node.multi_node {
+            if !self.has_lanes && !self.node.has_peers() {
                 count = rows.len();
             }
             rows.sort_unstable_by_key(|row| row.id);
@@ -198,10 +238,8 @@ impl Claimer {
         } else if wants_rows {
             self.cursor = 0;
         }
-        if self.node.multi_node {
-            self.turns.note_leases(&claimed.leases);
-        }
-        self.turns.check(write, self.settings.name, &self.kinds).await?;
+        self.turns.note_leases(&claimed.leases);
+        self.check_turns(write).await?;
 
         // Lanes are freed last, so that a node never waits for one while it keeps another node waiting.
         let in_use: HashSet<&str> =
@@ -219,13 +257,17 @@ impl Claimer {
 
     /// Hands what a committed round has claimed to the schedule, and then the `invoke`s that were behind it.
     pub(super) fn deliver(&mut self, claimed: Claimed) {
-        let Claimed { deliveries, leases, released_lanes, dead_lettered } = claimed;
+        let Claimed { is_committed, deliveries, leases, released_lanes, dead_lettered } = claimed;
+        if is_committed {
+            self.unknowns.finish();
+            self.whole_queue.note_commit();
+        }
         let queues = &self.queues;
         for chain in dead_lettered.iter().filter_map(|routing| queues.registry().chain_for(routing))
         {
             queues.runner.monitor(chain).count(Count::DeadLettered, 1);
         }
-        let turns = self.turns.take_clear(self.node.multi_node.then_some(&leases));
+        let turns = self.turns.take_clear(&leases);
         if !deliveries.is_empty() || !turns.is_empty() {
             queues.update(self.queue, |schedule| {
                 deliveries.into_iter().for_each(|delivery| schedule.push(delivery));
@@ -247,13 +289,11 @@ impl Claimer {
         peeked: Vec<Option<String>>,
         token: &str,
     ) -> Result<Vec<LaneLease>, Error> {
-        // A node that is alone needs no lease for an `invoke`.
-        let awaited: Vec<_> = if self.node.multi_node {
-            self.turns.lanes().map(String::from).collect()
-        } else {
-            Vec::new()
-        };
+        let awaited: Vec<_> = self.turns.lanes().map(String::from).collect();
         let mut lanes: Vec<_> = peeked.into_iter().flatten().chain(awaited.clone()).collect();
+        if self.whole_queue.is_leaving() {
+            lanes.extend(self.queues.all[self.queue].schedule.lock().lanes().map(String::from));
+        }
         lanes.sort_unstable();
         lanes.dedup();
         if !lanes.is_empty() {
@@ -293,6 +333,11 @@ impl Claimer {
         Ok(())
     }
 
+    async fn check_turns(&mut self, tables: &mut dyn Tables) -> Result<(), Error> {
+        let known = self.unknowns.is_careful().then(|| self.unknowns.known());
+        self.turns.check(tables, self.settings.name, known).await
+    }
+
     fn idle_lanes(&self) -> Vec<String> {
         let schedule = self.queues.all[self.queue].schedule.lock();
         let is_awaited = |lane: &str| self.turns.lanes().any(|awaited| awaited == lane);
@@ -307,7 +352,8 @@ impl Claimer {
         ClaimFilter {
             node: &self.node.id,
             queue: self.settings.name,
-            kinds: &self.kinds,
+            known: self.unknowns.known(),
+            stops_at_unknown: self.unknowns.is_careful(),
             full_lanes: &self.plan.full_lanes,
             limit,
             above: self.cursor,

@@ -7,6 +7,8 @@ mod claims;
 mod due;
 mod signals;
 mod turns;
+mod unknown;
+mod whole_queue;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -16,12 +18,15 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use self::claims::Claimer;
 pub(crate) use self::due::wake_overdue;
+use self::signals::Request;
 pub(crate) use self::signals::Signals;
+pub(super) use self::unknown::HandBack;
+use self::unknown::Unknowns;
 use super::Queues;
 use crate::base::error::{Fault, report};
 use crate::base::time::later;
-use crate::base::{Error, Phase, fresh_id};
-use crate::message::Registry;
+use crate::base::{AppState, Error, fresh_id};
+
 use crate::store::Node;
 
 /// How often the store is asked for rows that this process did not write itself.
@@ -51,16 +56,17 @@ impl Poller {
     pub(crate) async fn run(mut self) {
         let queues = self.queues.clone();
         loop {
-            let is_last = queues.lifecycle().phase() > Phase::Running;
-            let turns =
-                std::mem::replace(&mut *queues.poller.turns.lock(), (!is_last).then(Vec::new));
-            for (queue, turn) in turns.into_iter().flatten() {
-                if let Some(claimer) =
-                    self.claimers.iter_mut().find(|claimer| claimer.queue == queue)
-                {
-                    claimer.turns.push(turn);
+            let is_last = queues.lifecycle().state() > AppState::Running;
+            let requests =
+                std::mem::replace(&mut *queues.poller.requests.lock(), (!is_last).then(Vec::new));
+            for (queue, request) in requests.into_iter().flatten() {
+                match (self.claimers.iter_mut().find(|claimer| claimer.queue == queue), request) {
+                    (Some(claimer), Request::Turn(turn)) => claimer.push_turn(turn),
+                    (Some(claimer), Request::HandBack(job)) => claimer.unknowns.accept(job),
+                    (None, _) => {}
                 }
             }
+
             let failure = self.round_with_retries(is_last).await.err();
             if let Some(error) = &failure {
                 let error = report(error);
@@ -69,12 +75,13 @@ impl Poller {
                 self.poll_at = later(PAUSE_AFTER_FAILURE);
             }
             if is_last {
-                return;
+                // What is still claimed is freed when the node leaves.
+                return self.claimers.iter_mut().for_each(|claimer| claimer.unknowns.finish());
             }
             tokio::select! {
                 () = queues.poller.wake.notified(), if failure.is_none() => {}
                 () = sleep_until(self.poll_at) => {}
-                () = queues.lifecycle().reaches(Phase::Closing) => {}
+                () = queues.lifecycle().reaches(AppState::Closing) => {}
             }
         }
     }
@@ -97,7 +104,7 @@ impl Poller {
         let is_poll = is_last || self.poll_at <= Instant::now();
         let has_new_rows = signals.has_new_rows.swap(false, SeqCst) || is_poll;
         let checks_timers = signals.has_new_timers.swap(false, SeqCst) || is_poll;
-        let must_notify = self.node.multi_node && signals.must_notify.swap(false, SeqCst);
+        let must_notify = signals.must_notify.swap(false, SeqCst) && self.node.has_peers();
         let mut needs_store = checks_timers || must_notify;
         for claimer in &mut self.claimers {
             needs_store |= claimer.plan(has_new_rows, is_poll);
@@ -162,21 +169,18 @@ impl Poller {
 }
 
 /// Whether the store holds work for this app that is due, here or on another node.
-pub(crate) async fn has_stored_work(node: &Node, registry: &Registry) -> Result<bool, Error> {
+pub(crate) async fn has_stored_work(node: &Node, queues: &Arc<Queues>) -> Result<bool, Error> {
     let mut read = node.store.read().await?;
     // Another node's cascade can move work to a queue that has been looked at, so look again.
-    let passes = if node.multi_node { 3 } else { 1 };
+    let passes = if read.other_nodes(&node.id).await?.is_empty() { 1 } else { 3 };
     for _ in 0..passes {
-        for (index, queue) in registry.queues.iter().enumerate() {
-            if queue.durable && read.has_work(queue.name, &kinds(registry, index)).await? {
+        for (index, queue) in
+            queues.registry().queues.iter().enumerate().filter(|(_, queue)| queue.durable)
+        {
+            if read.has_work(queue.name, Unknowns::new(queues.clone(), index).known()).await? {
                 return Ok(true);
             }
         }
     }
     Ok(false)
-}
-
-/// The kinds of deliveries that this version takes on one queue.
-fn kinds(registry: &Registry, queue: usize) -> Vec<String> {
-    registry.chains_on(queue).map(|chain| chain.routing.kind()).collect()
 }

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use super::HandBack;
 use crate::queue::Turn;
 
 pub(crate) struct Signals {
@@ -15,14 +16,28 @@ pub(crate) struct Signals {
     /// Whether this node has written rows that the other nodes have not been told of.
     pub(super) must_notify: AtomicBool,
     /// Each with its queue. It is `None` once the poller has ended.
-    pub(super) turns: Mutex<Option<Vec<(usize, Turn)>>>,
+    pub(super) requests: Mutex<Option<Vec<(usize, Request)>>>,
+    /// Notified by the poller, when it meets a delivery that this version cannot run.
+    pub(crate) found_unknown: Notify,
+}
+
+pub(super) enum Request {
+    Turn(Turn),
+    HandBack(HandBack),
 }
 
 impl Default for Signals {
     fn default() -> Self {
         let [has_new_rows, has_new_timers, must_notify] = [false; 3].map(AtomicBool::new);
-        let turns = Mutex::new(Some(Vec::new()));
-        Self { wake: Notify::new(), has_new_rows, has_new_timers, must_notify, turns }
+        let requests = Mutex::new(Some(Vec::new()));
+        Self {
+            wake: Notify::new(),
+            has_new_rows,
+            has_new_timers,
+            must_notify,
+            requests,
+            found_unknown: Notify::new(),
+        }
     }
 }
 
@@ -53,9 +68,23 @@ impl Signals {
     /// Queues an `invoke` behind the stored deliveries of its lane.
     pub(in crate::queue) fn request_turn(&self, queue: usize, turn: Turn) {
         // If the poller has ended, dropping the turn tells its caller so.
-        if let Some(turns) = &mut *self.turns.lock() {
-            turns.push((queue, turn));
+        if let Some(requests) = &mut *self.requests.lock() {
+            requests.push((queue, Request::Turn(turn)));
         }
-        self.announce();
+        self.wake();
+    }
+
+    /// Returns the job if the poller has ended.
+    pub(in crate::queue) fn hand_back(
+        &self,
+        queue: usize,
+        hand_back: HandBack,
+    ) -> Option<HandBack> {
+        match &mut *self.requests.lock() {
+            Some(requests) => requests.push((queue, Request::HandBack(hand_back))),
+            None => return Some(hand_back),
+        }
+        self.wake();
+        None
     }
 }

@@ -25,7 +25,7 @@ use crate::store::LaneLease;
 pub(super) struct Turn {
     pub(super) lane: Lane,
     pub(super) message: usize,
-    /// This node's hold on the lane, where several nodes share the store.
+    /// This node's hold on the lane, if the queue is durable.
     pub(super) lease: Option<LaneLease>,
     pub(super) grant: oneshot::Sender<Result<Option<LaneLease>, Error>>,
 }
@@ -183,6 +183,27 @@ impl Schedule {
         self.put_back(on_lanes.into_iter());
         self.free(&job.lanes);
         others.into_iter().for_each(|member| self.push(member));
+    }
+
+    /// Takes all that waits on the lanes of a running job.
+    pub(super) fn take_followers(&mut self, job: &Job) -> (Vec<Delivery>, Vec<Turn>) {
+        let mut deliveries = Vec::new();
+        let mut turns = Vec::new();
+        for lane in &job.lanes {
+            for entry in
+                self.lanes.get_mut(lane).into_iter().flat_map(|state| state.waiting.drain(..))
+            {
+                match entry {
+                    Entry::Delivery(delivery) => deliveries.push(delivery),
+                    Entry::Turn(turn) => turns.push(turn),
+                }
+            }
+        }
+        (deliveries, turns)
+    }
+
+    pub(super) fn lanes(&self) -> impl Iterator<Item = &str> {
+        self.lanes.keys().map(|lane| &**lane)
     }
 
     pub(super) fn next_timer(&self) -> Option<Instant> {

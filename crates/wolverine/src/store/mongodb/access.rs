@@ -88,6 +88,19 @@ pub(super) async fn find(
     cursor.stream(session).try_collect().await.map_err(failed)
 }
 
+pub(super) async fn aggregate(
+    session: &mut ClientSession,
+    name: &str,
+    stages: Vec<Document>,
+) -> Result<Vec<Document>> {
+    let mut cursor = collection(session, name)?
+        .aggregate(stages)
+        .session(&mut *session)
+        .await
+        .map_err(failed)?;
+    cursor.stream(session).try_collect().await.map_err(failed)
+}
+
 /// Returns whether none of the documents was a duplicate.
 pub(super) async fn insert_unless_taken(
     session: &mut ClientSession,

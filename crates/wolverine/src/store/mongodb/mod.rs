@@ -3,22 +3,27 @@
 //! Writers do not wait for each other here. The second fails with a conflict, and starts again.
 
 mod access;
+mod filters;
 mod migrations;
+mod nodes;
 mod records;
 
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures_util::TryStreamExt;
+
 use mongodb::ClientSession;
 use mongodb::bson::{Bson, Document, doc};
 
-use self::access::{Order, find, integer, now, remove, take_ids, text, update};
+use self::access::{Order, aggregate, find, integer, now, remove, take_ids, text, update};
 pub(crate) use self::access::{collection, failed};
-use self::migrations::create_collections;
+use self::filters::{
+    among, claimable, claimed, freed, known, lane, lane_id, lanes_of, routed, routing, runnable,
+};
+use self::migrations::{add_for_deployments, create_collections};
 use super::{
-    Claim, ClaimFilter, DeadRow, Due, Holder, LaneLease, NewRow, Result, Retry, RoutingKey, Row,
-    Tables, UnclaimedRow, count, duration, millis, system_time,
+    Claim, ClaimFilter, DeadRow, Due, Holder, Known, LaneLease, NewRow, Result, Retry, RoutingKey,
+    Row, Tables, UnclaimedRow, count, duration, millis, system_time,
 };
 use crate::base::Error;
 
@@ -30,6 +35,9 @@ const NODES: &str = "wolverine_nodes";
 const EVENTS: &str = "wolverine_events";
 const DOCUMENTS: &str = "wolverine_documents";
 const CHECKPOINTS: &str = "wolverine_checkpoints";
+const METADATA: &str = "wolverine_metadata";
+const MISSED: &str = "wolverine_missed";
+const PUSHES: &str = "wolverine_pushes";
 const COUNTERS: &str = "wolverine_counters";
 pub(crate) const GUARDS: &str = "wolverine_guards";
 
@@ -48,6 +56,7 @@ impl Tables for ClientSession {
     async fn migrate_to(&mut self, format: i64) -> Result<()> {
         match format {
             1 => create_collections(self).await?,
+            2 => add_for_deployments(self).await?,
             _ => return Err(Error::of_store(false, format!("there is no migration {format}"))),
         }
         let formats = collection(self, FORMATS)?;
@@ -59,38 +68,8 @@ impl Tables for ClientSession {
             .map_err(failed)
     }
 
-    async fn renew(&mut self, node: &str, lease: Duration) -> Result<bool> {
-        let change = doc! { "$set": { "expires_at": now(self).await? + millis(lease) }, "$inc": { "writes": 1_i64 } };
-        let nodes = collection(self, NODES)?;
-        Ok(nodes
-            .update_one(doc! { "_id": node }, change)
-            .upsert(true)
-            .session(self)
-            .await
-            .map_err(failed)?
-            .matched_count
-            > 0)
-    }
-
-    async fn other_nodes(&mut self, node: &str) -> Result<Vec<(String, bool)>> {
-        let nodes = find(self, NODES, doc! { "_id": { "$ne": node } }, Order::ALL).await?;
-        let now = now(self).await?;
-        Ok(nodes.iter().map(|it| (text(it, "_id"), integer(it, "expires_at") < now)).collect())
-    }
-
-    async fn remove_node(&mut self, node: &str, only_if_expired: bool) -> Result<bool> {
-        let ceiling = if only_if_expired { now(self).await? } else { i64::MAX };
-        remove(self, NODES, doc! { "_id": node, "expires_at": { "$lt": ceiling } }).await
-    }
-
-    async fn free_work(&mut self, node: &str, crashed: bool) -> Result<()> {
-        let free = doc! { "$set": freed("ready"), "$max": { "crashes": i64::from(crashed) } };
-        update(self, DELIVERIES, doc! { "state": "claimed", "node": node }, free).await?;
-        remove(self, LANES, doc! { "node": node }).await.map(drop)
-    }
-
-    async fn notify(&mut self, _: &str) -> Result<()> {
-        Ok(())
+    fn migration_advice(&self, _: i64) -> String {
+        "start it once as a user who may create collections and indexes".into()
     }
 
     async fn insert(&mut self, rows: &[NewRow]) -> Result<()> {
@@ -154,16 +133,18 @@ impl Tables for ClientSession {
         deliveries.insert_many(copies).session(self).await.map(drop).map_err(failed)
     }
 
-    async fn has_work(&mut self, queue: &str, kinds: &[String]) -> Result<bool> {
-        let states = [
-            doc! { "state": { "$in": ["ready", "claimed"] } },
-            doc! { "state": "waiting", "attempts": { "$gt": 0 } },
-            doc! { "state": "waiting", "due_at": { "$lte": now(self).await? } },
-        ];
+    async fn has_work(&mut self, queue: &str, known: Known<'_>) -> Result<bool> {
+        let now = now(self).await?;
         // Only a transaction reads one snapshot. Outside one, a delivery could slip past the scan.
         let mut snapshot = self.client().start_session().await.map_err(failed)?;
         snapshot.start_transaction().await.map_err(failed)?;
-        let work = doc! { "queue": queue, "kind": { "$in": kinds }, "$or": states.to_vec() };
+        let states = [
+            doc! { "state": "claimed" },
+            doc! { "state": "waiting", "attempts": { "$gt": 0 } },
+            doc! { "state": "waiting", "due_at": { "$lte": now } },
+            runnable(&mut snapshot, queue, known).await?,
+        ];
+        let work = doc! { "queue": queue, "kind": { "$in": known.kinds }, "$or": states.to_vec() };
         Ok(collection(self, DELIVERIES)?
             .find_one(work)
             .session(&mut snapshot)
@@ -175,13 +156,8 @@ impl Tables for ClientSession {
     async fn peek(&mut self, filter: &ClaimFilter<'_>) -> Result<Vec<Option<String>>> {
         let mut closed = lanes_of(self, filter.queue, doc! { "$ne": filter.node }).await?;
         closed.extend_from_slice(filter.full_lanes);
-        let seen = find(
-            self,
-            DELIVERIES,
-            ready(filter.queue, filter.kinds, doc! { "$nin": closed }),
-            Order::oldest(filter.limit),
-        )
-        .await?;
+        let open = claimable(self, filter, doc! { "$nin": closed }).await?;
+        let seen = find(self, DELIVERIES, open, Order::oldest(filter.limit)).await?;
         Ok(seen.iter().map(lane).collect())
     }
 
@@ -211,7 +187,7 @@ impl Tables for ClientSession {
         Ok(held
             .iter()
             .filter(|it| text(it, "node") == node)
-            .map(|it| LaneLease { lane: text(it, "lane"), token: text(it, "token") })
+            .map(|it| LaneLease { lane: text(it, "lane"), token: text(it, "token").into() })
             .collect())
     }
 
@@ -225,7 +201,7 @@ impl Tables for ClientSession {
         let own = lanes_of(self, filter.queue, doc! { "$eq": filter.node }).await?;
         let open: Vec<_> = own.into_iter().map(Bson::from).chain([Bson::Null]).collect();
         let oldest =
-            ready(filter.queue, filter.kinds, doc! { "$in": open, "$nin": filter.full_lanes });
+            claimable(self, filter, doc! { "$in": open, "$nin": filter.full_lanes }).await?;
         let found =
             find(self, DELIVERIES, oldest, Order { whole: true, ..Order::oldest(filter.limit) })
                 .await?;
@@ -241,6 +217,7 @@ impl Tables for ClientSession {
             envelope: text(it, "envelope"),
             attempts: count(integer(it, "attempts")),
             crashes: count(integer(it, "crashes")),
+            needs: it.get_str("needs").ok().map(String::from),
             wait: duration(integer(it, "due_at").saturating_sub(now)),
         });
         Ok(rows.collect())
@@ -257,14 +234,33 @@ impl Tables for ClientSession {
         .map(drop)
     }
 
+    async fn is_held_elsewhere(&mut self, (queue, lane): (&str, &str), node: &str) -> Result<bool> {
+        let held = doc! { "_id": lane_id(queue, lane), "node": { "$ne": node } };
+        Ok(!find(self, LANES, held, Order::ALL).await?.is_empty())
+    }
+
+    async fn claim_one(&mut self, id: i64, Holder { node, token }: Holder<'_>) -> Result<bool> {
+        let claim = doc! { "$set": { "state": "claimed", "node": node, "token": token } };
+        update(self, DELIVERIES, doc! { "_id": id, "state": { "$ne": "claimed" } }, claim).await
+    }
+
+    async fn hand_back(&mut self, claim: &Claim, needs: Option<&str>) -> Result<()> {
+        let mut fields = freed("ready");
+        fields.insert("needs", needs);
+        update(self, DELIVERIES, claimed(claim), doc! { "$set": fields }).await.map(drop)
+    }
+
     async fn last_ready(
         &mut self,
         (queue, lane): (&str, &str),
-        kinds: &[String],
         ceiling: i64,
+        except: Option<Known<'_>>,
     ) -> Result<Option<i64>> {
-        let mut on_lane = ready(queue, kinds, doc! { "$eq": lane });
-        on_lane.insert("_id", doc! { "$lte": ceiling });
+        let mut on_lane =
+            doc! { "state": "ready", "queue": queue, "lane": lane, "_id": { "$lte": ceiling } };
+        if let Some(except) = except {
+            on_lane.insert("$nor", vec![known(except)]);
+        }
         let last =
             find(self, DELIVERIES, on_lane, Order { by: ("_id", -1), ..Order::oldest(1) }).await?;
         Ok(last.first().map(|it| integer(it, "_id")))
@@ -275,13 +271,13 @@ impl Tables for ClientSession {
         update(
             self,
             LANES,
-            doc! { "_id": lane_id(queue, &lease.lane), "token": &lease.token },
+            doc! { "_id": lane_id(queue, &lease.lane), "token": &*lease.token },
             doc! { "$inc": { "writes": 1_i64 } },
         )
         .await
     }
 
-    async fn exchange(&mut self, claims: &[Claim], rows: &[NewRow]) -> Result<bool> {
+    async fn acknowledge_and_insert(&mut self, claims: &[Claim], rows: &[NewRow]) -> Result<bool> {
         for claims in claims.chunk_by(|a, b| a.token == b.token) {
             let ids: Vec<_> = claims.iter().map(|claim| claim.id).collect();
             let held = doc! { "_id": { "$in": ids }, "token": &*claims[0].token };
@@ -360,19 +356,33 @@ impl Tables for ClientSession {
     async fn count_by_routing(&mut self, _usual: &[String]) -> Result<Vec<(RoutingKey, u64)>> {
         let routings =
             doc! { "name": "$name", "queue": "$queue", "keyed_by": "$keyed_by", "chain": "$chain" };
-        let stages = [
+        let stages = vec![
             doc! { "$match": { "state": { "$ne": "claimed" } } },
             doc! { "$group": { "_id": routings, "count": { "$sum": 1_i64 } } },
             doc! { "$sort": { "_id": 1 } },
         ];
-        let groups = collection(self, DELIVERIES)?.aggregate(stages).await.map_err(failed)?;
-        let groups: Vec<Document> = groups.try_collect().await.map_err(failed)?;
+        let groups = aggregate(self, DELIVERIES, stages).await?;
         Ok(groups
             .iter()
             .filter_map(|it| {
                 Some((routing(it.get_document("_id").ok()?), integer(it, "count").unsigned_abs()))
             })
             .collect())
+    }
+
+    async fn count_needing(&mut self, events: &[String]) -> Result<Vec<(RoutingKey, String, u64)>> {
+        let key = doc! { "name": "$name", "queue": "$queue", "keyed_by": "$keyed_by", "chain": "$chain", "needs": "$needs" };
+        let stages = vec![
+            doc! { "$match": { "needs": { "$ne": null, "$nin": events } } },
+            doc! { "$group": { "_id": key, "count": { "$sum": 1_i64 } } },
+            doc! { "$sort": { "_id": 1 } },
+        ];
+        let groups = aggregate(self, DELIVERIES, stages).await?;
+        let row = |group: &Document| {
+            let key = group.get_document("_id").ok()?;
+            Some((routing(key), text(key, "needs"), integer(group, "count").unsigned_abs()))
+        };
+        Ok(groups.iter().filter_map(row).collect())
     }
 
     async fn routed_as(
@@ -400,48 +410,4 @@ impl Tables for ClientSession {
         .await
         .map(drop)
     }
-}
-
-async fn lanes_of(session: &mut ClientSession, queue: &str, node: Document) -> Result<Vec<String>> {
-    let held = find(session, LANES, doc! { "queue": queue, "node": node }, Order::ALL).await?;
-    Ok(held.iter().map(|it| text(it, "lane")).collect())
-}
-
-fn among(queue: &str, lanes: &[String]) -> Document {
-    let ids: Vec<_> = lanes.iter().map(|lane| lane_id(queue, lane)).collect();
-    doc! { "_id": { "$in": ids } }
-}
-
-fn ready(queue: &str, kinds: &[String], lane: Document) -> Document {
-    doc! { "state": "ready", "queue": queue, "kind": { "$in": kinds }, "lane": lane }
-}
-
-fn claimed(claim: &Claim) -> Document {
-    doc! { "_id": claim.id, "token": &*claim.token }
-}
-
-fn freed(state: &str) -> Document {
-    doc! { "state": state, "node": null, "token": null }
-}
-
-fn routed(it: &RoutingKey, lane: Option<&str>) -> Document {
-    doc! { "queue": &it.queue, "keyed_by": &it.keyed_by, "chain": &it.chain, "name": &it.name, "kind": it.kind(), "lane": lane }
-}
-
-/// A queue's name has no space in it.
-fn lane_id(queue: &str, lane: &str) -> String {
-    format!("{queue} {lane}")
-}
-
-fn routing(it: &Document) -> RoutingKey {
-    RoutingKey {
-        queue: text(it, "queue"),
-        keyed_by: text(it, "keyed_by"),
-        chain: text(it, "chain"),
-        name: text(it, "name"),
-    }
-}
-
-fn lane(document: &Document) -> Option<String> {
-    document.get_str("lane").ok().map(String::from)
 }

@@ -9,7 +9,7 @@ use mongodb::bson::{Document, doc};
 use super::access::{
     Order, collection, failed, find, insert_unless_taken, integer, remove, take_ids, text, update,
 };
-use super::{CHECKPOINTS, DOCUMENTS, EVENTS};
+use super::{CHECKPOINTS, DOCUMENTS, EVENTS, MISSED};
 use crate::store::{Address, Checkpoint, EventRow, Mode, Records, Result, Revision, Sequence};
 
 #[async_trait]
@@ -115,6 +115,30 @@ impl Records for ClientSession {
 
     async fn delete_documents(&mut self, kind: &str) -> Result<()> {
         remove(self, DOCUMENTS, doc! { "kind": kind }).await.map(drop)
+    }
+
+    async fn add_missed(&mut self, projection: &str, at: &Address, first: i64) -> Result<()> {
+        let mut new = stream(at);
+        new.insert("version", doc! { "$gte": first });
+        let events = find(self, EVENTS, new, Order::ALL).await?;
+        let missed = events
+            .iter()
+            .map(|event| doc! { "projection": projection, "event": integer(event, "_id") });
+        insert_unless_taken(self, MISSED, missed.collect()).await.map(drop)
+    }
+
+    async fn missed(&mut self, projection: &str, after: i64, limit: usize) -> Result<Vec<i64>> {
+        let above = doc! { "projection": projection, "event": { "$gt": after } };
+        let found =
+            find(self, MISSED, above, Order { by: ("event", 1), ..Order::oldest(limit) }).await?;
+        Ok(found.iter().map(|missed| integer(missed, "event")).collect())
+    }
+
+    async fn delete_missed(&mut self, projection: &str, events: &[i64]) -> Result<bool> {
+        let chosen = doc! { "projection": projection, "event": { "$in": events } };
+        let deleted =
+            collection(self, MISSED)?.delete_many(chosen).session(self).await.map_err(failed)?;
+        Ok(deleted.deleted_count == events.len() as u64)
     }
 
     async fn checkpoint(&mut self, name: &str) -> Result<Checkpoint> {

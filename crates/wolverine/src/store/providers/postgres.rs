@@ -36,12 +36,15 @@ impl Backend for PgPool {
     }
 
     async fn listen(&self, heard: &(dyn for<'n> Fn(&'n str) + Send + Sync)) -> Result<()> {
+        // Channels belong to the database, so each schema's is named after one of its tables.
+        let channel = sqlx::query_scalar("SELECT 'wolverine_' || 'wolverine_nodes'::regclass::oid");
+        let channel: String = channel.fetch_one(self).await.map_err(failed)?;
         // A connection of its own, since it is held for good.
         let own = PgPoolOptions::new()
             .max_connections(1)
             .connect_lazy_with((*self.connect_options()).clone());
         let mut listener = PgListener::connect_with(&own).await.map_err(failed)?;
-        listener.listen("wolverine").await.map_err(failed)?;
+        listener.listen(&channel).await.map_err(failed)?;
         loop {
             heard(listener.recv().await.map_err(failed)?.payload());
         }

@@ -43,6 +43,11 @@ pub struct Dialect {
     /// Makes concurrent first starts take turns.
     pub(super) lock_schema: Option<&'static str>,
     pub(super) count_format_tables: &'static str,
+    pub(super) can_repeat_migrations: bool,
+    /// What its constants in [`schema`] are called.
+    pub(super) name: &'static str,
+    /// Asks for the database's file.
+    pub(super) file: Option<&'static str>,
     /// The script of each migration, starting with that to format 1.
     pub(super) migrations: &'static [&'static str],
     /// Wakes the other nodes. Its parameter is this node's id.
@@ -79,7 +84,13 @@ pub(crate) static SQLITE: Dialect = Dialect {
     fence: "TRUE",
     lock_schema: None,
     count_format_tables: "SELECT count(*) FROM sqlite_schema WHERE name = 'wolverine_format'",
-    migrations: &[schema::SQLITE],
+    can_repeat_migrations: false,
+    name: "SQLITE",
+    migrations: &[
+        include_str!("../../../migrations/sqlite/0001_initial.sql"),
+        schema::SQLITE_1_TO_2,
+    ],
+    file: Some(SQLITE_FILE),
     notify: None,
 };
 
@@ -106,11 +117,14 @@ pub(crate) static POSTGRES: Dialect = Dialect {
     for_update: "FOR UPDATE",
     by_position: "place,",
     fence: "set_config('idle_in_transaction_session_timeout', '15s', true) <> ''",
-    lock_schema: Some("SELECT pg_advisory_xact_lock(hashtext('wolverine_format'))"),
+    lock_schema: Some("SELECT pg_advisory_xact_lock(hashtext(concat('wolverine ', current_schema())))"),
     count_format_tables: "SELECT count(*) FROM pg_tables
                           WHERE tablename = 'wolverine_format' AND schemaname = ANY (current_schemas(false))",
-    migrations: &[schema::POSTGRES],
-    notify: Some("SELECT pg_notify('wolverine', ?)"),
+    can_repeat_migrations: false,
+name: "POSTGRES",
+migrations: &[include_str!("../../../migrations/postgres/0001_initial.sql"), schema::POSTGRES_1_TO_2],
+file: None,
+    notify: Some("SELECT pg_notify('wolverine_' || 'wolverine_nodes'::regclass::oid, ?)"),
 };
 
 pub(crate) static MYSQL: Dialect = Dialect {
@@ -135,6 +149,9 @@ pub(crate) static MYSQL: Dialect = Dialect {
     lock_schema: None,
     count_format_tables: "SELECT count(*) FROM information_schema.tables
                           WHERE table_name = 'wolverine_format' AND table_schema = DATABASE()",
-    migrations: &[schema::MYSQL],
+    can_repeat_migrations: true,
+    name: "MYSQL",
+    migrations: &[include_str!("../../../migrations/mysql/0001_initial.sql"), schema::MYSQL_1_TO_2],
+    file: None,
     notify: None,
 };

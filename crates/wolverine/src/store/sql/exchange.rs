@@ -19,7 +19,7 @@ pub(super) async fn insert(driver: &mut impl Driver, mut rows: &[NewRow]) -> Res
     Ok(())
 }
 
-pub(super) async fn exchange(
+pub(super) async fn acknowledge_and_insert(
     driver: &mut impl Driver,
     claims: &[Claim],
     mut rows: &[NewRow],

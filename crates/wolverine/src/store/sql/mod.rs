@@ -2,6 +2,7 @@
 
 pub(crate) mod dialect;
 mod exchange;
+mod nodes;
 mod records;
 mod statement;
 mod tables;

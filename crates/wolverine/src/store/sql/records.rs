@@ -137,6 +137,26 @@ impl<D: Driver> Records for D {
         change!(self, "DELETE FROM wolverine_documents WHERE kind = ?", kind).map(drop)
     }
 
+    async fn add_missed(&mut self, projection: &str, at: &Address, first: i64) -> Result<()> {
+        let insert = format!(
+            "INSERT INTO wolverine_missed (projection, event) SELECT ?, id FROM wolverine_events WHERE {STREAM} AND version >= ?"
+        );
+        change!(self, insert, projection, &at.kind, &at.tenant, &at.id, first).map(drop)
+    }
+
+    async fn missed(&mut self, projection: &str, after: i64, limit: usize) -> Result<Vec<i64>> {
+        let page = "SELECT event FROM wolverine_missed WHERE projection = ? AND event > ? ORDER BY event LIMIT ?";
+        Ok(select!(self, [I], page, projection, after, limit)
+            .map(|mut row| row.integer())
+            .collect())
+    }
+
+    async fn delete_missed(&mut self, projection: &str, events: &[i64]) -> Result<bool> {
+        let delete = "DELETE FROM wolverine_missed WHERE projection = ? AND event IN (?)";
+        let delete = self.dialect().statement(delete, vec![projection.into(), events.into()])?;
+        Ok(self.change(delete).await? == events.len() as u64)
+    }
+
     async fn checkpoint(&mut self, name: &str) -> Result<Checkpoint> {
         let read = "SELECT mode, reached, sent FROM wolverine_checkpoints WHERE name = ?";
         Ok(select!(self, [T, I, I], read, name).next().map_or_else(

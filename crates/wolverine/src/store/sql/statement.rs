@@ -80,7 +80,7 @@ impl Dialect {
             "after_queue" => self.by_queue[1],
             "by_queue" => self.by_queue[2],
             "by_position" => self.by_position,
-            "kind" => "concat(d.chain, ' ', d.name, ' ', d.keyed_by)",
+            "kind" => "concat(chain, ' ', name, ' ', keyed_by)",
             "wolverine_lane" | "wolverine_ready" | "wolverine_waiting" => {
                 let hint = self.index.map(|(before, after)| [before, name, after].concat());
                 return Some(hint.unwrap_or_default().into());

@@ -8,25 +8,47 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::{
-    Argument, Driver, I, LIST_LIMIT, Record, T, Value, change, exchange, first_integer, select,
+    Argument, Driver, I, LIST_LIMIT, Record, T, Value, change, exchange, first_integer, record,
+    select,
 };
 use crate::base::Error;
 use crate::store::{
-    Claim, ClaimFilter, DeadRow, Due, Holder, LaneLease, NewRow, Result, Retry, RoutingKey, Row,
-    Tables, UnclaimedRow, count, duration, system_time,
+    Claim, ClaimFilter, DeadRow, Due, Holder, Known, LaneLease, NewRow, Result, Retry, RoutingKey,
+    Row, Tables, UnclaimedRow, count, duration, system_time,
 };
 
-/// Without the `CASE`, PostgreSQL expects few rows of the kinds, and sorts the whole backlog.
-const CLAIMABLE: &str = "
-    FROM wolverine_deliveries d {wolverine_ready}
-    LEFT JOIN wolverine_lanes l ON l.queue = d.queue AND l.lane = d.lane
-    WHERE d.state = 'ready' AND d.queue = {before_queue}?{after_queue}
-      AND CASE WHEN {kind} IN (?) THEN TRUE ELSE FALSE END
-      AND (d.lane IS NULL OR d.lane NOT IN (?)) AND d.id > ?";
+/// Its arguments are the kinds and the events.
+const KNOWN: &str = "({kind} IN (?) AND (needs IS NULL OR needs IN (?)))";
 
-const ROW: &str =
-    "queue, keyed_by, chain, name, id, lane, body, envelope, attempts, crashes, due_at - {now}";
-const ROW_TYPES: [Value; 11] = [T, T, T, T, I, T, T, T, I, I, I];
+const ROW: &str = "queue, keyed_by, chain, name, id, lane, body, envelope, attempts, crashes, needs, due_at - {now}";
+const ROW_TYPES: [Value; 12] = [T, T, T, T, I, T, T, T, I, I, T, I];
+
+/// The condition that `d` is known, and that no unknown delivery is ahead of it on its lane.
+fn runnable(Known { kinds, events }: Known<'_>) -> (String, Vec<Argument>) {
+    let condition = format!(
+        "{KNOWN} AND NOT EXISTS (SELECT 1 FROM wolverine_deliveries u {{wolverine_lane}}
+        WHERE u.state = 'ready' AND u.queue = d.queue AND u.lane = d.lane AND u.id < d.id AND NOT {KNOWN})"
+    );
+    (condition, [kinds, events, kinds, events].map(Argument::from).into())
+}
+
+/// What follows the columns of a query for the deliveries that `filter` lets through.
+fn claimable(filter: &ClaimFilter<'_>) -> (String, Vec<Argument>) {
+    let (wanted, of_wanted) = match filter.stops_at_unknown {
+        true => runnable(filter.known),
+        false => ("d.lane IS NOT NULL OR {kind} IN (?)".into(), vec![filter.known.kinds.into()]),
+    };
+    // Without the `CASE`, PostgreSQL expects few rows of the kinds, and sorts the whole backlog.
+    let text = format!(
+        "FROM wolverine_deliveries d {{wolverine_ready}}
+        LEFT JOIN wolverine_lanes l ON l.queue = d.queue AND l.lane = d.lane
+        WHERE d.state = 'ready' AND d.queue = {{before_queue}}?{{after_queue}}
+        AND (d.lane IS NULL OR d.lane NOT IN (?)) AND d.id > ? AND CASE WHEN {wanted} THEN TRUE ELSE FALSE END"
+    );
+    let mut arguments = vec![filter.queue.into(), filter.full_lanes.into(), filter.above.into()];
+    arguments.extend(of_wanted);
+    (text, arguments)
+}
 
 impl Record {
     fn row(mut self) -> Row {
@@ -38,6 +60,7 @@ impl Record {
             envelope: self.text(),
             attempts: count(self.integer()),
             crashes: count(self.integer()),
+            needs: self.optional_text(),
             wait: duration(self.integer()),
         }
     }
@@ -61,7 +84,18 @@ impl<D: Driver> Tables for D {
         let (script, _) = numbered
             .find(|(_, number)| *number == format)
             .ok_or_else(|| Error::of_store(false, format!("there is no migration {format}")))?;
-        self.run_script(script).await
+        match self.run_script(script).await {
+            // Where the schema has no lock, another start may have come between two steps.
+            Err(_) if self.dialect().can_repeat_migrations => self.run_script(script).await,
+            ran => ran,
+        }
+    }
+
+    fn migration_advice(&self, found: i64) -> String {
+        let name = self.dialect().name;
+        let script =
+            if found == 0 { name.into() } else { format!("{name}_{found}_TO_{}", found + 1) };
+        format!("run the script `wolverine::schema::{script}` with a role that may")
     }
 
     async fn replan(&mut self) -> Result<()> {
@@ -72,56 +106,6 @@ impl<D: Driver> Tables for D {
     async fn keep_to_indexes(&mut self) -> Result<()> {
         let Some(script) = self.dialect().keep_to_indexes else { return Ok(()) };
         self.run_script(script).await
-    }
-
-    async fn renew(&mut self, node: &str, lease: Duration) -> Result<bool> {
-        let known = change!(
-            self,
-            "UPDATE wolverine_nodes SET expires_at = {now} + ? WHERE id = ? AND {fence}",
-            lease,
-            node
-        )?;
-        if !known {
-            change!(
-                self,
-                "INSERT INTO wolverine_nodes (id, expires_at) SELECT ?, {now} + ? WHERE {fence}",
-                node,
-                lease
-            )?;
-        }
-        Ok(known)
-    }
-
-    async fn other_nodes(&mut self, node: &str) -> Result<Vec<(String, bool)>> {
-        let nodes = select!(
-            self,
-            [T, I],
-            "SELECT id, expires_at - {now} FROM wolverine_nodes WHERE id <> ?",
-            node
-        );
-        Ok(nodes.map(|mut row| (row.text(), row.integer() < 0)).collect())
-    }
-
-    async fn remove_node(&mut self, node: &str, only_if_expired: bool) -> Result<bool> {
-        let expired = if only_if_expired { "AND expires_at < {now}" } else { "" };
-        change!(
-            self,
-            ["DELETE FROM wolverine_nodes WHERE id = ? AND {fence} ", expired].concat(),
-            node
-        )
-    }
-
-    async fn free_work(&mut self, node: &str, crashed: bool) -> Result<()> {
-        let free = "UPDATE wolverine_deliveries
-                    SET state = 'ready', node = NULL, token = NULL, crashes = CASE crashes WHEN 0 THEN ? ELSE crashes END
-                    WHERE state = 'claimed' AND node = ?";
-        change!(self, free, i64::from(crashed), node)?;
-        change!(self, "{delete_lanes_by_node} WHERE node = ?", node).map(drop)
-    }
-
-    async fn notify(&mut self, node: &str) -> Result<()> {
-        let Some(notify) = self.dialect().notify else { return Ok(()) };
-        change!(self, notify, node).map(drop)
     }
 
     async fn insert(&mut self, rows: &[NewRow]) -> Result<()> {
@@ -153,40 +137,45 @@ impl<D: Driver> Tables for D {
         change!(self, "{delete_deliveries} WHERE id IN (?)", ids).map(drop)
     }
 
-    async fn has_work(&mut self, queue: &str, kinds: &[String]) -> Result<bool> {
+    async fn has_work(&mut self, queue: &str, known: Known<'_>) -> Result<bool> {
         // One statement, so that a delivery cannot slip between two looks. Each part has an index.
-        let part = |state: &str| {
-            ["EXISTS (SELECT 1 FROM wolverine_deliveries d WHERE d.queue = ? AND {kind} IN (?) AND d.state = ", state, ")"].concat()
+        let part = |condition: &str| {
+            format!(
+                "EXISTS (SELECT 1 FROM wolverine_deliveries d WHERE d.queue = ? AND {condition})"
+            )
         };
-        let any = ["'ready'", "'claimed'", "'waiting' AND (d.attempts > 0 OR d.due_at <= {now})"]
-            .map(part)
-            .join(" OR ");
-        let found = select!(
-            self,
-            [I],
-            format!("SELECT count(*) WHERE {any}"),
-            queue,
-            kinds,
-            queue,
-            kinds,
-            queue,
-            kinds
-        );
-        Ok(first_integer(found) > Some(0))
+        let (runnable, of_runnable) = runnable(known);
+        let any = [
+            part("{kind} IN (?) AND d.state = 'claimed'"),
+            part("{kind} IN (?) AND d.state = 'waiting' AND (d.attempts > 0 OR d.due_at <= {now})"),
+            part(&format!("d.state = 'ready' AND {runnable}")),
+        ];
+        let mut arguments =
+            vec![queue.into(), known.kinds.into(), queue.into(), known.kinds.into(), queue.into()];
+        arguments.extend(of_runnable);
+        let count = self
+            .dialect()
+            .statement(&format!("SELECT count(*) WHERE {}", any.join(" OR ")), arguments)?;
+        Ok(first_integer(self.select(count, &[I]).await?.into_iter().map(record)) > Some(0))
     }
 
     async fn peek(&mut self, filter: &ClaimFilter<'_>) -> Result<Vec<Option<String>>> {
-        let ClaimFilter { node, queue, kinds, full_lanes, limit, above } = *filter;
-        let peek = format!(
-            "SELECT d.lane {CLAIMABLE} AND (l.node IS NULL OR l.node = ?) ORDER BY {{by_queue}} d.id LIMIT"
-        );
+        let (claimable, mut arguments) = claimable(filter);
+        arguments.push(filter.node.into());
         // A plan that is cached for an unknown limit may start parallel workers for one row.
-        let lanes = if limit == 1 {
-            select!(self, [T], peek + " 1", queue, kinds, full_lanes, above, node)
-        } else {
-            select!(self, [T], peek + " ?", queue, kinds, full_lanes, above, node, limit)
-        };
-        Ok(lanes.map(|mut record| record.optional_text()).collect())
+        let limit = if filter.limit == 1 { "1" } else { "?" };
+        arguments.extend((filter.limit != 1).then(|| filter.limit.into()));
+        let peek = format!(
+            "SELECT d.lane {claimable} AND (l.node IS NULL OR l.node = ?) ORDER BY {{by_queue}} d.id LIMIT {limit}"
+        );
+        let lanes = self.select(self.dialect().statement(&peek, arguments)?, &[T]).await?;
+        Ok(lanes.into_iter().map(|row| record(row).optional_text()).collect())
+    }
+
+    async fn is_held_elsewhere(&mut self, (queue, lane): (&str, &str), node: &str) -> Result<bool> {
+        let count =
+            "SELECT count(*) FROM wolverine_lanes WHERE queue = ? AND lane = ? AND node <> ?";
+        Ok(first_integer(select!(self, [I], count, queue, lane, node)) > Some(0))
     }
 
     async fn take_lanes(
@@ -222,7 +211,7 @@ impl<D: Driver> Tables for D {
             let held = "SELECT lane, token FROM wolverine_lanes WHERE queue = ? AND lane IN (?) AND node = ?";
             leases.extend(
                 select!(self, [T, T], held, queue, lanes, node)
-                    .map(|mut row| LaneLease { lane: row.text(), token: row.text() }),
+                    .map(|mut row| LaneLease { lane: row.text(), token: row.text().into() }),
             );
         }
         Ok(leases)
@@ -242,9 +231,11 @@ impl<D: Driver> Tables for D {
     }
 
     async fn claim(&mut self, filter: &ClaimFilter<'_>, token: &str) -> Result<Vec<Row>> {
-        let ClaimFilter { node, queue, kinds, full_lanes, limit, above } = *filter;
+        let node = filter.node;
+        let (claimable, mut arguments) = claimable(filter);
+        arguments.extend([node.into(), filter.limit.into()]);
         let oldest = format!(
-            "SELECT d.id {CLAIMABLE} AND (d.lane IS NULL OR l.node = ?) ORDER BY {{by_queue}} d.id LIMIT ?"
+            "SELECT d.id {claimable} AND (d.lane IS NULL OR l.node = ?) ORDER BY {{by_queue}} d.id LIMIT ?"
         );
         // `state` stands in a function, so that no planner prefers its index to the ids.
         let claim = |ids: &str| {
@@ -254,14 +245,13 @@ impl<D: Driver> Tables for D {
         };
         if let Some([before, after]) = self.dialect().among {
             let claim = format!("{} RETURNING {ROW}", claim(&[before, &oldest, after].concat()));
-            let rows = select!(
-                self, ROW_TYPES, claim, node, token, queue, kinds, full_lanes, above, node, limit
-            );
-            return Ok(rows.map(Record::row).collect());
+            arguments.splice(..0, [node.into(), token.into()]);
+            let rows =
+                self.select(self.dialect().statement(&claim, arguments)?, &ROW_TYPES).await?;
+            return Ok(rows.into_iter().map(|row| record(row).row()).collect());
         }
-        let ids: Vec<_> = select!(self, [I], oldest, queue, kinds, full_lanes, above, node, limit)
-            .map(|mut row| row.integer())
-            .collect();
+        let ids = self.select(self.dialect().statement(&oldest, arguments)?, &[I]).await?;
+        let ids: Vec<_> = ids.into_iter().map(|row| record(row).integer()).collect();
         let mut rows = Vec::new();
         for ids in ids.chunks(LIST_LIMIT) {
             change!(self, claim("IN (?)"), node, token, ids)?;
@@ -278,16 +268,41 @@ impl<D: Driver> Tables for D {
         change!(self, free, node, token).map(drop)
     }
 
+    async fn claim_one(&mut self, id: i64, Holder { node, token }: Holder<'_>) -> Result<bool> {
+        let claim = "UPDATE wolverine_deliveries SET state = 'claimed', node = ?, token = ? WHERE id = ? AND state <> 'claimed'";
+        change!(self, claim, node, token, id)
+    }
+
+    async fn hand_back(&mut self, Claim { id, token }: &Claim, needs: Option<&str>) -> Result<()> {
+        let free = "UPDATE wolverine_deliveries SET state = 'ready', node = NULL, token = NULL, needs = ? WHERE id = ? AND token = ?";
+        change!(self, free, needs, *id, &**token).map(drop)
+    }
+
     async fn last_ready(
         &mut self,
         (queue, lane): (&str, &str),
-        kinds: &[String],
         ceiling: i64,
+        except: Option<Known<'_>>,
     ) -> Result<Option<i64>> {
-        let last = "SELECT d.id FROM wolverine_deliveries d {wolverine_lane}
-                    WHERE d.state = 'ready' AND d.queue = ? AND d.lane = ? AND d.id <= ? AND {kind} IN (?)
-                    ORDER BY d.id DESC LIMIT 1";
-        Ok(first_integer(select!(self, [I], last, queue, lane, ceiling, kinds)))
+        let last = |more: &str| {
+            format!(
+            "SELECT d.id FROM wolverine_deliveries d {{wolverine_lane}}
+            WHERE d.state = 'ready' AND d.queue = ? AND d.lane = ? AND d.id <= ? {more} ORDER BY d.id DESC LIMIT 1"
+        )
+        };
+        Ok(first_integer(match except {
+            Some(Known { kinds, events }) => select!(
+                self,
+                [I],
+                last(&format!("AND NOT {KNOWN}")),
+                queue,
+                lane,
+                ceiling,
+                kinds,
+                events
+            ),
+            None => select!(self, [I], last(""), queue, lane, ceiling),
+        }))
     }
 
     async fn confirm_lane(
@@ -296,11 +311,11 @@ impl<D: Driver> Tables for D {
         LaneLease { lane, token }: &LaneLease,
     ) -> Result<bool> {
         let touch = "UPDATE wolverine_lanes SET node = node WHERE queue = ? AND lane = ? AND token = ? AND {fence}";
-        change!(self, touch, queue, lane.as_str(), token.as_str())
+        change!(self, touch, queue, lane.as_str(), &**token)
     }
 
-    async fn exchange(&mut self, claims: &[Claim], rows: &[NewRow]) -> Result<bool> {
-        exchange::exchange(self, claims, rows).await
+    async fn acknowledge_and_insert(&mut self, claims: &[Claim], rows: &[NewRow]) -> Result<bool> {
+        exchange::acknowledge_and_insert(self, claims, rows).await
     }
 
     async fn set_crashes(&mut self, Claim { id, token }: &Claim, crashes: u32) -> Result<bool> {
@@ -334,7 +349,7 @@ impl<D: Driver> Tables for D {
         let copy = "INSERT INTO wolverine_dead_letters (queue, keyed_by, lane, chain, name, body, envelope, attempts, error, failed_at)
                     SELECT queue, keyed_by, lane, chain, name, body, envelope, ?, ?, {now} FROM wolverine_deliveries WHERE id = ?";
         change!(self, copy, attempts, error, claim.id)?;
-        self.exchange(std::slice::from_ref(claim), &[]).await
+        self.acknowledge_and_insert(std::slice::from_ref(claim), &[]).await
     }
 
     async fn dead_letters(&mut self, after: i64, limit: usize) -> Result<Vec<DeadRow>> {
@@ -377,6 +392,13 @@ impl<D: Driver> Tables for D {
         Ok(select!(self, [T, T, T, T, I], count_by_routing, usual)
             .map(|mut row| (row.routing(), row.integer().unsigned_abs()))
             .collect())
+    }
+
+    async fn count_needing(&mut self, events: &[String]) -> Result<Vec<(RoutingKey, String, u64)>> {
+        let count = "SELECT queue, keyed_by, chain, name, needs, count(*) FROM wolverine_deliveries
+            WHERE needs IS NOT NULL AND needs NOT IN (?) GROUP BY queue, keyed_by, chain, name, needs ORDER BY name, queue";
+        let rows = select!(self, [T, T, T, T, T, I], count, events);
+        Ok(rows.map(|mut row| (row.routing(), row.text(), row.integer().unsigned_abs())).collect())
     }
 
     async fn routed_as(

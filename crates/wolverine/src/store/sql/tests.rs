@@ -10,8 +10,8 @@ use super::{Dialect, Driver, Statement, Value};
 use crate::message::{NewRow, RoutingKey};
 use crate::store::migrations::FORMAT;
 use crate::store::{
-    Address, Checkpoint, Claim, ClaimFilter, EventRow, Holder, LaneLease, Records, Result, Retry,
-    Revision, Sequence, Tables,
+    Address, Checkpoint, Claim, ClaimFilter, EventRow, Holder, Known, LaneLease, NodeTables,
+    Records, Result, Retry, Revision, Sequence, Tables,
 };
 
 static DIALECTS: [&Dialect; 3] = [&SQLITE, &POSTGRES, &MYSQL];
@@ -117,19 +117,40 @@ async fn run_tables(db: &mut Checker) -> Result<()> {
     db.due(1).await?;
     db.wake_in_place(&[1, 2, 3]).await?;
     db.wake_at_end(&[1, 2, 3]).await?;
-    db.has_work("q", texts).await?;
+    let known = Known { kinds: texts, events: texts };
+    db.has_work("q", known).await?;
     for limit in [1, 2] {
-        let filter =
-            ClaimFilter { node: "n", queue: "q", kinds: texts, full_lanes: &[], limit, above: 0 };
+        let filter = ClaimFilter {
+            node: "n",
+            queue: "q",
+            known,
+            stops_at_unknown: limit == 2,
+            full_lanes: &[],
+            limit,
+            above: 0,
+        };
         db.peek(&filter).await?;
         db.claim(&filter, "t").await?;
-        db.exchange(&claims[..limit], &rows).await?;
+        db.acknowledge_and_insert(&claims[..limit], &rows).await?;
     }
     db.take_lanes("q", texts, Holder { node: "n", token: "t" }).await?;
     db.leases("q", texts, "n").await?;
     db.release_lanes("q", texts, "n").await?;
     db.unclaim("n", "t").await?;
-    db.last_ready(("q", "l"), texts, 1).await?;
+    db.last_ready(("q", "l"), 1, None).await?;
+    db.last_ready(("q", "l"), 1, Some(known)).await?;
+    db.is_held_elsewhere(("q", "l"), "n").await?;
+    db.claim_one(1, Holder { node: "n", token: "t" }).await?;
+    db.hand_back(&claims[0], None).await?;
+    db.count_needing(texts).await?;
+    db.file().await?;
+    db.metadata("m").await?;
+    db.set_metadata("m", Some("v")).await?;
+    db.stored_kinds().await?;
+    db.inline_projections().await?;
+    db.add_pushes("n", "b").await?;
+    db.pushes("n", 1).await?;
+    db.delete_pushes(&[1]).await?;
     db.confirm_lane("q", &LaneLease { lane: "l".into(), token: "t".into() }).await?;
     db.set_crashes(&claims[0], 1).await?;
     db.move_to_dead_letters(&claims[0], 1, "e").await?;
@@ -167,6 +188,9 @@ async fn run_records(db: &mut Checker) -> Result<()> {
     db.update_document(&at, &was, "b").await?;
     db.delete_document(&at, &was).await?;
     db.delete_documents("k").await?;
+    db.add_missed("p", &at, 1).await?;
+    db.missed("p", 0, 1).await?;
+    db.delete_missed("p", &[1]).await?;
     db.checkpoint("c").await?;
     db.lock_checkpoint("c").await?;
     db.set_checkpoint("c", Checkpoint::default()).await
@@ -184,7 +208,8 @@ async fn every_statement_has_as_many_arguments_values_and_columns_as_it_needs() 
 
 #[test]
 fn the_test_above_calls_every_method() {
-    let methods = [include_str!("tables.rs"), include_str!("records.rs")].concat();
+    let methods =
+        [include_str!("nodes.rs"), include_str!("tables.rs"), include_str!("records.rs")].concat();
     for name in methods.split("async fn ").skip(1).filter_map(|rest| rest.split('(').next()) {
         assert!(include_str!("tests.rs").contains(&format!("db.{name}(")), "{name}");
     }

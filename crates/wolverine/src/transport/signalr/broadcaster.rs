@@ -3,14 +3,17 @@
 //! One lock covers adding to a buffer, and a flush up to the connections' writers. So a flush by the
 //! timer and one by size cannot overtake each other.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use super::clients::Clients;
 use super::push::Destination;
+use super::relay::RelayQueue;
 use super::writer::Writer;
 use super::{Change, document};
 use crate::base::BoxError;
@@ -20,8 +23,32 @@ const MESSAGE_LIMIT: usize = 1 << 20;
 
 type Tenant = Option<String>;
 
+/// One thing for a hub's connections. Its serde form is part of the stored format.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Item {
+    pub(super) hub: Cow<'static, str>,
+    tenant: Tenant,
+    destination: Destination,
+    action: Action,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+enum Action {
+    Push(String),
+    Change(Change),
+}
+
+impl Item {
+    /// About its size in bytes.
+    pub(super) fn size(&self) -> usize {
+        256 + if let Action::Push(document) = &self.action { document.len() } else { 0 }
+    }
+}
+
 pub(crate) struct Broadcaster {
-    source: &'static str,
+    pub(super) path: &'static str,
+    /// Set if the app has a store.
+    pub(super) relay: OnceLock<Arc<RelayQueue>>,
     coalescing: Option<BatchSettings>,
     /// A destination never reaches outside its tenant.
     by_tenant: Arc<Mutex<HashMap<Tenant, Clients>>>,
@@ -48,8 +75,14 @@ impl Drop for Registration<'_> {
 }
 
 impl Broadcaster {
-    pub(super) fn new(source: &'static str, coalescing: Option<BatchSettings>) -> Self {
-        Self { source, coalescing, by_tenant: Arc::default(), is_closed: watch::Sender::new(false) }
+    pub(super) fn new(path: &'static str, coalescing: Option<BatchSettings>) -> Self {
+        Self {
+            path,
+            relay: OnceLock::new(),
+            coalescing,
+            by_tenant: Arc::default(),
+            is_closed: watch::Sender::new(false),
+        }
     }
 
     /// Adds a connection, unless its id is taken. It gets `welcome` first, and misses nothing later.
@@ -77,13 +110,36 @@ impl Broadcaster {
         self.is_closed.closed().await;
     }
 
-    fn push(&self, message: &RoutedMessage) -> Result<(), BoxError> {
-        if message.json().len() > MESSAGE_LIMIT {
-            return Err("a hub pushes no message that is larger than 1 MiB".into());
+    fn submit(&self, message: &RoutedMessage, action: Action) -> Result<(), BoxError> {
+        let tenant = message.envelope().tenant().map(String::from);
+        let item = Item {
+            hub: self.path.into(),
+            tenant,
+            destination: Destination::of(message).clone(),
+            action,
+        };
+        let now = match self.relay.get() {
+            Some(relay) => relay.offer(item)?,
+            None => Some(item),
+        };
+        now.into_iter().for_each(|item| self.deliver(item));
+        Ok(())
+    }
+
+    /// Hands an item to the connections of this process.
+    pub(super) fn deliver(&self, Item { tenant, destination, action, .. }: Item) {
+        match (action, &destination) {
+            (Action::Push(document), _) => self.push(tenant, &destination, document),
+            (Action::Change(Change { group, joins }), Destination::Connection(id)) => {
+                if let Some(clients) = self.by_tenant.lock().get_mut(&tenant) {
+                    clients.set_membership(id, group, joins);
+                }
+            }
+            (Action::Change(_), _) => {}
         }
-        let tenant = tenant_of(message);
-        let destination = Destination::of(message);
-        let document = document::print(message, self.source)?;
+    }
+
+    fn push(&self, tenant: Tenant, destination: &Destination, document: String) {
         let mut by_tenant = self.by_tenant.lock();
         match (by_tenant.get_mut(&tenant).filter(|it| it.has(destination)), self.coalescing) {
             (None, _) => tracing::debug!(?destination, "nobody is connected there"),
@@ -102,13 +158,17 @@ impl Broadcaster {
                 });
             }
         }
-        Ok(())
     }
 }
 
 impl Sender for Broadcaster {
     fn send(&self, message: RoutedMessage) -> Sending<'_> {
-        Box::pin(async move { self.push(&message) })
+        Box::pin(async move {
+            if message.json().len() > MESSAGE_LIMIT {
+                return Err("a hub pushes no message that is larger than 1 MiB".into());
+            }
+            self.submit(&message, Action::Push(document::print(&message, self.path)?))
+        })
     }
 }
 
@@ -118,17 +178,7 @@ pub(crate) struct Memberships(pub(crate) Arc<Broadcaster>);
 impl Sender for Memberships {
     fn send(&self, message: RoutedMessage) -> Sending<'_> {
         Box::pin(async move {
-            let Change { group, joins } = serde_json::from_str(message.json())?;
-            if let Destination::Connection(id) = Destination::of(&message)
-                && let Some(clients) = self.0.by_tenant.lock().get_mut(&tenant_of(&message))
-            {
-                clients.set_membership(id, group, joins);
-            }
-            Ok(())
+            self.0.submit(&message, Action::Change(serde_json::from_str(message.json())?))
         })
     }
-}
-
-fn tenant_of(message: &RoutedMessage) -> Tenant {
-    message.envelope().tenant().map(String::from)
 }

@@ -2,7 +2,7 @@
 //!
 //! A hub is a `[route.NAME]` with a `hub` path, and `generated::router` serves it. A bare message
 //! goes to all of its tenant's connections, and a [`Push`] to fewer. Like every outgoing message, it
-//! leaves only after the commit. **A hub reaches only the connections of its own process.**
+//! leaves only after the commit. If the app has a store, a hub reaches the connections of all its nodes.
 
 mod broadcaster;
 mod client;
@@ -11,6 +11,7 @@ mod connection;
 mod document;
 mod protocol;
 mod push;
+mod relay;
 mod routes;
 mod tokens;
 mod writer;
@@ -21,7 +22,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
 
 use self::broadcaster::Broadcaster;
 pub(crate) use self::broadcaster::Memberships;
@@ -29,10 +33,12 @@ pub use self::client::{Client, ClientError};
 pub use self::document::Received;
 pub(crate) use self::push::Change;
 pub use self::push::{Membership, Push};
+use self::relay::{Relay, RelayQueue};
 pub(crate) use self::routes::mount;
 use self::tokens::Tokens;
 use crate::base::BoxError;
 use crate::message::{AnyMessage, BatchSettings};
+use crate::store::Node;
 
 /// How long a shutdown waits for clients to take what is left.
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(5);
@@ -87,10 +93,36 @@ impl RunningHub {
     }
 }
 
-/// Flushes all buffers, and then closes all connections.
-pub(crate) async fn close(hubs: &[Arc<RunningHub>]) {
-    let closed = join_all(hubs.iter().map(|hub| hub.broadcaster.close()));
-    if tokio::time::timeout(SHUTDOWN_LIMIT, closed).await.is_err() {
-        tracing::warn!("some clients did not take their last messages before the shutdown");
+/// The hubs of a running app.
+pub(crate) struct Hubs {
+    pub(crate) all: Vec<Arc<RunningHub>>,
+    relay: Mutex<Option<(Arc<RelayQueue>, JoinHandle<()>)>>,
+}
+
+impl Hubs {
+    pub(crate) async fn start(hubs: Vec<RunningHub>, node: Option<Arc<Node>>) -> Self {
+        let mut relay = None;
+        if let Some(node) = node.filter(|_| !hubs.is_empty()) {
+            let started =
+                Relay::start(node, hubs.iter().map(|hub| hub.broadcaster.clone()).collect()).await;
+            relay = Some((started.queue.clone(), tokio::spawn(started.run())));
+        }
+        Self { all: hubs.into_iter().map(Arc::new).collect(), relay: Mutex::new(relay) }
+    }
+
+    /// Passes on what is left for other nodes, flushes all buffers, and then closes all connections.
+    pub(crate) async fn close(&self) {
+        let relay = self.relay.lock().take();
+        if let Some((queue, mut task)) = relay {
+            queue.close();
+            if timeout(SHUTDOWN_LIMIT, &mut task).await.is_err() {
+                task.abort();
+                tracing::warn!("some pushes did not get through the store before the shutdown");
+            }
+        }
+        let closed = join_all(self.all.iter().map(|hub| hub.broadcaster.close()));
+        if timeout(SHUTDOWN_LIMIT, closed).await.is_err() {
+            tracing::warn!("some clients did not take their last messages before the shutdown");
+        }
     }
 }

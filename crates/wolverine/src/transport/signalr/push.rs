@@ -13,7 +13,7 @@ const GROUP_NAME_LIMIT: usize = 200;
 type Unwrapped = Result<(Recipient, Payload), &'static str>;
 
 /// Which of its tenant's connections a hub pushes a message to.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) enum Destination {
     Everyone,
     Group(String),

@@ -76,14 +76,17 @@ async fn dead_letters_can_be_paged_and_discarded() {
 
 #[tokio::test]
 async fn an_attempt_that_hangs_is_timed_out_and_rolled_back() {
-    for profile in DURABLE_AND_NOT {
+    let endings = [(false, "timed out after 50ms"), (true, "panicked: in a destructor")];
+    for (profile, (panics_when_dropped, ending)) in
+        DURABLE_AND_NOT.into_iter().flat_map(|profile| endings.map(|ending| (profile, ending)))
+    {
         let world = World::new(profile).await;
-        world.app.publish(Dawdle).await.unwrap();
+        world.app.publish(Dawdle { panics_when_dropped }).await.unwrap();
         world.idle().await;
         let letters = world.dead_letters().await;
         assert_eq!(
             (letters[0].attempts, letters[0].error.as_str()),
-            (2, "`dawdle` failed: timed out after 50ms")
+            (2, &*format!("`dawdle` failed: {ending}"))
         );
         assert_eq!(world.items().await, [0; 0]);
     }
@@ -158,7 +161,8 @@ async fn publish_in_shares_the_fate_of_the_callers_transaction() {
     for (commits, expected) in [(false, &[][..]), (true, &["awake"])] {
         let mut tx = world.pool.begin().await.unwrap();
         world.app.publish_in(&mut tx, Wake).await.unwrap();
-        world.memory_fence().await;
+        // No fence can pass while the transaction has SQLite's lock, so this waits for two polls.
+        tokio::time::sleep(Duration::from_millis(250)).await;
         assert_eq!(world.probe.take(), [""; 0]);
         if commits {
             tx.commit().await.unwrap()

@@ -43,6 +43,10 @@ pub async fn connect(url: &str, connections: u32) -> Result<Pool> {
     Ok(Pool::builder().max_size(connections).build(AsyncDieselConnectionManager::new(url)).await?)
 }
 
+pub async fn execute(pool: &Pool, script: &str) -> Result<()> {
+    Ok(pool.get().await?.batch_execute(script).await?)
+}
+
 pub async fn begin(pool: &Pool) -> Result<Pooled> {
     let mut connection = pool.get_owned().await?;
     AnsiTransactionManager::begin_transaction(&mut *connection).await?;

@@ -1,5 +1,5 @@
 //! How each library does the few things that the suite needs: `SERVERS`, `create`,
-//! `connect`, `begin`, `end`, `insert`, `rows`, `count`, `MISCHIEF` and `make_mischief`.
+//! `connect`, `begin`, `end`, `insert`, `rows`, `count`, `execute`, `MISCHIEF` and `make_mischief`.
 
 #[cfg(feature = "diesel")]
 mod diesel;

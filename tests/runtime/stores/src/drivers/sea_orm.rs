@@ -43,6 +43,10 @@ pub async fn connect(url: &str, connections: u32) -> Result<Pool> {
     .await?)
 }
 
+pub async fn execute(pool: &Pool, script: &str) -> Result<()> {
+    Ok(pool.execute_unprepared(script).await.map(drop)?)
+}
+
 pub async fn begin(pool: &Pool) -> Result<DatabaseTransaction> {
     let sqlite_transaction_mode = Some(SqliteTransactionMode::Immediate);
     Ok(pool

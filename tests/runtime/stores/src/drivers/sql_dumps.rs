@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use sqlx::{AssertSqlSafe, Executor};
+use sqlx::Executor;
 
 use crate::Pool;
 use crate::drivers::Server;
@@ -30,10 +30,6 @@ pub async fn dump(world: &World) -> Result<String> {
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let is_kept = |line: &&str| *line != "\n" && !NOISE.iter().any(|it| line.starts_with(it));
     Ok(String::from_utf8(output.stdout)?.split_inclusive('\n').filter(is_kept).collect())
-}
-
-pub async fn restore(pool: &Pool, copy: &str) -> Result<()> {
-    Ok(pool.execute(AssertSqlSafe(copy)).await.map(drop)?)
 }
 
 pub async fn make_due(pool: &Pool) -> Result<()> {

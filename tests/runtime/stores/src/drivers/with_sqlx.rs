@@ -44,6 +44,10 @@ pub async fn rows(pool: &Pool) -> Result<Vec<(i64, i64)>> {
     Ok(sqlx::query_as(sql::ROWS).fetch_all(pool).await?)
 }
 
+pub async fn execute(pool: &Pool, script: &str) -> Result<()> {
+    Ok(pool.execute(AssertSqlSafe(script)).await.map(drop)?)
+}
+
 /// The rows of one of the runtime's tables.
 pub async fn count(pool: &Pool, table: &str) -> Result<i64> {
     Ok(sqlx::query_scalar(AssertSqlSafe(format!("select count(*) from {table}")))

@@ -7,6 +7,8 @@ mod delivery_tests;
 #[cfg(test)]
 mod guard_tests;
 #[cfg(test)]
+mod node_tests;
+#[cfg(test)]
 mod peers;
 
 use std::time::Duration;
@@ -32,6 +34,7 @@ pub struct Noticed;
 pub enum Do {
     Shout(String),
     Join(String),
+    Seat(String),
     Leave(String),
     Tell(String, String),
     WhoAmI,
@@ -50,6 +53,10 @@ pub struct Relayed(pub String);
 #[derive(Serialize, Deserialize)]
 pub struct Typed;
 
+/// Joins a group by way of a stored cascade, on a sequential queue.
+#[derive(Serialize, Deserialize)]
+pub struct Seat(pub Option<String>);
+
 pub struct ChatHandler;
 
 impl ChatHandler {
@@ -61,6 +68,7 @@ impl ChatHandler {
     ) -> Result<(Option<Membership>, Option<Push<Said>>), BoxError> {
         match what {
             Do::Join(group) => return Ok((Some(Membership::join(group)), None)),
+            Do::Seat(group) => outgoing.push(Seat(Some(group.clone()))),
             Do::Leave(group) => return Ok((Some(Membership::leave(group)), None)),
             Do::Tell(group, text) => {
                 return Ok((None, Some(Push::to_group(group, Said(text.clone())))));
@@ -80,6 +88,12 @@ impl ChatHandler {
             }
         }
         Ok((None, None))
+    }
+
+    pub async fn handle_seat(seat: &Seat, trace: &Trace) -> Option<Membership> {
+        trace.note("seating");
+        trace.pass("seats").await;
+        seat.0.as_ref().map(Membership::join)
     }
 
     pub fn handle_noticed(_: &Noticed, trace: &Trace) {

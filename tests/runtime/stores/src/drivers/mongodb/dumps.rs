@@ -32,8 +32,9 @@ pub async fn dump(world: &World) -> Result<String> {
     Ok(commands.into_iter().map(line).collect())
 }
 
-pub async fn restore(client: &Client, copy: &str) -> Result<()> {
-    for line in copy.lines() {
+/// Runs commands in the form of a dump.
+pub async fn execute(client: &Client, script: &str) -> Result<()> {
+    for line in script.lines() {
         let answer = database(client)?.run_command(serde_json::from_str(line)?).await?;
         anyhow::ensure!(!answer.contains_key("writeErrors"), "{answer}");
     }

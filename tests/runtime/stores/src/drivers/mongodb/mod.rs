@@ -5,6 +5,8 @@ pub mod dumps;
 
 use std::time::Duration;
 
+#[cfg(test)]
+pub use self::dumps::execute;
 use super::{Ending, Server};
 use crate::{Pool, Session};
 use anyhow::{Context, Result};

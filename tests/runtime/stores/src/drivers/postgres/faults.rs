@@ -1,4 +1,5 @@
-//! Three processes, with kills, pauses and a restart of the database.
+//! A rolling deploy of three processes under the default config, with kills, pauses and a restart of
+//! the database. Some of the messages are known only to the second version.
 //!
 //! `FAULT_MESSAGES` and `FAULT_SEED` change the run. The seed decides the faults, and not the timing.
 
@@ -7,11 +8,12 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use tokio::time::sleep;
-use wolverine::Delayed;
+use wolverine::{Delayed, OutgoingMessages};
 
 use crate::drivers::Server;
-use crate::generated::Profile;
 use crate::handlers::Step;
+use crate::versions::added::Leap;
+use crate::versions::second;
 use crate::world::World;
 use support::PATIENCE;
 
@@ -29,10 +31,17 @@ async fn every_effect_happens_once_and_in_order() {
         fastrand::Rng::with_seed(setting("FAULT_SEED", 1)),
     );
     let world = World::new(Server::Postgres).await;
-    let publisher = world.start(Profile::Nodes, 2).await;
-    let step =
-        |n: i64| Delayed::by(Duration::MAX, Step { key: (n % KEYS).to_string(), number: n / KEYS });
-    publisher.publish_all((0..total).map(step).collect()).await.unwrap();
+    let publisher = second::start(&world).await.unwrap();
+    let mut messages = OutgoingMessages::new();
+    for n in 0..total {
+        let (key, number) = ((n % KEYS).to_string(), n / KEYS);
+        if n >= KEYS && n % 7 == 0 {
+            messages.push(Delayed::by(Duration::MAX, Leap { key, number }));
+        } else {
+            messages.push(Delayed::by(Duration::MAX, Step { key, number }));
+        }
+    }
+    publisher.publish_all(messages).await.unwrap();
     publisher.shutdown().await.unwrap();
 
     let count = async |query: &'static str| {
@@ -46,11 +55,16 @@ async fn every_effect_happens_once_and_in_order() {
             sleep(Duration::from_millis(5)).await;
         }
     };
-    let mut nodes = [(); 3].map(|()| world.spawn());
+    let mut nodes = [(); 3].map(|()| world.spawn("first"));
     let kinds = ["kill", "short pause", "kill", "long pause"].into_iter().cycle();
     let mut faults: Vec<_> =
         kinds.take((total / 1500).max(4) as usize).chain(["restart"]).collect();
     rng.shuffle(&mut faults);
+    // Each of these replaces one process. They come first, in the middle and last.
+    for position in [0, faults.len() / 2 + 1, faults.len() + 2] {
+        faults.insert(position, "deploy");
+    }
+    let mut deployed = 0;
 
     // The messages come due in waves, and each fault strikes a busy node in the midst of one.
     let waves = faults.len() as i64;
@@ -63,12 +77,17 @@ async fn every_effect_happens_once_and_in_order() {
         release.bind(due).execute(&world.pool).await.unwrap();
         until(ahead + rng.i64(20..total / waves / 4)).await;
         let busy = nodes.iter().position(|node| world.is_latest(node));
-        let node = &mut nodes[busy.unwrap_or(rng.usize(..3))];
+        let chosen = if *fault == "deploy" { deployed } else { busy.unwrap_or(rng.usize(..3)) };
+        let node = &mut nodes[chosen];
         let at = done().await;
         assert!(at < due, "the {fault} comes too late to matter");
         println!("{fault} at {at} of {due}");
         match *fault {
-            "kill" => *node = world.spawn(),
+            "kill" => *node = world.spawn(if chosen < deployed { "second" } else { "first" }),
+            "deploy" => {
+                std::mem::replace(node, world.spawn("second")).stop();
+                deployed += 1;
+            }
             "restart" => {
                 let restart = std::env::var("WOLVERINE_POSTGRES_RESTART").unwrap();
                 assert!(Command::new("bash").args(["-c", &restart]).status().unwrap().success());
@@ -81,7 +100,7 @@ async fn every_effect_happens_once_and_in_order() {
         }
     }
     until(total).await;
-    let last = world.start(Profile::Nodes, 2).await;
+    let last = second::start(&world).await.unwrap();
     crate::world::idle(&last).await;
 
     let rows = world.rows().await;

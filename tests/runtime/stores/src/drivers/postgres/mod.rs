@@ -6,10 +6,12 @@ mod faults;
 mod notifications;
 #[cfg(test)]
 mod planning;
+#[cfg(test)]
+mod schemas;
 
 #[cfg(test)]
 pub use super::sql_dumps as dumps;
-pub use super::with_sqlx::{begin, connect, count, create, end, insert, rows};
+pub use super::with_sqlx::{begin, connect, count, create, end, execute, insert, rows};
 use super::{Ending, Server, sql, with_sqlx};
 use crate::{Pool, Session};
 

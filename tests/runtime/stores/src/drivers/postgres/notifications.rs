@@ -15,13 +15,21 @@ use support::PATIENCE;
 #[ignore = "needs scripts/with-servers"]
 async fn a_node_that_writes_notifies_the_others() {
     let world = World::new(Server::Postgres).await;
+    let _other = world.start(Profile::Default, 2).await;
+    let app = world.start(Profile::Default, 2).await;
     let mut listener = PgListener::connect(&world.url).await.unwrap();
-    listener.listen("wolverine").await.unwrap();
-    world.start(Profile::Nodes, 2).await.publish(Follow(1)).await.unwrap();
+    listener.listen(&channel(&world, "public").await).await.unwrap();
+    app.publish(Follow(1)).await.unwrap();
     let heard = timeout(PATIENCE, listener.recv()).await.unwrap().unwrap();
-    let node: String =
-        sqlx::query_scalar("select id from wolverine_nodes").fetch_one(&world.pool).await.unwrap();
-    assert_eq!(heard.payload(), node);
+    let nodes: Vec<String> =
+        sqlx::query_scalar("select id from wolverine_nodes").fetch_all(&world.pool).await.unwrap();
+    assert!(nodes.iter().any(|node| node == heard.payload()));
+}
+
+pub(super) async fn channel(world: &World, schema: &str) -> String {
+    let name =
+        sqlx::query_scalar("select 'wolverine_' || ($1 || '.wolverine_nodes')::regclass::oid");
+    name.bind(schema).fetch_one(&world.pool).await.unwrap()
 }
 
 /// The node's clock stands still, so it cannot find the message by polling.
@@ -29,9 +37,11 @@ async fn a_node_that_writes_notifies_the_others() {
 #[ignore = "needs scripts/with-servers"]
 async fn a_notification_wakes_an_idle_node() {
     let world = World::new(Server::Postgres).await;
-    let app = world.start(Profile::Nodes, 2).await;
+    let app = world.start(Profile::Default, 2).await;
+    // A node that is alone does not listen.
+    let _other = world.start(Profile::Default, 2).await;
     let listening = "select 1 from pg_stat_activity where datname = current_database() and query like 'LISTEN%' and state = 'idle'";
-    while sqlx::query(listening).fetch_optional(&world.pool).await.unwrap().is_none() {
+    while sqlx::query(listening).fetch_all(&world.pool).await.unwrap().len() < 2 {
         sleep(Duration::from_millis(10)).await;
     }
     // While a blocking task runs, tokio does not move a paused clock on by itself.

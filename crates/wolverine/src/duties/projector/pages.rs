@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::attempt::{Count, Dispatch, Monitor};
 use crate::base::error::{Fault, Kind, report};
-use crate::base::{Error, Phase};
+use crate::base::{AppState, Error};
 use crate::message::Outbox;
 use crate::queue::{POLL, Queues};
 use crate::state::{Page, Projection, RecordedEvent, StateStore};
@@ -71,7 +71,7 @@ impl Projector {
     pub(super) async fn run(self: Arc<Self>) {
         let lifecycle = self.queues.lifecycle();
         let mut new_events = self.state().new_events.subscribe();
-        while lifecycle.phase() == Phase::Running {
+        while lifecycle.state() == AppState::Running {
             let failures = match self.advance().await {
                 Ok(true) => continue,
                 Ok(false) => 0,
@@ -84,7 +84,7 @@ impl Projector {
             tokio::select! {
                 _ = new_events.changed(), if failures == 0 => {}
                 () = sleep(pause) => {}
-                () = lifecycle.reaches(Phase::Closing) => {}
+                () = lifecycle.reaches(AppState::Closing) => {}
             }
         }
     }

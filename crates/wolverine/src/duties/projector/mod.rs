@@ -6,13 +6,12 @@
 mod pages;
 mod rebuild;
 
-use std::any::{Any, TypeId};
+use std::any::Any;
 use std::sync::Arc;
 
 use self::pages::Projector;
 use crate::base::error::{Kind, report};
 use crate::queue::Queues;
-use crate::state::Catalog;
 use crate::store::{Result, Store};
 
 /// How a background projection is doing, from [`App::projections`](crate::App::projections).
@@ -28,6 +27,7 @@ pub struct ProjectionStatus {
 }
 
 /// The projectors of one app.
+#[derive(Clone)]
 pub(crate) struct Projections {
     queues: Arc<Queues>,
     projectors: Vec<Arc<Projector>>,
@@ -37,7 +37,7 @@ impl Projections {
     /// Rebuilds what cannot be whole, and starts a task for each background composite.
     pub(crate) async fn start(queues: Arc<Queues>) -> Result<Self> {
         let catalog = &queues.runner.state.catalog;
-        let projectors = composites(catalog).into_iter().map(|stages| {
+        let projectors = catalog.composites().into_iter().map(|stages| {
             let is_background =
                 stages.iter().all(|&stage| catalog.projections[stage].is_background);
             Arc::new(Projector::new(queues.clone(), stages, is_background))
@@ -50,6 +50,15 @@ impl Projections {
             projections.queues.lifecycle().runtime.spawn(projector.clone().run());
         }
         Ok(projections)
+    }
+
+    /// Applies a page of what each inline projection has missed. Returns whether there was any.
+    pub(crate) async fn mend(&self) -> Result<bool> {
+        let mut has_mended = false;
+        for projector in self.projectors.iter().filter(|projector| !projector.is_background) {
+            has_mended |= rebuild::mend(projector).await?;
+        }
+        Ok(has_mended)
     }
 
     /// Whether a background projection that has not stalled has events to apply. If so, it is woken.
@@ -121,19 +130,4 @@ impl Projections {
     fn background(&self) -> impl Iterator<Item = &Arc<Projector>> {
         self.projectors.iter().filter(|projector| projector.is_background)
     }
-}
-
-/// The composites, each as indexes into the catalog's projections, earlier stages first.
-fn composites(catalog: &Catalog) -> Vec<Vec<usize>> {
-    let mut groups: Vec<Vec<usize>> = Vec::new();
-    for (index, stage) in catalog.projections.iter().enumerate() {
-        let is_earlier = |id: TypeId| stage.notices.iter().any(|(_, earlier)| *earlier == id);
-        let feeds_it = |group: &mut Vec<usize>| {
-            group.iter().any(|&other| is_earlier(catalog.projections[other].id))
-        };
-        let mut joined: Vec<_> = groups.extract_if(.., feeds_it).flatten().chain([index]).collect();
-        joined.sort_unstable();
-        groups.push(joined);
-    }
-    groups
 }

@@ -5,6 +5,7 @@ mod lease;
 mod projector;
 mod statistics;
 mod sweep;
+mod versions;
 
 use std::time::Duration;
 
@@ -15,6 +16,7 @@ pub(crate) use self::projector::Projections;
 pub(crate) use self::statistics::StatisticsRefresher;
 pub(crate) use self::sweep::Sweeper;
 pub use self::sweep::UnknownMessages;
+pub(crate) use self::versions::VersionWatcher;
 use crate::base::Error;
 use crate::base::error::report;
 
@@ -28,6 +30,7 @@ async fn every<F: Future<Output = Result<(), Error>>>(
         tokio::time::sleep(period).await;
         if let Err(error) = work().await {
             tracing::error!(error = report(&error), "cannot {duty}");
+            tokio::time::sleep(Duration::from_secs(1).saturating_sub(period)).await;
         }
     }
 }

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::attempt::IfRecorded;
 use crate::base::error::report;
-use crate::base::{Error, Phase};
+use crate::base::{AppState, Error};
 use crate::queue::Queues;
 
 const DEPTH: &str = "wolverine_queue_depth";
@@ -27,7 +27,7 @@ impl DepthReporter {
             // Counting reads the whole backlog, so it gets a twentieth of the store's time at most.
             tokio::select! {
                 () = sleep(DEPTH_INTERVAL.max(start.elapsed() * 20)) => {}
-                () = self.0.lifecycle().reaches(Phase::Closing) => return,
+                () = self.0.lifecycle().reaches(AppState::Closing) => return,
             }
         }
     }

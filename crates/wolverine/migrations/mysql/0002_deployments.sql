@@ -1,0 +1,32 @@
+-- Each statement commits by itself, so each can be repeated, and the format is recorded last.
+
+CREATE TABLE IF NOT EXISTS wolverine_metadata (
+    name  VARBINARY(255) PRIMARY KEY,
+    value LONGTEXT NOT NULL
+) ENGINE = InnoDB CHARACTER SET utf8mb4 COLLATE utf8mb4_bin;
+
+CREATE TABLE IF NOT EXISTS wolverine_missed (
+    projection VARBINARY(255) NOT NULL,
+    event      BIGINT NOT NULL,
+    PRIMARY KEY (projection, event)
+) ENGINE = InnoDB;
+
+CREATE TABLE IF NOT EXISTS wolverine_pushes (
+    id   BIGINT AUTO_INCREMENT PRIMARY KEY,
+    node VARCHAR(36) NOT NULL,
+    body LONGTEXT NOT NULL,
+    INDEX wolverine_recipient (node, id)
+) ENGINE = InnoDB CHARACTER SET utf8mb4 COLLATE utf8mb4_bin;
+
+-- MySQL has no ADD COLUMN IF NOT EXISTS.
+SET @wolverine_step = IF(
+    EXISTS (SELECT 1 FROM information_schema.columns
+            WHERE table_schema = DATABASE() AND table_name = 'wolverine_deliveries' AND column_name = 'needs'),
+    'DO 0',
+    'ALTER TABLE wolverine_deliveries ADD COLUMN needs TEXT'
+);
+PREPARE wolverine_step FROM @wolverine_step;
+EXECUTE wolverine_step;
+DEALLOCATE PREPARE wolverine_step;
+
+INSERT IGNORE INTO wolverine_format (version) VALUES (2);

@@ -1,0 +1,69 @@
+//! Checks at the start that the store is this app's, and that no rename would hide what it holds.
+
+use std::collections::BTreeSet;
+
+use crate::base::Error;
+use crate::base::error::Kind;
+use crate::state::Catalog;
+use crate::store::{Store, Tables};
+
+/// The entry of the metadata that has the app's name.
+const APP: &str = "app";
+/// The entry that has the kinds of all aggregates and sagas that some version has had.
+const KINDS: &str = "kinds";
+
+/// Records the app's name and its kinds, if they pass.
+pub(super) async fn check(
+    store: &Store,
+    name: &'static str,
+    catalog: &Catalog,
+) -> Result<(), Error> {
+    let mut write = store.write().await?;
+    write.lock_checkpoint(APP).await?;
+    match write.metadata(APP).await? {
+        None => write.set_metadata(APP, Some(name)).await?,
+        Some(stored) if stored != name => return Err(Kind::OtherApp { stored, own: name }.into()),
+        Some(_) => {}
+    }
+    check_kinds(&mut *write, catalog).await?;
+    write.commit().await
+}
+
+async fn check_kinds(tables: &mut dyn Tables, catalog: &Catalog) -> Result<(), Error> {
+    let damaged = |error| Error::of_store(false, error);
+    let recorded = tables.metadata(KINDS).await?.map(|json| serde_json::from_str(&json));
+    let recorded: BTreeSet<String> = recorded.transpose().map_err(damaged)?.unwrap_or_default();
+    let own = catalog.kinds();
+    if own.is_subset(&recorded) {
+        return Ok(());
+    }
+
+    let mut stored = BTreeSet::from_iter(tables.stored_kinds().await?);
+    stored.retain(|kind| !kind.starts_with("projection:"));
+    let new = &(&own - &recorded) - &stored;
+    let mut unclaimed = &stored - &own;
+    unclaimed.retain(|kind| !catalog.retired.contains(&name_of(kind)));
+    if let Some(example) = unclaimed.first().filter(|_| !new.is_empty()) {
+        let example = name_of(example).to_owned();
+        return Err(Kind::Renamed {
+            unclaimed: in_words(&unclaimed),
+            new: in_words(&new),
+            example,
+        }
+        .into());
+    }
+    let all = serde_json::to_string(&(&own | &recorded)).map_err(damaged)?;
+    tables.set_metadata(KINDS, Some(&all)).await
+}
+
+fn name_of(kind: &str) -> &str {
+    kind.strip_prefix("saga:").unwrap_or(kind)
+}
+
+fn in_words(kinds: &BTreeSet<String>) -> String {
+    let each = kinds.iter().map(|kind| match kind.strip_prefix("saga:") {
+        Some(name) => format!("the saga `{name}`"),
+        None => format!("the aggregate `{kind}`"),
+    });
+    each.collect::<Vec<_>>().join(" and ")
+}

@@ -1,0 +1,96 @@
+//! The filters and fields that several statements on deliveries and lanes share.
+
+use mongodb::ClientSession;
+use mongodb::bson::{Document, doc};
+
+use super::access::{Order, aggregate, find, integer, text};
+use super::{DELIVERIES, LANES};
+use crate::store::{Claim, ClaimFilter, Known, Result, RoutingKey};
+
+pub(super) async fn lanes_of(
+    session: &mut ClientSession,
+    queue: &str,
+    node: Document,
+) -> Result<Vec<String>> {
+    let held = find(session, LANES, doc! { "queue": queue, "node": node }, Order::ALL).await?;
+    Ok(held.iter().map(|it| text(it, "lane")).collect())
+}
+
+pub(super) fn among(queue: &str, lanes: &[String]) -> Document {
+    let ids: Vec<_> = lanes.iter().map(|lane| lane_id(queue, lane)).collect();
+    doc! { "_id": { "$in": ids } }
+}
+
+pub(super) fn known(Known { kinds, events }: Known<'_>) -> Document {
+    doc! { "kind": { "$in": kinds }, "$or": [{ "needs": null }, { "needs": { "$in": events } }] }
+}
+
+/// The ready deliveries that are known, and that have no unknown one ahead of them on their lanes.
+pub(super) async fn runnable(
+    session: &mut ClientSession,
+    queue: &str,
+    all: Known<'_>,
+) -> Result<Document> {
+    let unknown =
+        doc! { "state": "ready", "queue": queue, "lane": { "$ne": null }, "$nor": [known(all)] };
+    let stages = vec![
+        doc! { "$match": unknown },
+        doc! { "$group": { "_id": "$lane", "first": { "$min": "$_id" } } },
+    ];
+    let firsts = aggregate(session, DELIVERIES, stages).await?;
+    let mut filter = doc! { "state": "ready", "queue": queue };
+    filter.extend(known(all));
+    if !firsts.is_empty() {
+        let blocked = firsts.iter().map(
+            |first| doc! { "lane": text(first, "_id"), "_id": { "$gt": integer(first, "first") } },
+        );
+        filter.insert("$nor", blocked.collect::<Vec<_>>());
+    }
+    Ok(filter)
+}
+
+/// The deliveries that `filter` lets through, of those whose lanes match `lane`.
+pub(super) async fn claimable(
+    session: &mut ClientSession,
+    filter: &ClaimFilter<'_>,
+    lane: Document,
+) -> Result<Document> {
+    let mut ready = if filter.stops_at_unknown {
+        runnable(session, filter.queue, filter.known).await?
+    } else {
+        // `$nor`, since for an `$or` the planner would leave the index that gives the order.
+        doc! { "state": "ready", "queue": filter.queue, "$nor": [{ "lane": null, "kind": { "$nin": filter.known.kinds } }] }
+    };
+    ready.insert("lane", lane);
+    Ok(ready)
+}
+
+pub(super) fn claimed(claim: &Claim) -> Document {
+    doc! { "_id": claim.id, "token": &*claim.token }
+}
+
+pub(super) fn freed(state: &str) -> Document {
+    doc! { "state": state, "node": null, "token": null }
+}
+
+pub(super) fn routed(it: &RoutingKey, lane: Option<&str>) -> Document {
+    doc! { "queue": &it.queue, "keyed_by": &it.keyed_by, "chain": &it.chain, "name": &it.name, "kind": it.kind(), "lane": lane }
+}
+
+/// A queue's name has no space in it.
+pub(super) fn lane_id(queue: &str, lane: &str) -> String {
+    format!("{queue} {lane}")
+}
+
+pub(super) fn routing(it: &Document) -> RoutingKey {
+    RoutingKey {
+        queue: text(it, "queue"),
+        keyed_by: text(it, "keyed_by"),
+        chain: text(it, "chain"),
+        name: text(it, "name"),
+    }
+}
+
+pub(super) fn lane(document: &Document) -> Option<String> {
+    document.get_str("lane").ok().map(String::from)
+}

@@ -1,0 +1,35 @@
+//! A small app in several versions. `build.rs` says what each has, and generates its glue.
+
+pub mod added;
+pub mod purse;
+pub mod wallet;
+
+#[cfg(test)]
+mod events;
+#[cfg(test)]
+mod messages;
+#[cfg(test)]
+mod names;
+
+#[cfg(test)]
+macro_rules! versions {
+    ($($name:ident)*) => {$(
+        #[allow(dead_code, unused_imports, reason = "each test uses some of the versions")]
+        pub mod $name {
+            include!(concat!(env!("OUT_DIR"), "/", stringify!($name), "/wolverine.rs"));
+
+            pub async fn start_at(url: &str, folder: &std::path::Path, profile: Profile) -> Result<App, wolverine::Error> {
+                let store = crate::drivers::connect(url, 6).await.unwrap();
+                let journal = crate::handlers::Journal(folder.into()).into();
+                app(Services { store, journal }).profile(profile).start().await
+            }
+
+            pub async fn start(world: &crate::world::World) -> Result<App, wolverine::Error> {
+                start_at(&world.url, &world.folder, Profile::Default).await
+            }
+        }
+    )*};
+}
+
+#[cfg(test)]
+versions!(first second renamed retiring stranger);
