@@ -249,3 +249,23 @@ fn an_ordinary_chain_takes_at_most_forty_lines_of_glue() {
     let each = lines(3) - lines(2);
     assert!(each <= 40, "{each} lines");
 }
+
+#[test]
+fn a_keys_stored_type_changes_only_with_what_the_key_is_made_of() {
+    let stored_type = |definitions: &str| {
+        let project = Project::new(&format!(
+            "mod generated; {definitions}
+             pub struct Pay {{ pub id: Key }}
+             #[wolverine::handler] pub fn pay(_: &Pay) {{}}
+//- wolverine.toml
+queue.payments = {{ messages = ['Pay'], partition_by = 'id' }}"
+        ));
+        project.wolverine("codegen").succeeds();
+        let glue = project.read("src/generated/pay.rs");
+        glue.lines().find(|line| line.contains("partition_by(")).unwrap().to_owned()
+    };
+    let plain = stored_type("pub type Key = u32;");
+    assert_eq!(stored_type("pub struct Key(u32);"), plain);
+    assert_ne!(stored_type("pub struct Key(String);"), plain);
+    assert_ne!(stored_type("pub struct Key { number: u32 }"), plain);
+}

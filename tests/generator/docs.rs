@@ -180,6 +180,7 @@ fn the_list_of_diagnostics_is_the_generators() {
 
 #[test]
 fn the_config_for_deploying_is_valid() {
-    let glue = package(&samples("docs/deploying.md")).with("//- src/main.rs\nmod generated;\nfn main() {}\n");
+    let glue = package(&samples("docs/deploying.md"))
+        .with("//- src/main.rs\nmod generated;\nfn main() {}\n");
     assert_eq!(glue.run(""), "");
 }

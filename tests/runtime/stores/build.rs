@@ -6,17 +6,19 @@ use wolverine_codegen::BuildScript;
 
 /// The versions of the small app in `src/versions`: the modules that each lacks, the messages on its
 /// ordered queue, and its settings under `[app]`.
-const VERSIONS: [(&str, [&str; 2], &str, &str); 5] = [
-    ("first", ["added", "purse"], "'Step', 'Spend'", "name = 'bank'"),
-    ("second", ["purse", "purse"], "'Step', 'Spend', 'Leap'", "name = 'bank'"),
-    ("renamed", ["added", "wallet"], "'Step'", "name = 'bank'"),
+const VERSIONS: [(&str, &[&str], &str, &str); 7] = [
+    ("first", &["added", "frozen", "purse"], "'Step', 'Spend'", "name = 'bank'"),
+    ("second", &["purse", "frozen"], "'Step', 'Spend', 'Leap'", "name = 'bank'"),
+    ("third", &["added", "purse"], "'Step', 'Spend'", "name = 'bank'"),
+    ("fourth", &["purse"], "'Step', 'Spend', 'Leap'", "name = 'bank'"),
+    ("renamed", &["added", "frozen", "wallet"], "'Step'", "name = 'bank'"),
     (
         "retiring",
-        ["added", "wallet"],
+        &["added", "frozen", "wallet"],
         "'Step'",
         "name = 'bank', retired = ['wallet', 'spend', 'leap', 'total']",
     ),
-    ("stranger", ["added", "purse"], "'Step', 'Spend'", "name = 'shop'"),
+    ("stranger", &["added", "frozen", "purse"], "'Step', 'Spend'", "name = 'shop'"),
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -31,10 +33,11 @@ fn main() -> Result<(), Box<dyn Error>> {
     };
     let out = PathBuf::from(env::var("OUT_DIR")?);
     for (name, lacks, ordered, settings) in VERSIONS {
-        let [one, other] = lacks.map(|module| format!("crate::versions::{module}"));
+        let lacks: String =
+            lacks.iter().map(|module| format!(", 'crate::versions::{module}'")).collect();
         let config = format!(
             "app = {{ store = '{store}', {settings} }}
-             discovery.exclude = ['runtime_support', 'crate::handlers', '{one}', '{other}']
+             discovery.exclude = ['runtime_support', 'crate::handlers'{lacks}]
              queue.keyed = {{ messages = [{ordered}], partition_by = 'key' }}
              profile.rekeyed.queue.keyed.partition_by = 'number'
              lints.effect-before-commit = 'allow'"

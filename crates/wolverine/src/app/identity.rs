@@ -5,19 +5,15 @@ use std::collections::BTreeSet;
 use crate::base::Error;
 use crate::base::error::Kind;
 use crate::state::Catalog;
-use crate::store::{Store, Tables};
+use crate::store::{Node, Store};
 
 /// The entry of the metadata that has the app's name.
 const APP: &str = "app";
 /// The entry that has the kinds of all aggregates and sagas that some version has had.
 const KINDS: &str = "kinds";
 
-/// Records the app's name and its kinds, if they pass.
-pub(super) async fn check(
-    store: &Store,
-    name: &'static str,
-    catalog: &Catalog,
-) -> Result<(), Error> {
+/// Records the app's name, if the store has none.
+pub(super) async fn check_app(store: &Store, name: &'static str) -> Result<(), Error> {
     let mut write = store.write().await?;
     write.lock_checkpoint(APP).await?;
     match write.metadata(APP).await? {
@@ -25,21 +21,33 @@ pub(super) async fn check(
         Some(stored) if stored != name => return Err(Kind::OtherApp { stored, own: name }.into()),
         Some(_) => {}
     }
-    check_kinds(&mut *write, catalog).await?;
     write.commit().await
 }
 
-async fn check_kinds(tables: &mut dyn Tables, catalog: &Catalog) -> Result<(), Error> {
+/// Records this version's kinds, if they pass.
+pub(super) async fn check_kinds(node: &Node, catalog: &Catalog) -> Result<(), Error> {
+    let mut tables = node.store.write().await?;
+    tables.lock_checkpoint(APP).await?;
     let damaged = |error| Error::of_store(false, error);
     let recorded = tables.metadata(KINDS).await?.map(|json| serde_json::from_str(&json));
     let recorded: BTreeSet<String> = recorded.transpose().map_err(damaged)?.unwrap_or_default();
     let own = catalog.kinds();
     if own.is_subset(&recorded) {
-        return Ok(());
+        return tables.commit().await;
     }
 
     let mut stored = BTreeSet::from_iter(tables.stored_kinds().await?);
     stored.retain(|kind| !kind.starts_with("projection:"));
+    // A running version may store its first at any moment.
+    for version in node
+        .peers
+        .borrow()
+        .iter()
+        .filter(|peer| !peer.lease_left.is_zero())
+        .filter_map(|peer| peer.version.as_ref())
+    {
+        stored.extend(version.kinds.iter().cloned());
+    }
     let new = &(&own - &recorded) - &stored;
     let mut unclaimed = &stored - &own;
     unclaimed.retain(|kind| !catalog.retired.contains(&name_of(kind)));
@@ -53,7 +61,8 @@ async fn check_kinds(tables: &mut dyn Tables, catalog: &Catalog) -> Result<(), E
         .into());
     }
     let all = serde_json::to_string(&(&own | &recorded)).map_err(damaged)?;
-    tables.set_metadata(KINDS, Some(&all)).await
+    tables.set_metadata(KINDS, Some(&all)).await?;
+    tables.commit().await
 }
 
 fn name_of(kind: &str) -> &str {

@@ -41,7 +41,7 @@ impl Runtime {
         let mut node = None;
         if let Some(backend) = parts.store.take() {
             let store = Arc::new(Store::open(backend).await?);
-            retry_on_conflict(|| identity::check(&store, parts.name, &parts.catalog)).await?;
+            retry_on_conflict(|| identity::check_app(&store, parts.name)).await?;
             node = Some(Arc::new(Node::join(store, parts.version()).await?));
         }
         let store = node.as_ref().map(|node| node.store.clone());
@@ -60,11 +60,12 @@ impl Runtime {
                     return Err(error);
                 }
             },
-            None => Projections::start(queues.clone()).await?,
+            None => Projections::prepare(queues.clone()).await?,
         };
         #[cfg(feature = "signalr")]
         let hubs = Hubs::start(parts.hubs, node.clone()).await;
         unless_started.0 = None;
+        projections.start();
 
         let poller =
             node.map(|node| lifecycle.runtime.spawn(Poller::new(queues.clone(), node).run()));
@@ -174,12 +175,14 @@ async fn start_on_store(sweeper: Sweeper) -> Result<Projections, Error> {
     let lease = LeaseKeeper { node: node.clone(), queues: queues.clone() };
     spawn_until_stopped(lifecycle, lease.clone().run());
     lease.check_versions().await?;
+    sweeper.check_keys().await?;
+    retry_on_conflict(|| identity::check_kinds(&node, &queues.runner.state.catalog)).await?;
     let mut versions = VersionWatcher::new(node.clone(), queues.runner.state.clone());
     versions.introduce().await?;
 
     sweeper.sweep().await?;
     wake_overdue(&node.store).await?;
-    let projections = Projections::start(queues.clone()).await?;
+    let projections = Projections::prepare(queues.clone()).await?;
     versions.catch_up(&projections).await?;
 
     spawn_until_stopped(lifecycle, versions.run(projections.clone()));

@@ -40,6 +40,7 @@ impl Parts {
         };
         Version {
             takes: self.registry.takes().collect(),
+            kinds: self.catalog.kinds(),
             inline: kinds(false),
             background: kinds(true),
             #[cfg(feature = "signalr")]

@@ -201,15 +201,20 @@ pub(crate) enum Kind {
     OtherVersion(String),
     #[error(
         "the store belongs to the app `{stored}`, and this is `{own}`; give this app a database or a \
-         schema of its own, or set `name = \"{stored}\"` under `[app]` to share the store on purpose"
+         schema of its own, alone in its search path, or set `name = \"{stored}\"` under `[app]` to share the store on purpose"
     )]
     OtherApp { stored: String, own: &'static str },
     #[error(
-        "the store holds {unclaimed}, which no type claims, and this version brings {new}, which the store \
+        "the store or a running version has {unclaimed}, which no type claims, and this version brings {new}, which the store \
          has never seen; if that is a rename, put `name = \"{example}\"` in the new type's attribute, and \
          if not, add `retired = [\"{example}\"]` under `[app]`"
     )]
     Renamed { unclaimed: String, new: String, example: String },
+    #[error(
+        "the partition key of `{name}` has changed, and stored messages no longer decode; let the earlier \
+         version handle them first, or let the new type read their JSON"
+    )]
+    KeyChanged { name: String, source: BoxError },
     #[error("`{0}` is not the id of a dead letter")]
     InvalidId(String),
     #[error("a fallback cannot be installed for `{0}`, which has a handler")]

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use crate::base::error::report;
+use crate::base::error::{Kind, report};
 use crate::base::{Error, fresh_id};
 use crate::message::RoutingKey;
 use crate::queue::Queues;
@@ -41,11 +41,8 @@ impl Sweeper {
     pub(crate) async fn run(self) {
         let mut peers = self.node.peers.subscribe();
         loop {
-            let retired = self.queues.registry().retired;
-            let gets_retired =
-                self.some_peer_takes(|routing| retired.contains(&routing.name.as_str()));
             tokio::select! {
-                () = sleep(if gets_retired { Duration::from_secs(1) } else { PERIOD }) => {}
+                () = sleep(PERIOD) => {}
                 _ = peers.changed() => {}
                 () = self.queues.poller.found_unknown.notified() => {}
             }
@@ -53,6 +50,32 @@ impl Sweeper {
                 tracing::error!(error = report(&error), "cannot look for rows of other versions");
             }
         }
+    }
+
+    /// Fails if rows cannot follow to another partition key, since later messages would pass them.
+    pub(crate) async fn check_keys(&self) -> Result<(), Error> {
+        let registry = self.queues.registry();
+        for (routing, _) in self.misrouted().await? {
+            let Some(chain) = registry.chain_for(&routing).filter(|chain| chain.has_key()) else {
+                continue;
+            };
+            // Format 1 has the field without its type.
+            let own = &chain.routing.keyed_by;
+            if routing.keyed_by == *own || own.split(':').next() == Some(&routing.keyed_by) {
+                continue;
+            }
+            let mut after = Some(0);
+            while let Some(id) = after {
+                let page = self.node.store.read().await?.routed_as(&routing, id, PAGE).await?;
+                if let Some(source) =
+                    page.iter().find_map(|row| registry.decode(chain, &row.body).err())
+                {
+                    return Err(Kind::KeyChanged { name: routing.name, source }.into());
+                }
+                after = page.last().map(|row| row.id);
+            }
+        }
+        Ok(())
     }
 
     pub(crate) async fn sweep(&self) -> Result<(), Error> {
@@ -69,7 +92,7 @@ impl Sweeper {
                     "the store holds messages that this version does not take; they are kept, and on an \
                      ordered queue their keys wait for a version that does, or for `retired`",
                 );
-            } else if !is_known || !self.some_peer_takes(|taken| *taken == routing) {
+            } else if !self.some_peer_takes(|taken| *taken == routing) {
                 let mut after = Some(0);
                 while let Some(id) = after {
                     after = retry_on_conflict(|| self.sweep_page(&routing, id, is_known)).await?;

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 use super::Projections;
 use crate::base::Error;
 use crate::base::error::report;
-use crate::state::{OtherVersions, StateStore};
+use crate::state::{MISSED_PAGE, OtherVersions, StateStore};
 use crate::store::{Checkpoint, Mode, Node, PEER_POLL, Peer, retry_on_conflict};
 
 pub(crate) struct VersionWatcher {
@@ -21,20 +21,30 @@ pub(crate) struct VersionWatcher {
     seen: Option<(Vec<String>, u64)>,
     /// Those of them that have other inline projections.
     differing: Vec<Peer>,
+    /// The inline projections that this version lacks, as of the last update that succeeded.
+    lacking: BTreeSet<String>,
 }
 
 impl VersionWatcher {
     pub(crate) fn new(node: Arc<Node>, state: Arc<StateStore>) -> Self {
-        Self { node, state, seen: None, differing: Vec::new() }
+        Self { node, state, seen: None, differing: Vec::new(), lacking: BTreeSet::new() }
     }
 
     /// Returns once the other versions have acknowledged this node, or have died.
     pub(crate) async fn introduce(&mut self) -> Result<(), Error> {
+        let mut tell_at = Instant::now() + 10 * PEER_POLL;
         'waiting: loop {
             self.node.refresh_peers().await?;
             self.update().await?;
             for peer in &self.differing {
                 if !self.node.is_acknowledged_by(peer).await? {
+                    if tell_at <= Instant::now() {
+                        tell_at += 50 * PEER_POLL;
+                        tracing::warn!(
+                            node = peer.id,
+                            "the start waits for a node with other inline projections to answer, or for its lease to end"
+                        );
+                    }
                     sleep(PEER_POLL).await;
                     continue 'waiting;
                 }
@@ -45,8 +55,12 @@ impl VersionWatcher {
 
     /// Applies what the inline projections missed while this version was not running.
     pub(crate) async fn catch_up(&mut self, projections: &Projections) -> Result<(), Error> {
+        projections.take_up_set_aside().await?;
         // Beside a version that goes on appending, there may be no end.
-        while projections.mend().await? && self.differing.is_empty() {}
+        let enough = if self.differing.is_empty() { 1 } else { MISSED_PAGE };
+        while projections.mend().await? >= enough {
+            self.update().await?;
+        }
         Ok(())
     }
 
@@ -63,9 +77,16 @@ impl VersionWatcher {
     }
 
     async fn step(&mut self, projections: &Projections) -> Result<(), Error> {
-        self.update().await?;
+        let mut mended = MISSED_PAGE;
+        while mended == MISSED_PAGE {
+            self.update().await?;
+            if !self.current().may_have_missed {
+                return Ok(());
+            }
+            mended = projections.mend().await?;
+        }
         let current = self.current();
-        if current.may_have_missed && !projections.mend().await? && !self.is_lacked() {
+        if mended == 0 && !self.is_lacked() {
             self.switch_to(OtherVersions { may_have_missed: false, ..current }).await;
         }
         Ok(())
@@ -85,25 +106,28 @@ impl VersionWatcher {
             .collect();
         let earlier = self.current();
         let lacking = self.lacking().await?;
-        let new: Vec<_> = lacking.difference(&earlier.lacking).cloned().collect();
+        let new: Vec<_> = lacking.difference(&self.lacking).cloned().collect();
         let was_taken_for_dead = self.seen.as_ref().is_some_and(|(_, epoch)| *epoch != now.1);
         let may_have_missed = earlier.may_have_missed
             || self.is_lacked()
             || self.seen.is_none()
             || was_taken_for_dead;
         self.switch_to(OtherVersions {
-            lacking,
+            lacking: lacking.clone(),
             may_have_missed: may_have_missed && !own.is_empty(),
         })
         .await;
 
         for projection in new {
-            tracing::info!(
-                projection,
-                "this version lacks an inline projection, and records what that misses; if it is gone for good, list it under `retired`"
-            );
-            // It was built without waiting for this node, which may have appended since.
-            if was_taken_for_dead {
+            let name = projection.trim_start_matches("projection:");
+            if !self.state.catalog.retired.contains(&name) {
+                tracing::info!(
+                    projection = name,
+                    "this version lacks an inline projection, and records what that misses; if it is gone for good, list it under `retired`"
+                );
+            }
+            // If it is built already, this node was taken for dead, and may have appended since.
+            if self.seen.is_some() {
                 retry_on_conflict(|| self.forget(&projection)).await?;
             }
         }
@@ -111,6 +135,7 @@ impl VersionWatcher {
             retry_on_conflict(|| self.node.acknowledge(&self.differing)).await?;
         }
         self.seen = Some(now);
+        self.lacking = lacking;
         Ok(())
     }
 

@@ -12,7 +12,7 @@ use tracing::Instrument;
 use super::publish::reserve_capacity;
 use super::{Queues, Turn};
 use crate::attempt::{AnyReply, Input};
-use crate::base::error::{Kind, report};
+use crate::base::error::{Fault, Kind, report};
 use crate::base::{Error, Lifecycle, Outcome, current};
 use crate::message::{AnyMessage, Chain, Envelope, Lane, MessageMetadata, Outbox, Role};
 use crate::store::{Ack, LaneLease};
@@ -112,6 +112,8 @@ async fn run_uncancelled(
 /// A position behind the work that is queued on one lane.
 struct TurnRequest {
     lane: Lane,
+    /// The node's, when the request was made.
+    epoch: Option<u64>,
     granted: oneshot::Receiver<Result<Option<LaneLease>, Error>>,
 }
 
@@ -124,7 +126,7 @@ impl TurnRequest {
         } else {
             queues.update(chain.queue, |schedule| schedule.push_turn(turn));
         }
-        Self { lane, granted }
+        Self { lane, epoch: queues.node.as_ref().map(|node| node.epoch()), granted }
     }
 
     async fn granted(
@@ -133,9 +135,21 @@ impl TurnRequest {
         queue: usize,
     ) -> Result<(Option<HeldLane<'_>>, Ack), Error> {
         let lease = self.granted.await.map_err(|_| Kind::ShutDown)??;
+        let held = HeldLane { queues, queue, lane: self.lane };
         let name = queues.registry().queues[queue].name;
+        if let Some((node, lease)) = queues.node.as_ref().zip(lease.as_ref()) {
+            node.confirm_lease().await?;
+            if Some(node.epoch()) != self.epoch {
+                // The lane may be from before the node lost its lease.
+                let lane = [lease.lane.to_string()];
+                let held = node.store.read().await?.leases(name, &lane, &node.id).await?;
+                if !held.iter().any(|held| held.token == lease.token) {
+                    return Err(Error::of_store(true, Fault::ClaimLost));
+                }
+            }
+        }
         let lanes = lease.map(|lease| (name, lease)).into_iter().collect();
-        Ok((Some(HeldLane { queues, queue, lane: self.lane }), Ack { claims: Vec::new(), lanes }))
+        Ok((Some(held), Ack { claims: Vec::new(), lanes }))
     }
 }
 

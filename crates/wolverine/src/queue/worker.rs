@@ -29,8 +29,13 @@ impl Worker {
 
     pub(super) async fn run(self, mut job: Job) {
         let queues = &*self.queues;
-        if let Some(node) = &queues.node {
-            // Drops the claims from before this node lost its lease, so to run them would repeat their outside effects.
+        if let Some(node) = &queues.node
+            && job.deliveries.iter().any(|delivery| delivery.claim.is_some())
+        {
+            if node.confirm_lease().await.is_err() {
+                return self.retry(job, Duration::from_secs(1));
+            }
+            // Another node has what was claimed before this one lost its lease.
             job.deliveries
                 .retain(|delivery| delivery.claim.is_none() || delivery.epoch == node.epoch());
         }

@@ -22,7 +22,9 @@ pub(crate) use self::catalog::{Catalog, Project, Projection, SliceResult, read_s
 pub use self::document::Documents;
 pub(crate) use self::document::LoadedDocument;
 pub use self::events::{Completed, Event, EventsToAppend};
-pub(crate) use self::missed::{CatchUp, OtherVersions, catch_up, missed_among};
+pub(crate) use self::missed::{
+    CatchUp, MISSED_PAGE, OtherVersions, catch_up, known_set_aside, missed_among, set_aside_kind,
+};
 pub(crate) use self::project::{Page, Published, Rebuild};
 pub(crate) use self::projection::ProjectFn;
 pub use self::projection::{Document, Ids, ProjectionSettings};

@@ -124,6 +124,8 @@ pub trait Tables: Records + NodeTables {
     /// Takes those of `lanes` that no node holds.
     async fn take_lanes(&mut self, queue: &str, lanes: &[String], holder: Holder<'_>)
     -> Result<()>;
+    /// The lanes of a queue that nodes other than `node` hold.
+    async fn held_elsewhere(&mut self, queue: &str, node: &str) -> Result<Vec<String>>;
     /// Whether a node other than `node` holds a lane.
     async fn is_held_elsewhere(&mut self, lane: (&str, &str), node: &str) -> Result<bool>;
     /// Those of `lanes` that `node` holds, with their tokens.

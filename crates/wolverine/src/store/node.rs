@@ -9,6 +9,7 @@ use tokio::time::Instant;
 
 use super::lock_file::LockFile;
 use super::{Peer, Result, Store, Tables, Version, retry_on_conflict};
+use crate::base::error::Kind;
 use crate::base::{Error, fresh_id};
 
 /// How long a silent node keeps its work.
@@ -34,6 +35,8 @@ struct LeaseState {
     /// Rises whenever the node finds that it has been taken for dead, which voids its earlier claims.
     epoch: u64,
     renewals: Option<Renewals>,
+    /// When the last heartbeat that has committed began.
+    confirmed_at: Option<Instant>,
     has_joined: bool,
     has_left: bool,
 }
@@ -84,8 +87,7 @@ impl Node {
                 .find(|peer| peer.id == id)
                 .and_then(|peer| peer.version.clone());
             if version.is_none() {
-                let json = read.metadata(&version_entry(&id)).await?;
-                version = json.and_then(|json| serde_json::from_str(&json).ok()).map(Arc::new);
+                version = read_version(&mut *read, &id).await?.map(Arc::new);
             }
             peers.push(Peer { id, lease_left, version });
         }
@@ -154,16 +156,31 @@ impl Node {
 
     pub(crate) async fn heartbeat(&self) -> Result<()> {
         let mut write = self.store.write_first().await?;
+        let started = Instant::now();
         if !self.lease.lock().has_left {
             self.renew(&mut *write).await?;
         }
-        write.commit().await
+        write.commit().await?;
+        let mut lease = self.lease.lock();
+        lease.confirmed_at = lease.confirmed_at.max(Some(started));
+        Ok(())
+    }
+
+    /// Renews a lease that may have run out, so that the epoch is right when work starts.
+    pub(crate) async fn confirm_lease(&self) -> Result<()> {
+        if self.lease.lock().confirmed_at.is_some_and(|at| at.elapsed() < LEASE) {
+            return Ok(());
+        }
+        Box::pin(retry_on_conflict(|| self.heartbeat())).await
     }
 
     /// Every claim includes this, so that no delivery is ever held by a node that has no row.
     pub(crate) async fn renew(&self, tables: &mut dyn Tables) -> Result<()> {
         let is_known = tables.renew(&self.id, LEASE).await?;
         if !is_known {
+            if self.lease.lock().has_joined {
+                self.check_return(tables).await?;
+            }
             let version = serde_json::to_string(&self.version)
                 .map_err(|error| Error::of_store(false, error))?;
             tables.set_metadata(&version_entry(&self.id), Some(&version)).await?;
@@ -177,6 +194,17 @@ impl Node {
             tracing::error!(
                 "this process was silent for longer than its lease, and another has taken over its work"
             );
+        }
+        Ok(())
+    }
+
+    /// While this node was taken for dead, a version that it cannot run beside may have started.
+    async fn check_return(&self, tables: &mut dyn Tables) -> Result<()> {
+        for (id, lease_left) in tables.other_nodes(&self.id).await? {
+            let version = read_version(tables, &id).await?.filter(|_| !lease_left.is_zero());
+            if let Some(conflict) = version.and_then(|other| self.version.conflict_with(&other)) {
+                return Err(Kind::OtherVersion(conflict).into());
+            }
         }
         Ok(())
     }
@@ -207,6 +235,11 @@ impl Node {
     fn remove_lock_file(&self, node: &str) {
         self.lock_file.iter().for_each(|own| own.remove(node));
     }
+}
+
+async fn read_version(tables: &mut dyn Tables, node: &str) -> Result<Option<Version>> {
+    let json = tables.metadata(&version_entry(node)).await?;
+    Ok(json.and_then(|json| serde_json::from_str(&json).ok()))
 }
 
 fn version_entry(node: &str) -> String {

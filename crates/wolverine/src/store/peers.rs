@@ -17,6 +17,8 @@ pub(crate) const PEER_POLL: Duration = Duration::from_millis(100);
 pub(crate) struct Version {
     /// The routing keys that it takes, under its messages' names and their aliases.
     pub(crate) takes: Vec<RoutingKey>,
+    /// The kinds of its aggregates and sagas.
+    pub(crate) kinds: BTreeSet<String>,
     /// The kinds of its projections.
     pub(crate) inline: BTreeSet<String>,
     pub(crate) background: BTreeSet<String>,

@@ -41,13 +41,17 @@ pub trait Records: Send {
     async fn delete_documents(&mut self, kind: &str) -> Result<()>;
 
     /// Records that an inline projection has not seen the events of a stream from the version `first`
-    /// on. These three have nothing to do in memory, which only one version of the app can reach.
+    /// on. These four have nothing to do in memory, which only one version of the app can reach.
     async fn add_missed(
         &mut self,
         _projection: &str,
         _stream: &Address,
         _first: i64,
     ) -> Result<()> {
+        Ok(())
+    }
+    /// The same for one event.
+    async fn add_one_missed(&mut self, _projection: &str, _event: i64) -> Result<()> {
         Ok(())
     }
     /// The lowest ids above `after` of the events that a projection has missed.

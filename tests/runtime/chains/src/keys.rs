@@ -148,9 +148,15 @@ mod tests {
         world.probe.hold("end 1.0");
         world.app.publish_all((0..3).map(|number| Job::new(1, number)).collect()).await.unwrap();
         world.probe.until("end 1.0").await;
-        world.execute("begin immediate; delete from wolverine_nodes; delete from wolverine_lanes; delete from wolverine_deliveries; commit").await;
-        world.app.invoke(Job::new(2, 0)).await.unwrap();
-        world.probe.release("end 1.0");
+        let (queued, ()) = tokio::join!(biased; world.app.invoke(Job::new(1, 3)), async {
+            world.fence().await;
+            world.execute("begin immediate; delete from wolverine_nodes; delete from wolverine_lanes; delete from wolverine_deliveries; commit").await;
+            world.app.invoke(Job::new(2, 0)).await.unwrap();
+            world.probe.release("end 1.0");
+        });
+        assert!(queued.is_err_and(|error| {
+            format!("{error:?}").contains("another process took this work over")
+        }));
         world.idle().await;
         assert_eq!(world.probe.take_only("job 1"), ["job 1.0"]);
     }

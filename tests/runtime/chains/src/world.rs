@@ -9,7 +9,7 @@ use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
 use tempfile::TempDir;
 use wolverine::{AppBuilder, DeadLetter};
 
-use crate::fence::{Fence, MemoryFence};
+use crate::fence::Fence;
 use crate::generated::{self, App, Profile, Services};
 use crate::probe::{self, Probe};
 use crate::providers::Ledger;
@@ -93,11 +93,6 @@ impl World {
         self.until_handled(app.publish(Fence { key: "fence".into() })).await;
         // Whichever node has taken that, this makes `app` look at the store too.
         self.until_handled(app.invoke(Fence { key: "fence".into() })).await;
-    }
-
-    /// The same for what is in memory.
-    pub async fn memory_fence(&self) {
-        self.until_handled(self.app.publish(MemoryFence)).await;
     }
 
     async fn until_handled(&self, send: impl Future<Output = Result<(), wolverine::Error>>) {

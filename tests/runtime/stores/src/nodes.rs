@@ -144,3 +144,31 @@ async fn a_node_that_starts_leaves_a_live_ones_work_and_its_invoke_waits_its_tur
         assert_eq!(world.numbers().await[..3], [vec![0, 1], vec![0, 1], vec![0]], "{server:?}");
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs scripts/with-servers"]
+async fn an_invoke_gets_its_turn_on_a_key_that_another_node_keeps_busy() {
+    for &server in SERVERS {
+        let world = World::new(server).await;
+        let (busy, other) =
+            (world.start(Profile::Default, 5).await, world.start(Profile::Default, 5).await);
+        let step = |number| Step { key: "1".into(), number };
+        let keep_busy = async || loop {
+            busy.publish(step(0)).await.unwrap();
+            busy.invoke(step(0)).await.unwrap();
+        };
+        tokio::select! {
+            _ = async { tokio::join!(keep_busy(), keep_busy(), keep_busy(), keep_busy()) } => {}
+            () = async {
+                for number in 1..=3 {
+                    world.until("done 1 0", world.count("done 1 0") + 10).await;
+                    other.invoke(step(number)).await.unwrap();
+                }
+            } => {}
+        }
+        idle(&busy).await;
+        let journal = world.journal();
+        let is_one_run = |pair: &[String]| pair[0].replace("start", "done") == pair[1];
+        assert!(journal.chunks(2).all(is_one_run), "{server:?}: {journal:?}");
+    }
+}

@@ -3,6 +3,7 @@
 //! Projections that feed one another form a *composite*, and move together. Each composite has a
 //! [`Projector`].
 
+mod mend;
 mod pages;
 mod rebuild;
 
@@ -34,8 +35,8 @@ pub(crate) struct Projections {
 }
 
 impl Projections {
-    /// Rebuilds what cannot be whole, and starts a task for each background composite.
-    pub(crate) async fn start(queues: Arc<Queues>) -> Result<Self> {
+    /// Rebuilds what cannot be whole.
+    pub(crate) async fn prepare(queues: Arc<Queues>) -> Result<Self> {
         let catalog = &queues.runner.state.catalog;
         let projectors = catalog.composites().into_iter().map(|stages| {
             let is_background =
@@ -46,19 +47,30 @@ impl Projections {
         for projector in &projections.projectors {
             rebuild::prepare(projector).await?;
         }
-        for projector in projections.background() {
-            projections.queues.lifecycle().runtime.spawn(projector.clone().run());
-        }
         Ok(projections)
     }
 
-    /// Applies a page of what each inline projection has missed. Returns whether there was any.
-    pub(crate) async fn mend(&self) -> Result<bool> {
-        let mut has_mended = false;
-        for projector in self.projectors.iter().filter(|projector| !projector.is_background) {
-            has_mended |= rebuild::mend(projector).await?;
+    /// Starts a task for each background composite. A page can keep the store for long, so this comes last.
+    pub(crate) fn start(&self) {
+        for projector in self.background() {
+            self.queues.lifecycle().runtime.spawn(projector.clone().run());
         }
-        Ok(has_mended)
+    }
+
+    /// Applies a page of what each inline projection has missed. Returns the longest page's length.
+    pub(crate) async fn mend(&self) -> Result<usize> {
+        let mut longest = 0;
+        for projector in self.projectors.iter().filter(|projector| !projector.is_background) {
+            longest = longest.max(mend::mend(projector).await?);
+        }
+        Ok(longest)
+    }
+
+    pub(crate) async fn take_up_set_aside(&self) -> Result<()> {
+        for projector in self.projectors.iter().filter(|projector| !projector.is_background) {
+            mend::take_up_set_aside(projector).await?;
+        }
+        Ok(())
     }
 
     /// Whether a background projection that has not stalled has events to apply. If so, it is woken.

@@ -2,9 +2,7 @@
 //! the projection is new, has a new stage, or has moved between inline and background.
 
 use super::pages::{PAGE, Projector, align, assign_positions, lock, supervised};
-use crate::attempt::Dispatch;
-use crate::message::Outbox;
-use crate::state::{CatchUp, Page, Rebuild, RecordedEvent, catch_up, missed_among};
+use crate::state::{Page, Rebuild, RecordedEvent, missed_among};
 use crate::store::{Checkpoint, Mode, Result, Sequence, retry_on_conflict};
 
 /// What a start has to do for one composite.
@@ -17,47 +15,6 @@ pub(super) async fn prepare(projector: &Projector) -> Result<()> {
         && stages.advance().await?
     {}
     retry_on_conflict(|| rebuild_inline(projector, false)).await
-}
-
-/// Applies what an inline composite has missed. Returns whether there was anything.
-pub(super) async fn mend(projector: &Projector) -> Result<bool> {
-    let stages = projector.stages();
-    let mut has_missed = false;
-    let mut is_whole = true;
-    let mut access = projector.state().read().await?;
-    for stage in &stages {
-        has_missed |= !access.records().missed(&stage.kind, 0, 1).await?.is_empty();
-        is_whole &= access.records().checkpoint(&stage.kind).await?.mode != Mode::New;
-    }
-    drop(access);
-    if !is_whole {
-        retry_on_conflict(|| rebuild_inline(projector, false)).await?;
-    } else if has_missed && !retry_on_conflict(|| apply_missed(projector)).await? {
-        retry_on_conflict(|| rebuild_inline(projector, true)).await?;
-    }
-    Ok(has_missed || !is_whole)
-}
-
-/// Returns false if only a rebuild can apply them.
-async fn apply_missed(projector: &Projector) -> Result<bool> {
-    let stages = projector.stages();
-    let Some(last) = stages.last() else { return Ok(true) };
-    let mut access = projector.state().write().await?;
-    let published =
-        match supervised(last, catch_up(access.records(), &projector.state().catalog, &stages))
-            .await?
-        {
-            CatchUp::Applied(published) => published,
-            CatchUp::Done => return Ok(true),
-            CatchUp::NeedsRebuild => return Ok(false),
-        };
-    let mut outbox = Outbox::default();
-    for (message, envelope) in published {
-        outbox.append(Outbox::of(projector.queues.registry(), message, envelope)?);
-    }
-    access.commit(&outbox.take_rows()).await?;
-    projector.queues.clone().dispatch(outbox);
-    Ok(true)
 }
 
 /// The rebuild that the app has asked for.
@@ -130,7 +87,7 @@ async fn reset(projector: &Projector, is_forced: bool) -> Result<()> {
 }
 
 /// It takes one transaction, since appends go on writing the same documents.
-async fn rebuild_inline(projector: &Projector, is_forced: bool) -> Result<()> {
+pub(super) async fn rebuild_inline(projector: &Projector, is_forced: bool) -> Result<()> {
     let stages = projector.stages();
     let mut access = projector.state().write().await?;
     let records = access.records();

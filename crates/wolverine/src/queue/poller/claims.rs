@@ -15,6 +15,7 @@ use tokio::time::Instant;
 use super::turns::WaitingTurns;
 use super::unknown::Unknowns;
 use super::whole_queue::WholeQueue;
+use super::wishes::Wishes;
 use crate::attempt::Count;
 use crate::base::Error;
 use crate::base::error::report;
@@ -61,6 +62,7 @@ pub(super) struct Claimer {
     settings: QueueSettings,
     pub(super) unknowns: Unknowns,
     whole_queue: WholeQueue,
+    wishes: Wishes,
     /// How many deliveries to keep ready to start.
     prefetch: usize,
     has_lanes: bool,
@@ -94,6 +96,7 @@ impl Claimer {
             turns: WaitingTurns::default(),
             unknowns: Unknowns::new(queues.clone(), queue),
             whole_queue: WholeQueue::new(node.clone(), settings.name),
+            wishes: Wishes::new(node.clone(), settings.name),
             prefetch: for_workers + settings.concurrency.clamp(2, 8) * batch_sizes.sum::<usize>(),
             has_lanes: has_keys || settings.sequential,
             lanes: HashSet::new(),
@@ -129,7 +132,9 @@ impl Claimer {
         if !self.whole_queue.is_held() {
             self.turns.drop_leases();
         }
-        let load = self.queues.all[self.queue].schedule.lock().load(LANE_LIMIT);
+        let mut load = self.queues.all[self.queue].schedule.lock().load(LANE_LIMIT);
+        let has_wishes = self.wishes.plan(is_poll && self.has_lanes);
+        load.full_lanes.extend(self.turns.give_way_on(&self.wishes.of_others));
         let lane_drained = self.plan.full_lanes.iter().any(|lane| !load.full_lanes.contains(lane));
         self.is_exhausted &= !has_new_rows && !lane_drained;
         if lane_drained {
@@ -161,6 +166,7 @@ impl Claimer {
             || self.plan.releases_lanes
             || self.plan.hands_back
             || changes_hold
+            || has_wishes
             || !self.turns.is_empty()
     }
 
@@ -171,6 +177,7 @@ impl Claimer {
             self.turns.note_leases(&[]);
             return Ok(false);
         }
+        self.wishes.look(read).await?;
         if self.plan.should_look {
             let started = Instant::now();
             self.plan.has_found_rows =
@@ -190,6 +197,7 @@ impl Claimer {
             || self.plan.releases_lanes
             || self.plan.hands_back
             || needs_leases
+            || self.wishes.must_write()
             || self.whole_queue.must_write())
     }
 
@@ -203,6 +211,10 @@ impl Claimer {
             return Ok(Claimed::default());
         }
         self.unknowns.write(write).await?;
+        if self.plan.hands_back {
+            // The rows that are handed back are ahead of them again.
+            self.turns.start_over();
+        }
         let room = self.plan.room;
         let wants_rows = room > 0 && (self.plan.has_found_rows || woke_rows);
         let mut claimed = Claimed { is_committed: true, ..Claimed::default() };
@@ -240,6 +252,7 @@ impl Claimer {
         }
         self.turns.note_leases(&claimed.leases);
         self.check_turns(write).await?;
+        self.wishes.write(write, self.turns.refused_lanes(), token).await?;
 
         // Lanes are freed last, so that a node never waits for one while it keeps another node waiting.
         let in_use: HashSet<&str> =
@@ -261,6 +274,7 @@ impl Claimer {
         if is_committed {
             self.unknowns.finish();
             self.whole_queue.note_commit();
+            self.wishes.note_commit();
         }
         let queues = &self.queues;
         for chain in dead_lettered.iter().filter_map(|routing| queues.registry().chain_for(routing))

@@ -9,6 +9,7 @@ mod signals;
 mod turns;
 mod unknown;
 mod whole_queue;
+mod wishes;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;

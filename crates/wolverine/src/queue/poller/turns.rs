@@ -1,6 +1,6 @@
 //! The `invoke`s on a durable queue, which must not overtake the stored deliveries of their lanes.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -22,6 +22,8 @@ struct WaitingTurn {
     was_refused: bool,
     /// Whether one of those deliveries is for another version, which must get the lane.
     is_blocked: bool,
+    /// Whether another node has wished for the lane first.
+    gives_way: bool,
     since: Instant,
 }
 
@@ -32,7 +34,7 @@ impl WaitingTurn {
     }
 
     fn needs_lane(&self) -> bool {
-        self.turn.lease.is_none() && !self.is_blocked
+        self.turn.lease.is_none() && !self.is_blocked && !self.gives_way
     }
 }
 
@@ -48,6 +50,7 @@ impl WaitingTurns {
             has_lane: false,
             was_refused: false,
             is_blocked: false,
+            gives_way: false,
             since: Instant::now(),
         });
     }
@@ -69,6 +72,26 @@ impl WaitingTurns {
         }
     }
 
+    pub(super) fn refused_lanes(&self) -> BTreeSet<String> {
+        let refused = self.0.iter().filter(|waiting| waiting.needs_lane() && !waiting.has_lane);
+        refused.map(|waiting| waiting.turn.lane.to_string()).collect()
+    }
+
+    /// Holds back those that have yet to get one of the `wished` lanes. Returns the lanes whose
+    /// deliveries can be held back too, since no `invoke` that has the lane is behind them.
+    pub(super) fn give_way_on(&mut self, wished: &[String]) -> Vec<String> {
+        let mut unused = wished.to_vec();
+        for waiting in &mut self.0 {
+            let is_its_lane = |lane: &String| **lane == *waiting.turn.lane;
+            if waiting.has_lane {
+                unused.retain(|lane| !is_its_lane(lane));
+            }
+            waiting.gives_way = !waiting.has_lane && wished.iter().any(is_its_lane);
+            waiting.was_refused |= waiting.gives_way;
+        }
+        unused
+    }
+
     /// This node no longer holds the whole queue, so each needs its own lane.
     pub(super) fn drop_leases(&mut self) {
         self.0.iter_mut().for_each(|waiting| waiting.turn.lease = None);
@@ -80,8 +103,7 @@ impl WaitingTurns {
         }
     }
 
-    /// Another node keeps a lane for as long as it has a backlog, and a version that knows a delivery
-    /// may never come.
+    /// Another node's message may be retried for long, and a version that knows a delivery may never come.
     pub(super) fn refuse_starved(&mut self, limit: Duration) {
         let is_starved = |waiting: &mut WaitingTurn| {
             (waiting.was_refused || waiting.is_blocked) && waiting.since.elapsed() > limit
@@ -139,6 +161,7 @@ impl WaitingTurns {
         let mut held_up = HashSet::new();
         let is_ready = |waiting: &mut WaitingTurn| {
             let is_ready = waiting.is_clear
+                && !waiting.gives_way
                 && lease_of(&waiting.turn).is_some()
                 && !held_up.contains(&waiting.turn.lane);
             if !is_ready {

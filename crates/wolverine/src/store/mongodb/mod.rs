@@ -234,6 +234,10 @@ impl Tables for ClientSession {
         .map(drop)
     }
 
+    async fn held_elsewhere(&mut self, queue: &str, node: &str) -> Result<Vec<String>> {
+        lanes_of(self, queue, doc! { "$ne": node }).await
+    }
+
     async fn is_held_elsewhere(&mut self, (queue, lane): (&str, &str), node: &str) -> Result<bool> {
         let held = doc! { "_id": lane_id(queue, lane), "node": { "$ne": node } };
         Ok(!find(self, LANES, held, Order::ALL).await?.is_empty())

@@ -127,6 +127,12 @@ impl Records for ClientSession {
         insert_unless_taken(self, MISSED, missed.collect()).await.map(drop)
     }
 
+    async fn add_one_missed(&mut self, projection: &str, event: i64) -> Result<()> {
+        insert_unless_taken(self, MISSED, vec![doc! { "projection": projection, "event": event }])
+            .await
+            .map(drop)
+    }
+
     async fn missed(&mut self, projection: &str, after: i64, limit: usize) -> Result<Vec<i64>> {
         let above = doc! { "projection": projection, "event": { "$gt": after } };
         let found =

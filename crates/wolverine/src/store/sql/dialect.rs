@@ -112,12 +112,18 @@ pub(crate) static POSTGRES: Dialect = Dialect {
     by_queue: ["ANY (ARRAY[", "])", "d.queue,"],
     joining: Joining::With,
     delete_lanes: ["DELETE FROM wolverine_lanes"; 2],
-    unless_taken: "ON CONFLICT DO NOTHING",
+    // An insert has no `WHERE` for the fence.
+    unless_taken: "ON CONFLICT DO NOTHING RETURNING set_config('idle_in_transaction_session_timeout', '15s', true)",
     unless_duplicate: ["", "ON CONFLICT DO NOTHING"],
     for_update: "FOR UPDATE",
     by_position: "place,",
     fence: "set_config('idle_in_transaction_session_timeout', '15s', true) <> ''",
-    lock_schema: Some("SELECT pg_advisory_xact_lock(hashtext(concat('wolverine ', current_schema())))"),
+    // New tables go beside the old ones, which may be further down the path.
+    lock_schema: Some(
+        "SELECT set_config('search_path', relnamespace::regnamespace::text, true)
+         FROM pg_class WHERE oid = to_regclass('wolverine_format');
+         SELECT pg_advisory_xact_lock(hashtext(concat('wolverine ', current_schema())))",
+    ),
     count_format_tables: "SELECT count(*) FROM pg_tables
                           WHERE tablename = 'wolverine_format' AND schemaname = ANY (current_schemas(false))",
     can_repeat_migrations: false,

@@ -76,7 +76,7 @@ impl<D: Driver> NodeTables for D {
     }
 
     async fn set_metadata(&mut self, name: &str, value: Option<&str>) -> Result<()> {
-        change!(self, "DELETE FROM wolverine_metadata WHERE name = ?", name)?;
+        change!(self, "DELETE FROM wolverine_metadata WHERE name = ? AND {fence}", name)?;
         if let Some(value) = value {
             change!(
                 self,
@@ -129,7 +129,7 @@ impl<D: Driver> NodeTables for D {
     async fn delete_pushes(&mut self, ids: &[i64]) -> Result<()> {
         // One at a time, since MariaDB would scan for a list and wait for other nodes' rows.
         for &id in ids {
-            change!(self, "DELETE FROM wolverine_pushes WHERE id = ?", id)?;
+            change!(self, "DELETE FROM wolverine_pushes WHERE id = ? AND {fence}", id)?;
         }
         Ok(())
     }

@@ -144,6 +144,11 @@ impl<D: Driver> Records for D {
         change!(self, insert, projection, &at.kind, &at.tenant, &at.id, first).map(drop)
     }
 
+    async fn add_one_missed(&mut self, projection: &str, event: i64) -> Result<()> {
+        let insert = "INSERT INTO wolverine_missed (projection, event) VALUES (?, ?)";
+        change!(self, insert, projection, event).map(drop)
+    }
+
     async fn missed(&mut self, projection: &str, after: i64, limit: usize) -> Result<Vec<i64>> {
         let page = "SELECT event FROM wolverine_missed WHERE projection = ? AND event > ? ORDER BY event LIMIT ?";
         Ok(select!(self, [I], page, projection, after, limit)

@@ -119,7 +119,7 @@ impl<D: Driver> Tables for D {
 
     async fn due(&mut self, limit: usize) -> Result<Vec<Due>> {
         let due = "SELECT id, attempts FROM wolverine_deliveries {wolverine_waiting}
-                   WHERE state = 'waiting' AND due_at <= {now} ORDER BY due_at, id LIMIT ? {for_update}";
+                   WHERE state = 'waiting' AND due_at <= {now} AND {fence} ORDER BY due_at, id LIMIT ? {for_update}";
         let rows = select!(self, [I, I], due, limit);
         Ok(rows.map(|mut row| Due { id: row.integer(), is_retry: row.integer() > 0 }).collect())
     }
@@ -172,6 +172,11 @@ impl<D: Driver> Tables for D {
         Ok(lanes.into_iter().map(|row| record(row).optional_text()).collect())
     }
 
+    async fn held_elsewhere(&mut self, queue: &str, node: &str) -> Result<Vec<String>> {
+        let read = "SELECT lane FROM wolverine_lanes WHERE queue = ? AND node <> ?";
+        Ok(select!(self, [T], read, queue, node).map(|mut row| row.text()).collect())
+    }
+
     async fn is_held_elsewhere(&mut self, (queue, lane): (&str, &str), node: &str) -> Result<bool> {
         let count =
             "SELECT count(*) FROM wolverine_lanes WHERE queue = ? AND lane = ? AND node <> ?";
@@ -221,7 +226,7 @@ impl<D: Driver> Tables for D {
         for lanes in lanes.chunks(LIST_LIMIT) {
             change!(
                 self,
-                "{delete_lanes_by_key} WHERE queue = ? AND lane IN (?) AND node = ?",
+                "{delete_lanes_by_key} WHERE queue = ? AND lane IN (?) AND node = ? AND {fence}",
                 queue,
                 lanes,
                 node
@@ -240,7 +245,7 @@ impl<D: Driver> Tables for D {
         // `state` stands in a function, so that no planner prefers its index to the ids.
         let claim = |ids: &str| {
             format!(
-                "UPDATE wolverine_deliveries SET state = 'claimed', node = ?, token = ? WHERE id {ids} AND lower(state) = 'ready'"
+                "UPDATE wolverine_deliveries SET state = 'claimed', node = ?, token = ? WHERE id {ids} AND lower(state) = 'ready' AND {{fence}}"
             )
         };
         if let Some([before, after]) = self.dialect().among {
@@ -264,17 +269,17 @@ impl<D: Driver> Tables for D {
 
     async fn unclaim(&mut self, node: &str, token: &str) -> Result<()> {
         let free = "UPDATE wolverine_deliveries SET state = 'ready', node = NULL, token = NULL
-                    WHERE state = 'claimed' AND node = ? AND token = ?";
+                    WHERE state = 'claimed' AND node = ? AND token = ? AND {fence}";
         change!(self, free, node, token).map(drop)
     }
 
     async fn claim_one(&mut self, id: i64, Holder { node, token }: Holder<'_>) -> Result<bool> {
-        let claim = "UPDATE wolverine_deliveries SET state = 'claimed', node = ?, token = ? WHERE id = ? AND state <> 'claimed'";
+        let claim = "UPDATE wolverine_deliveries SET state = 'claimed', node = ?, token = ? WHERE id = ? AND state <> 'claimed' AND {fence}";
         change!(self, claim, node, token, id)
     }
 
     async fn hand_back(&mut self, Claim { id, token }: &Claim, needs: Option<&str>) -> Result<()> {
-        let free = "UPDATE wolverine_deliveries SET state = 'ready', node = NULL, token = NULL, needs = ? WHERE id = ? AND token = ?";
+        let free = "UPDATE wolverine_deliveries SET state = 'ready', node = NULL, token = NULL, needs = ? WHERE id = ? AND token = ? AND {fence}";
         change!(self, free, needs, *id, &**token).map(drop)
     }
 
@@ -415,7 +420,7 @@ impl<D: Driver> Tables for D {
     }
 
     async fn reroute(&mut self, id: i64, routing: &RoutingKey, lane: Option<&str>) -> Result<()> {
-        let reroute = "UPDATE wolverine_deliveries SET queue = ?, keyed_by = ?, name = ?, lane = ? WHERE id = ? AND state <> 'claimed'";
+        let reroute = "UPDATE wolverine_deliveries SET queue = ?, keyed_by = ?, name = ?, lane = ? WHERE id = ? AND state <> 'claimed' AND {fence}";
         change!(
             self,
             reroute,

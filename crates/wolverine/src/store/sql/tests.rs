@@ -139,6 +139,7 @@ async fn run_tables(db: &mut Checker) -> Result<()> {
     db.unclaim("n", "t").await?;
     db.last_ready(("q", "l"), 1, None).await?;
     db.last_ready(("q", "l"), 1, Some(known)).await?;
+    db.held_elsewhere("q", "n").await?;
     db.is_held_elsewhere(("q", "l"), "n").await?;
     db.claim_one(1, Holder { node: "n", token: "t" }).await?;
     db.hand_back(&claims[0], None).await?;
@@ -189,6 +190,7 @@ async fn run_records(db: &mut Checker) -> Result<()> {
     db.delete_document(&at, &was).await?;
     db.delete_documents("k").await?;
     db.add_missed("p", &at, 1).await?;
+    db.add_one_missed("p", 1).await?;
     db.missed("p", 0, 1).await?;
     db.delete_missed("p", &[1]).await?;
     db.checkpoint("c").await?;

@@ -1,9 +1,10 @@
 //! Streams and projections stay whole between versions that have other events and projections.
 
 use super::added::{Audit, ReadTotal};
+use super::frozen::Freeze;
 use super::wallet::Spend;
-use super::{first, second};
-use crate::drivers::SERVERS;
+use super::{first, fourth, second, third};
+use crate::drivers::{SERVERS, count};
 use crate::world::{World, idle};
 
 fn spend(key: &str, number: i64) -> Spend {
@@ -68,5 +69,28 @@ async fn an_inline_projection_gets_what_a_version_without_it_appends() {
         old.shutdown().await.unwrap();
         let new = second::start(&world).await.unwrap();
         assert_eq!(total(&new).await, Vec::from_iter(0..48), "{server:?}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs scripts/with-servers"]
+async fn a_rollback_starts_although_its_projection_has_missed_an_event_that_it_does_not_know() {
+    for &server in SERVERS {
+        let world = World::new(server).await;
+        second::start(&world).await.unwrap().shutdown().await.unwrap();
+        let app = third::start(&world).await.unwrap();
+        app.invoke(Freeze("a".into())).await.unwrap();
+        app.publish_all((0..120).map(|number| spend("b", number)).collect()).await.unwrap();
+        idle(&app).await;
+
+        let back = second::start(&world).await.unwrap();
+        assert_eq!(back.invoke(ReadTotal("b".into())).await.unwrap(), Vec::from_iter(0..120));
+        back.invoke(spend("b", 120)).await.unwrap();
+        back.shutdown().await.and(app.shutdown().await).unwrap();
+        assert_eq!(count(&world.pool, "wolverine_missed").await.unwrap(), 1, "{server:?}");
+
+        let both = fourth::start(&world).await.unwrap();
+        assert_eq!(both.invoke(ReadTotal("b".into())).await.unwrap(), Vec::from_iter(0..=120));
+        assert_eq!(count(&world.pool, "wolverine_missed").await.unwrap(), 0, "{server:?}");
     }
 }

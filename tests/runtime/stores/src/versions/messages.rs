@@ -88,3 +88,48 @@ async fn another_partition_key_is_refused_until_the_old_version_has_stopped() {
         assert_eq!(world.journal(), Vec::from_iter(expected), "{server:?}");
     }
 }
+
+#[cfg(not(feature = "mongodb"))]
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs scripts/with-servers"]
+async fn a_node_that_was_taken_for_dead_does_not_return_beside_another_partition_key() {
+    for &server in SERVERS {
+        let world = World::new(server).await;
+        let old = first::start(&world).await.unwrap();
+        // The old node's heartbeat may bring its row back before the new node has one.
+        let new = loop {
+            crate::drivers::execute(&world.pool, "delete from wolverine_nodes").await.unwrap();
+            if let Ok(new) =
+                first::start_at(&world.url, &world.folder, first::Profile::Rekeyed).await
+            {
+                break new;
+            }
+        };
+        let error = old.invoke(step(1, 0)).await.unwrap_err();
+        assert!(
+            format!("{error:?}").contains("another version of the app is running"),
+            "{error:?}"
+        );
+        new.shutdown().await.unwrap();
+        support::eventually("the old node's return", || async {
+            old.invoke(step(1, 1)).await.is_ok()
+        })
+        .await;
+        assert_eq!(world.rows().await, [(1, 1)]);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs scripts/with-servers"]
+async fn a_retired_message_is_left_to_a_running_version_that_takes_it() {
+    for &server in SERVERS {
+        let world = World::new(server).await;
+        let old = second::start(&world).await.unwrap();
+        old.publish(Delayed::by(Duration::from_secs(3), Leap { key: "1".into(), number: 1 }))
+            .await
+            .unwrap();
+        let new = retiring::start(&world).await.unwrap();
+        world.until("done 1 1", 1).await;
+        assert!(new.dead_letters().list().await.unwrap().is_empty());
+    }
+}

@@ -1,6 +1,7 @@
 //! A small app in several versions. `build.rs` says what each has, and generates its glue.
 
 pub mod added;
+pub mod frozen;
 pub mod purse;
 pub mod wallet;
 
@@ -32,4 +33,4 @@ macro_rules! versions {
 }
 
 #[cfg(test)]
-versions!(first second renamed retiring stranger);
+versions!(first second third fourth renamed retiring stranger);

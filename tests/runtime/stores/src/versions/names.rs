@@ -27,10 +27,12 @@ async fn a_rename_is_refused_until_the_old_name_is_retired_and_a_rollback_starts
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs scripts/with-servers"]
-async fn a_rename_with_nothing_stored_starts() {
+async fn a_rename_with_nothing_stored_starts_once_the_old_version_has_stopped() {
     for &server in SERVERS {
         let world = World::new(server).await;
-        first::start(&world).await.unwrap().shutdown().await.unwrap();
+        let old = first::start(&world).await.unwrap();
+        assert!(renamed::start(&world).await.unwrap_err().to_string().contains("`wallet`"));
+        old.shutdown().await.unwrap();
         assert!(renamed::start(&world).await.is_ok());
     }
 }

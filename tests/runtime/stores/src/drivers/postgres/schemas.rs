@@ -67,3 +67,15 @@ async fn a_role_that_cannot_change_tables_is_told_the_script_and_runs_after_it()
     start().await.unwrap().invoke(Step { key: "1".into(), number: 0 }).await.unwrap();
     assert_eq!(world.rows().await, [(1, 0)]);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs scripts/with-servers"]
+async fn an_upgrade_keeps_the_tables_together_if_they_are_further_down_the_path() {
+    let world = World::new(Server::Postgres).await;
+    let format_1 = POSTGRES.strip_suffix(POSTGRES_1_TO_2).unwrap();
+    world.pool.execute(AssertSqlSafe(format!("{format_1} create schema front"))).await.unwrap();
+    let url = format!("{}&options=-c%20search_path%3Dfront,public", world.url);
+    first::start_at(&url, &world.folder, first::Profile::Default).await.unwrap();
+    let in_front = "pg_tables where schemaname = 'front'";
+    assert_eq!(crate::drivers::count(&world.pool, in_front).await.unwrap(), 0);
+}
