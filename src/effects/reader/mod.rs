@@ -326,12 +326,12 @@ impl<'r, 'a> Reader<'r, 'a> {
             if it.is_container() { Some(it.inner()) } else { delayed_message(it) }
         })
         .last();
-        match (message.filter(|it| it.shape != Shape::Never), &mut self.outgoing) {
-            (Some(message), Some(known)) => match message.ty.exact().and_then(|ty| ty.path()) {
+        let message = message.filter(|it| it.shape != Shape::Never);
+        if let (Some(message), Some(known)) = (message, &mut self.outgoing) {
+            match message.ty.exact().and_then(|ty| ty.path()) {
                 Some(path) if path.krate.is_some() => drop(known.insert(path.clone())),
                 _ => self.outgoing = None,
-            },
-            _ => {}
+            }
         }
     }
 

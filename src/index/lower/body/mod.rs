@@ -258,7 +258,7 @@ impl<'l, 'a> BodyLowering<'l, 'a> {
         let written = self.with_imports(written);
         let mut owner = written.clone();
         owner.segments.pop();
-        let owner = (!owner.segments.is_empty()).then(|| Ty::Named(owner, owner_arguments));
+        let owner = (!owner.segments.is_empty()).then_some(Ty::Named(owner, owner_arguments));
         Box::new(ItemPath { written, owner })
     }
 
