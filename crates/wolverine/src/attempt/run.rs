@@ -13,7 +13,7 @@ use crate::base::error::{Fault, report};
 /// The rollbacks of the transactions that were dropped without a commit. They may borrow a pool.
 pub(super) type Rollbacks<'s> = Mutex<Vec<Running<'s, ()>>>;
 
-/// An [`Attempt`], with the app's services.
+/// One attempt, with the app's services.
 pub struct Run<'s, S: ?Sized> {
     /// What the steps share.
     pub services: &'s S,
