@@ -28,7 +28,7 @@ const CORPUS: &[(&str, &str)] = &[
     ("rustls", "0.23.27"),
     ("sqlparser", "0.56.0"),
     ("tantivy", "0.27.0"),
-    ("tokio", "1.45.1"),
+    ("tokio", "1.55.0"),
 ];
 const RUNS: usize = 9;
 
@@ -67,7 +67,10 @@ fn main() -> Result<()> {
     let prepare = |name: &str, handlers: usize, corpus: &[(&str, &str)]| -> Result<PathBuf> {
         let app = work.join(name);
         write_app(&app, repository, handlers, corpus)?;
-        output(Command::new(&binary).args(["codegen", "--format", "json"]).current_dir(&app))?;
+        let report =
+            output(Command::new(&binary).args(["codegen", "--format", "json"]).current_dir(&app))?;
+        // Otherwise cargo would try again, and fail again, in every run.
+        ensure!(!report.contains("unchecked-dependency"), "cargo cannot resolve {name}:\n{report}");
         let model: Value = serde_json::from_str(&output(
             Command::new(&binary).args(["describe", "--format", "json"]).current_dir(&app),
         )?)?;
@@ -190,7 +193,7 @@ fn write_app(
     corpus: &[(&str, &str)],
 ) -> Result<()> {
     let mut dependencies = format!(
-        "sqlx = '0.9'\nserde = '1'\nwolverine = {{ path = '{}/crates/wolverine' }}\n",
+        "sqlx = '0.9'\nserde = '1'\nwolverine = {{ path = '{}/crates/wolverine', features = ['sqlite'] }}\n",
         repository.display()
     );
     for (name, version) in corpus {
@@ -231,7 +234,8 @@ fn vendor(name: &str, version: &str, app: &Path) -> Result<String> {
             fs::copy(entry.path(), copy)?;
         }
     }
-    let manifest = fs::read_to_string(folder.join("Cargo.toml"))?;
+    let manifest = without_dev_dependencies(&fs::read_to_string(folder.join("Cargo.toml"))?);
+    write(&folder.join("Cargo.toml"), &manifest)?;
     let features = manifest
         .lines()
         .skip_while(|it| *it != "[features]")
@@ -241,6 +245,15 @@ fn vendor(name: &str, version: &str, app: &Path) -> Result<String> {
         "{:?}",
         features.filter_map(|it| Some(it.split_once(" = [")?.0)).collect::<Vec<_>>()
     ))
+}
+
+/// Those of the corpus conflict with each other. A published manifest has a table for each.
+fn without_dev_dependencies(manifest: &str) -> String {
+    let tables = manifest.split("\n[");
+    let kept = tables.filter(|table| {
+        !table.lines().next().is_some_and(|header| header.contains("dev-dependencies"))
+    });
+    kept.collect::<Vec<_>>().join("\n[")
 }
 
 fn write(path: &Path, text: &str) -> Result<()> {
