@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Binder;
-use super::frames::{Call, Frame, Session};
+use super::frames::{Argument, Call, Frame, Session};
 use crate::cfg::Cfg;
 use crate::discover::model::{Kind, ProviderId};
 
@@ -72,6 +72,14 @@ impl Binder<'_, '_, '_> {
         frames.add(model, Vec::new(), Frame::Flush);
     }
 
+    fn may_write(&self, call: &Call, provider: ProviderId) -> bool {
+        let step = &self.model.steps[call.step];
+        let takes_session = call.arguments.contains(&Argument::Session(provider));
+        let adds_rows = call.appends() || (call.sends() && !step.phase.is_after_commit());
+        (takes_session && !step.is_read_only)
+            || (adds_rows && provider == self.app.config.state_provider())
+    }
+
     /// The store commits last, so that no message leaves for a write that another provider lost.
     fn sessions(&self, calls: &[Call]) -> Vec<Session> {
         let config = self.app.config;
@@ -82,7 +90,12 @@ impl Binder<'_, '_, '_> {
         {
             match sessions.iter_mut().find(|known| known.provider == provider) {
                 Some(known) => known.cfg = Cfg::either([known.cfg.clone(), call.cfg.clone()]),
-                None => sessions.push(Session { provider, cfg: call.cfg.clone(), is_lazy: false }),
+                None => sessions.push(Session {
+                    provider,
+                    cfg: call.cfg.clone(),
+                    is_lazy: false,
+                    only_reads: false,
+                }),
             }
         }
         let provider = config.state_provider();
@@ -90,7 +103,17 @@ impl Binder<'_, '_, '_> {
             || frames.streams.len() + frames.sagas.len() > 0
             || calls.iter().any(Call::appends);
         if is_used || config.store.is_some() {
-            sessions.push(Session { provider, cfg: self.chain.cfg.clone(), is_lazy: !is_used });
+            sessions.push(Session {
+                provider,
+                cfg: self.chain.cfg.clone(),
+                is_lazy: !is_used,
+                only_reads: false,
+            });
+        }
+        for session in &mut sessions {
+            session.only_reads = config.providers[session.provider].begin_reading.is_some()
+                && self.chain.endpoint().is_some()
+                && !calls.iter().any(|call| self.may_write(call, session.provider));
         }
         sessions
     }

@@ -68,6 +68,8 @@ pub(crate) struct Session {
     pub(crate) cfg: Cfg,
     /// No step takes it. It is the store's, and is begun only if there is an outbox to write.
     pub(crate) is_lazy: bool,
+    /// The chain is an endpoint that writes nothing through it, and the provider has a way to begin for that.
+    pub(crate) only_reads: bool,
 }
 
 pub(crate) struct Call {

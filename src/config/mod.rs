@@ -29,6 +29,7 @@ pub(crate) struct Config {
     pub(crate) name: Option<Name>,
     /// The stored names that the app has given up for good.
     pub(crate) retired: Vec<Name>,
+    pub(crate) max_message_size: Option<usize>,
     pub(crate) package: Option<Name>,
     pub(crate) binary: Option<Name>,
     pub(crate) output: Option<Name>,

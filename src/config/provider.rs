@@ -40,6 +40,8 @@ pub(crate) struct Provider {
     /// The type that `begin` yields. That of a custom provider is inferred.
     pub(crate) transaction: Option<Template>,
     pub(crate) begin: Template,
+    /// Begins a transaction that does not wait for the one writer, if the database has only one.
+    pub(crate) begin_reading: Option<Template>,
     pub(crate) guard: Option<Template>,
     pub(crate) commit: Template,
     /// A function that says whether an error of `commit` proves that nothing landed.
@@ -142,8 +144,15 @@ pub(super) fn built_in() -> Result<Vec<Provider>, Vec<Diagnostic>> {
             let types =
                 ["pool", "session"].map(|key| table.get(key).map_or(Some(Vec::new()), types));
             let transaction = table.get("transaction").and_then(|it| Template::read(it, None));
-            let mut provider =
-                Provider { is_store, lookalikes, transaction, ..provider(name, types, table)? };
+            let begin_reading =
+                table.get("begin_reading").and_then(|it| Template::read(it, Some("pool")));
+            let mut provider = Provider {
+                is_store,
+                lookalikes,
+                transaction,
+                begin_reading,
+                ..provider(name, types, table)?
+            };
             for (feature, dialect) in
                 table.get("dialect_by_feature").and_then(Value::entries).unwrap_or_default()
             {
@@ -186,6 +195,7 @@ fn provider(
         pools: pools?,
         sessions: sessions?,
         begin: begin?,
+        begin_reading: None,
         guard,
         commit: commit?,
         refused,

@@ -158,6 +158,22 @@ impl<'a> Value<'a> {
         })
     }
 
+    pub(super) fn bytes(self, most: usize) -> Option<usize> {
+        let span = self.span();
+        let parsed = self.raw().as_str().map(parse_size::parse_size);
+        let problem = match parsed {
+            Some(Ok(bytes)) if bytes < 1 << 10 => "it is less than 1 KiB".into(),
+            Some(Ok(bytes)) if bytes > most as u64 => {
+                format!("the store takes {} MiB at most", most >> 20)
+            }
+            Some(Ok(bytes)) => return usize::try_from(bytes).ok(),
+            Some(Err(error)) => error.to_string(),
+            None => "a size is a string with a unit".into(),
+        };
+        let wrong = INVALID_CONFIG.at(&span, "this is not a valid size").label(problem);
+        self.refuse(wrong.help(r#"write it like `"512KiB"` or `"15MiB"`"#))
+    }
+
     pub(super) fn duration(self) -> Option<Duration> {
         let span = self.span();
         let text = self.raw().as_str();

@@ -28,6 +28,7 @@ pub(super) fn config(
     let mut multi_node = None;
     let mut name = None;
     let mut retired = None;
+    let mut max_message_size = None;
     if let Some(app) = root.get("app") {
         app.table(|app| {
             name = app.get("name").and_then(Value::name);
@@ -38,6 +39,10 @@ pub(super) fn config(
             let named = app.get("store");
             (has_store, store) =
                 (named.is_some(), named.and_then(|name| find_store(name, &providers)));
+            // A MongoDB document has 16 MiB, and needs room for the last error.
+            let is_mongodb = store.is_some_and(|id| providers[id].name.text == "mongodb");
+            let most = if is_mongodb { 15 << 20 } else { 900 << 20 };
+            max_message_size = app.get("max_message_size").and_then(|size| size.bytes(most));
             multi_node = app.get("multi_node").and_then(Value::flag);
         });
     }
@@ -70,6 +75,7 @@ pub(super) fn config(
         source,
         folder,
         name,
+        max_message_size,
         retired: retired.unwrap_or_default(),
         package,
         binary,

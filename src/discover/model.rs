@@ -149,6 +149,16 @@ pub(crate) struct Step {
 }
 
 impl Step {
+    /// Whether it can fail in one way only, and with anyhow's error.
+    pub(crate) fn fails_with_anyhow(&self) -> bool {
+        let Shape::Result { ok, error } = &self.output else { return false };
+        let is_anyhow = match error {
+            Some(error) => error.is("anyhow::Error"),
+            None => self.returns.is("anyhow::Result"),
+        };
+        is_anyhow && !ok.as_ref().is_some_and(|ok| ok.has_result())
+    }
+
     /// A handler's message: its first parameter after `self`.
     pub(crate) fn subject(&self) -> Option<&Parameter> {
         let takes_one =

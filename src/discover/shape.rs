@@ -137,6 +137,10 @@ impl Shape {
         }
     }
 
+    pub(super) fn has_result(&self) -> bool {
+        self.walk().iter().any(|(shape, _)| matches!(shape, Self::Result { .. }))
+    }
+
     /// Whether it has a `Commit`.
     pub(crate) fn commits(&self) -> bool {
         self.walk().iter().any(|(it, _)| matches!(it, Self::Commit(_) | Self::CommitError { .. }))

@@ -139,6 +139,9 @@ impl<'b, 'e> Opener<'b, 'e> {
     /// An endpoint's error may be a response, which only the compiler can tell.
     fn tried(&self, result: &TokenStream) -> TokenStream {
         match self.body.chain.endpoint() {
+            _ if self.body.emitter.app.model.steps[self.call.step].fails_with_anyhow() => {
+                quote!(#result.map_err(glue::unwrap_anyhow)?)
+            }
             Some(_) => quote!(#result.map_err(self::glue::http::failure!())?),
             None => quote!(#result?),
         }

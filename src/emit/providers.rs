@@ -16,11 +16,14 @@ use crate::config::{ProviderId, Template};
 use crate::ident::{ident, snake};
 
 impl Emitter<'_> {
-    /// The providers whose transactions some chain begins itself, each with when one does.
-    pub(super) fn used_providers(&self) -> BTreeMap<ProviderId, Cfg> {
+    /// The providers whose transactions some chain begins itself, each with when one does. Those
+    /// that only read count apart.
+    pub(super) fn used_providers(&self) -> BTreeMap<(ProviderId, bool), Cfg> {
         let mut cfgs: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
         for session in self.app.plan.chains.iter().flat_map(|frames| frames.own_sessions()) {
-            cfgs.entry(session.provider).or_default().insert(session.cfg.clone());
+            cfgs.entry((session.provider, session.only_reads))
+                .or_default()
+                .insert(session.cfg.clone());
         }
         cfgs.into_iter().map(|(provider, cfgs)| (provider, Cfg::either(cfgs))).collect()
     }
@@ -40,12 +43,12 @@ impl Emitter<'_> {
         file.lines([quote!(
             use super::{Run, glue};
         )]);
-        for (id, cfg) in used {
+        for ((id, only_reads), cfg) in used {
             let provider = &self.app.config.providers[id];
-            let name = self.provider_name(id);
-            let doc =
-                format!("A transaction of the provider `{}`, which has not begun.", provider.name);
-            let statements = self.transaction(id);
+            let name = self.provider_name(id, only_reads);
+            let kind = if only_reads { "A reading transaction" } else { "A transaction" };
+            let doc = format!("{kind} of the provider `{}`, which has not begun.", provider.name);
+            let statements = self.transaction(id, only_reads);
             match &provider.transaction {
                 Some(ty) => {
                     let cfg = tokens::cfg(&cfg, &Cfg::ALWAYS);
@@ -67,23 +70,25 @@ impl Emitter<'_> {
     }
 
     /// The expression that makes a provider's `glue::Tx` in a chain.
-    pub(super) fn new_transaction(&self, id: ProviderId) -> TokenStream {
-        let name = self.provider_name(id);
+    pub(super) fn new_transaction(&self, id: ProviderId, only_reads: bool) -> TokenStream {
+        let name = self.provider_name(id, only_reads);
         match self.app.config.providers[id].transaction {
             Some(_) => quote!(providers::#name(run)),
             None => quote!(providers::#name!(run)),
         }
     }
 
-    fn provider_name(&self, id: ProviderId) -> Ident {
-        ident(&snake(&self.app.config.providers[id].name.text))
+    fn provider_name(&self, id: ProviderId, only_reads: bool) -> Ident {
+        let name = snake(&self.app.config.providers[id].name.text);
+        ident(&if only_reads { name + "_for_reading" } else { name })
     }
 
-    fn transaction(&self, id: ProviderId) -> TokenStream {
+    fn transaction(&self, id: ProviderId, only_reads: bool) -> TokenStream {
         let provider = &self.app.config.providers[id];
         let pool = self.app.plan.pools.get(&id).map(|pool| ident(&pool.name));
         let tx = quote!(tx);
-        let begin = tried(fill(&provider.begin, &quote!(run.services.#pool)));
+        let reading = provider.begin_reading.as_ref().filter(|_| only_reads);
+        let begin = tried(fill(reading.unwrap_or(&provider.begin), &quote!(run.services.#pool)));
         let guard = match &provider.guard {
             Some(guard) => {
                 let guard = tried(fill(guard, &tx));
@@ -98,6 +103,7 @@ impl Emitter<'_> {
         };
         let rollback = tried(fill(&provider.rollback, &tx));
         let on_store = (self.app.config.store == Some(id)).then(|| quote!(.on_store()));
+        let only_reading = only_reads.then(|| quote!(.only_reading()));
         quote! {
             let begin = glue::boxed(async move { let tx = #begin; Ok(tx) });
             let tx = glue::Tx::new(run, begin, glue::ProviderCalls {
@@ -108,7 +114,7 @@ impl Emitter<'_> {
                 },
                 rollback: |mut tx| glue::boxed(async move { #rollback; Ok(()) }),
             });
-            tx #on_store
+            tx #on_store #only_reading
         }
     }
 }

@@ -12,7 +12,7 @@ impl Body<'_> {
         let sessions = self.frames.own_sessions().iter().map(|session| {
             let cfg = self.under(&session.cfg);
             let slot = &self.sessions[&session.provider].slot;
-            let new = self.emitter.new_transaction(session.provider);
+            let new = self.emitter.new_transaction(session.provider, session.only_reads);
             quote!(#cfg let mut #slot = #new;)
         });
         sessions.collect()

@@ -31,7 +31,20 @@ impl Body<'_> {
             let stored = &self.emitter.app.model.sagas[saga.saga].name.text;
             quote!(#cfg let mut #name = glue::Saga::<#ty>::unloaded(#stored, glue::Takes::#takes);)
         });
-        streams.chain(sagas).collect()
+        streams.chain(sagas).chain(self.reservations()).collect()
+    }
+
+    /// A chain takes turns with others on its sagas, and on its streams unless it only reads them.
+    fn reservations(&self) -> impl Iterator<Item = TokenStream> {
+        let appends = self.frames.calls().any(Call::appends);
+        let streams = self.frames.streams.iter().map(|stream| (&stream.cfg, &stream.id));
+        let sagas = self.frames.sagas.iter().map(|saga| (&saga.cfg, &saga.id));
+        let all = streams.zip(&self.streams).filter(move |_| appends).chain(sagas.zip(&self.sagas));
+        all.map(|((cfg, id), name)| {
+            let cfg = self.under(cfg);
+            let id = self.source(id);
+            quote!(#cfg #name.reserve(run, &#id);)
+        })
     }
 
     pub(super) fn new_streams(&self) -> Option<TokenStream> {

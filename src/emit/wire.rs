@@ -84,6 +84,10 @@ impl<'a> Emitter<'a> {
             let names = config.retired.iter().map(|name| &name.text);
             store.extend(quote!(app.retired(&[#(#names),*]);));
         }
+        if let Some(bytes) = config.max_message_size {
+            let bytes = proc_macro2::Literal::usize_unsuffixed(bytes);
+            store.extend(quote!(app.max_message_size(#bytes);));
+        }
         let is_shared = |(name, queue): &(&String, &Queue)| {
             model.profiles.iter().all(|profile| profile.queues.get(*name) == Some(queue))
         };
@@ -99,6 +103,12 @@ impl<'a> Emitter<'a> {
             let profile = self.differs_by_profile(id).then(|| quote!(, profile));
             quote!(#cfg #module::wire(app #profile);)
         });
+        let endpoints =
+            model.chains.iter().filter(|chain| chain.endpoint().is_some()).map(|chain| {
+                let cfg = tokens::cfg(&chain.cfg, &Cfg::ALWAYS);
+                let name = &chain.name;
+                quote!(#cfg app.endpoint(#name);)
+            });
         let routes = self.modules.routes.iter().map(|module| ident(module));
         let sagas = model.sagas.iter().zip(&self.app.plan.sagas).filter_map(|(saga, used)| {
             let (ty, cfg) = used.as_ref()?;
@@ -119,7 +129,7 @@ impl<'a> Emitter<'a> {
         quote! {
             #[allow(unused_variables)]
             fn wire(&self, app: &mut glue::Wiring<'_, Self>, profile: Profile) {
-                #store #(#shared)* #own #gap #(#chains)* #(#routes::wire(app, self);)* #(#sagas)* #events #(#folds)*
+                #store #(#shared)* #own #gap #(#chains)* #(#endpoints)* #(#routes::wire(app, self);)* #(#sagas)* #events #(#folds)*
             }
         }
     }

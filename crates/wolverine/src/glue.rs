@@ -4,6 +4,7 @@
 pub use crate::app::hub_wiring::mount_hubs;
 pub use crate::app::{Accepts, Answers, Glue, Wiring, app, entry};
 pub use crate::attempt::{Abort, ProviderCalls, Run, Saga, Stream, Takes, Tx, boxed, boxed_commit};
+pub use crate::base::error::unwrap_anyhow;
 use crate::message::OutgoingMessages;
 pub use crate::message::{
     BatchSettings as Batch, ByDisplay, ByHash, BySerde, KeyField, QueueSettings as Queue,

@@ -37,7 +37,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             lacks.iter().map(|module| format!(", 'crate::versions::{module}'")).collect();
         let config = format!(
             "app = {{ store = '{store}', {settings} }}
-             discovery.exclude = ['runtime_support', 'crate::handlers'{lacks}]
+             discovery.exclude = ['runtime_support', 'crate::handlers', 'crate::load'{lacks}]
              queue.keyed = {{ messages = [{ordered}], partition_by = 'key' }}
              profile.rekeyed.queue.keyed.partition_by = 'number'
              lints.effect-before-commit = 'allow'"

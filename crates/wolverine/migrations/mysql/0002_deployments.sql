@@ -18,12 +18,24 @@ CREATE TABLE IF NOT EXISTS wolverine_pushes (
     INDEX wolverine_recipient (node, id)
 ) ENGINE = InnoDB CHARACTER SET utf8mb4 COLLATE utf8mb4_bin;
 
--- MySQL has no ADD COLUMN IF NOT EXISTS.
+CREATE TABLE IF NOT EXISTS wolverine_locks (id BIGINT PRIMARY KEY) ENGINE = InnoDB;
+
+CREATE TABLE IF NOT EXISTS wolverine_held_tenants (
+    projection VARBINARY(255) NOT NULL,
+    tenant     VARBINARY(255) NOT NULL,
+    reached    BIGINT NOT NULL,
+    sent       BIGINT NOT NULL,
+    PRIMARY KEY (projection, tenant)
+) ENGINE = InnoDB;
+
+-- MySQL has no ADD COLUMN IF NOT EXISTS. To measure a body, it would read all of it.
 SET @wolverine_step = IF(
     EXISTS (SELECT 1 FROM information_schema.columns
             WHERE table_schema = DATABASE() AND table_name = 'wolverine_deliveries' AND column_name = 'needs'),
     'DO 0',
-    'ALTER TABLE wolverine_deliveries ADD COLUMN needs TEXT'
+    'ALTER TABLE wolverine_deliveries ADD COLUMN needs TEXT,
+        ADD COLUMN bytes BIGINT AS (octet_length(body) + octet_length(envelope)) STORED,
+        ADD INDEX wolverine_retrying (state, queue, lane, attempts)'
 );
 PREPARE wolverine_step FROM @wolverine_step;
 EXECUTE wolverine_step;

@@ -18,4 +18,19 @@ CREATE TABLE wolverine_pushes (
 );
 CREATE INDEX wolverine_recipient ON wolverine_pushes (node, id);
 
+CREATE TABLE wolverine_locks (id bigint PRIMARY KEY);
+
+CREATE TABLE wolverine_held_tenants (
+    projection text NOT NULL,
+    tenant     text NOT NULL,
+    reached    bigint NOT NULL,
+    sent       bigint NOT NULL,
+    PRIMARY KEY (projection, tenant)
+);
+
+-- A query that says LIKE fits no index that says `=`, so stale statistics cannot mislead the planner.
+DROP INDEX wolverine_lane;
+CREATE INDEX wolverine_lane ON wolverine_deliveries (queue, lane, id) WHERE state LIKE 'ready' AND lane IS NOT NULL;
+CREATE INDEX wolverine_retrying ON wolverine_deliveries (queue, lane) WHERE state LIKE 'waiting' AND attempts > 0;
+
 INSERT INTO wolverine_format (version) VALUES (2);

@@ -18,4 +18,19 @@ CREATE TABLE wolverine_pushes (
 ) STRICT;
 CREATE INDEX wolverine_recipient ON wolverine_pushes (node, id);
 
+CREATE TABLE wolverine_held_tenants (
+    projection TEXT NOT NULL,
+    tenant     TEXT NOT NULL,
+    reached    INTEGER NOT NULL,
+    sent       INTEGER NOT NULL,
+    PRIMARY KEY (projection, tenant)
+) STRICT, WITHOUT ROWID;
+
+-- To read `needs` from the table, SQLite would read through the whole body.
+DROP INDEX wolverine_ready;
+DROP INDEX wolverine_lane;
+CREATE INDEX wolverine_ready ON wolverine_deliveries (queue, id, needs) WHERE state = 'ready';
+CREATE INDEX wolverine_lane ON wolverine_deliveries (queue, lane, id, needs) WHERE state = 'ready' AND lane IS NOT NULL;
+CREATE INDEX wolverine_retrying ON wolverine_deliveries (queue, lane) WHERE state = 'waiting' AND attempts > 0;
+
 INSERT INTO wolverine_format (version) VALUES (2);

@@ -7,6 +7,7 @@ use super::wiring::Parts;
 use super::{App, Glue, Handlers, Runtime, Wiring};
 use crate::base::Error;
 use crate::message::MessageMetadata;
+use crate::store::deadline;
 use crate::transport::Entry;
 
 type Discovered = Box<dyn FnOnce(&mut Handlers<'_>) -> Result<(), Error> + Send>;
@@ -51,7 +52,8 @@ impl<S: Glue> AppBuilder<S> {
         for callback in self.discovered {
             callback(&mut Handlers(&mut parts))?;
         }
-        let runtime = Arc::new(Runtime::start(parts).await?);
+        let runtime =
+            Arc::new(deadline::with(deadline::PATIENT, Box::pin(Runtime::start(parts))).await?);
         let entry =
             Entry { queues: runtime.queues.clone(), metadata: MessageMetadata::new(), services };
         Ok(App { runtime, entry })

@@ -6,12 +6,14 @@ mod handlers;
 pub(crate) mod hub_wiring;
 mod identity;
 mod runtime;
+mod shutdown;
 mod traits;
 mod wiring;
 
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -47,7 +49,8 @@ impl<S> App<S> {
         app
     }
 
-    /// Runs the message's chain now, once, and returns its [`Reply`](crate::Reply), or else `()`.
+    /// Runs the message's chain now, and returns its [`Reply`](crate::Reply), or else `()`. It runs again
+    /// only if it was rolled back for meeting another transaction, as in a deadlock.
     ///
     /// On a sequential or partitioned queue it waits for its turn behind queued work. If the
     /// message also has a batch handler or a route, it goes there when the chain commits.
@@ -199,7 +202,19 @@ impl<S> App<S> {
     /// # Errors
     /// If the store fails, or if it is called from inside a chain.
     pub async fn shutdown(&self) -> Result<(), Error> {
-        self.runtime.shutdown().await
+        self.runtime.shutdown(None).await
+    }
+
+    /// Like [`shutdown`](Self::shutdown), but after `limit` it gives up on what still runs or waits, which
+    /// takes up to a second more.
+    ///
+    /// Those chains are cut off where they next wait, so their hooks may not run. A stored message that
+    /// has not committed stays in the store. Messages in memory are lost.
+    ///
+    /// # Errors
+    /// As for `shutdown`, and if it gives up. The error then says on what.
+    pub async fn shutdown_within(&self, limit: Duration) -> Result<(), Error> {
+        self.runtime.shutdown(Some(limit)).await
     }
 
     /// The messages that failed for good.

@@ -1,20 +1,20 @@
-//! Puts the layers together, in the order of the start and of the shutdown.
+//! Puts the layers together, in the order of the start.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
+use tokio::sync::Mutex;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 use super::identity;
 use super::wiring::Parts;
 use crate::attempt::Runner;
-use crate::base::error::{Kind, report};
+use crate::base::error::report;
 use crate::base::{AppState, Error, Lifecycle, current};
 use crate::duties::{
-    DepthReporter, LeaseKeeper, Projections, StatisticsRefresher, Sweeper, UnknownMessages,
-    VersionWatcher,
+    LeaseKeeper, MetricsReporter, Projections, StatisticsRefresher, Sweeper, UnknownMessages,
+    VersionWatcher, Watchdog,
 };
 use crate::queue::{POLL, Poller, Queues, has_stored_work, wake_overdue};
 use crate::state::StateStore;
@@ -28,7 +28,9 @@ pub(super) struct Runtime {
     #[cfg(feature = "signalr")]
     pub(super) hubs: Hubs,
     sweeper: Option<Sweeper>,
-    poller: Mutex<Option<JoinHandle<()>>>,
+    pub(super) poller: Mutex<Option<JoinHandle<()>>>,
+    /// What a shutdown has given up on.
+    pub(super) given_up: Mutex<Option<String>>,
 }
 
 impl Runtime {
@@ -70,7 +72,13 @@ impl Runtime {
         let poller =
             node.map(|node| lifecycle.runtime.spawn(Poller::new(queues.clone(), node).run()));
         queues.start_timers();
-        lifecycle.runtime.spawn(DepthReporter(queues.clone()).run());
+        let metrics = MetricsReporter {
+            queues: queues.clone(),
+            others: projections.monitors().chain(parts.endpoints).collect(),
+        };
+        metrics.announce();
+        lifecycle.runtime.spawn(metrics.run());
+        spawn_until_stopped(&lifecycle, Watchdog(queues.runner.clone()).run());
         Ok(Self {
             queues,
             projections,
@@ -78,6 +86,7 @@ impl Runtime {
             hubs,
             sweeper,
             poller: Mutex::new(poller),
+            given_up: Mutex::default(),
         })
     }
 
@@ -113,19 +122,6 @@ impl Runtime {
         }
     }
 
-    pub(super) async fn shutdown(self: &Arc<Self>) -> Result<(), Error> {
-        let lifecycle = self.queues.lifecycle();
-        if current::inside_chain_of(lifecycle) {
-            return Err(Kind::InsideChain("shutdown").into());
-        }
-        if lifecycle.begin_closing() {
-            lifecycle.detached(self.clone().wind_down()).await
-        } else {
-            lifecycle.reaches(AppState::Stopped).await;
-            Ok(())
-        }
-    }
-
     async fn has_stored_work(&self) -> Result<bool, Error> {
         // Projections first: a page that ends between the two looks leaves its messages in the store.
         if self.projections.have_work().await? {
@@ -135,36 +131,6 @@ impl Runtime {
             Some(node) => has_stored_work(node, &self.queues).await,
             None => Ok(false),
         }
-    }
-
-    async fn wind_down(self: Arc<Self>) -> Result<(), Error> {
-        let queues = &self.queues;
-        queues.refuse_publishers();
-        let poller = self.poller.lock().take();
-        if let Some(poller) = poller {
-            poller.await.ok();
-        }
-        queues.close();
-        let watcher = queues.lifecycle().watch();
-        loop {
-            // Twice, since a delayed message may have come due just before it was dropped.
-            for _ in 0..2 {
-                watcher.until_idle(|| queues.is_idle()).await;
-                queues.drop_delayed();
-            }
-            // Last, or a message that delays itself again could feed a projection for ever.
-            if !self.projections.drain().await {
-                break;
-            }
-        }
-        #[cfg(feature = "signalr")]
-        self.hubs.close().await;
-        let left = match &queues.node {
-            Some(node) => node.leave().await,
-            None => Ok(()),
-        };
-        queues.lifecycle().stop();
-        left
     }
 }
 

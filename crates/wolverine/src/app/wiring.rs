@@ -20,6 +20,7 @@ pub(super) struct Parts {
     pub(super) registry: Registry,
     /// By the chains' numbers.
     pub(super) bodies: Vec<(Box<dyn Body>, Monitor)>,
+    pub(super) endpoints: Vec<Monitor>,
     pub(super) catalog: Catalog,
     #[cfg(feature = "signalr")]
     pub(super) hubs: Vec<crate::transport::signalr::RunningHub>,
@@ -41,6 +42,12 @@ impl Parts {
         Version {
             takes: self.registry.takes().collect(),
             kinds: self.catalog.kinds(),
+            concurrency: self
+                .registry
+                .queues
+                .iter()
+                .map(|queue| (queue.name.into(), queue.concurrency))
+                .collect(),
             inline: kinds(false),
             background: kinds(true),
             #[cfg(feature = "signalr")]
@@ -87,9 +94,19 @@ impl<S: Send + Sync + 'static> Wiring<'_, S> {
         self.parts.catalog.retired = names;
     }
 
+    /// The most bytes that a stored message can have.
+    pub fn max_message_size(&mut self, bytes: usize) {
+        self.parts.registry.max_message_size = Some(bytes);
+    }
+
     /// Adds a queue, before the chains that run on it.
     pub fn queue(&mut self, queue: QueueSettings) {
         self.parts.registry.queues.push(queue);
+    }
+
+    /// Adds the metrics of an endpoint, which the router serves.
+    pub fn endpoint(&mut self, name: &'static str) {
+        self.parts.endpoints.push(Monitor::of_endpoint(name));
     }
 
     /// Adds the plain chain of `M`.

@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 use crate::base::Error;
 use crate::base::error::{Kind, report};
 use crate::message::NewRow;
-use crate::store::{Ack, Store, Write, retry_on_conflict};
+use crate::store::{Ack, Store, Write, page_length, retry_on_conflict};
 
 const GROUP_LIMIT: usize = 1024;
 
@@ -58,7 +58,12 @@ impl GroupCommit {
             let begun = self.store.write().await;
             let group: Vec<_> = {
                 let entries = &mut self.waiting.lock().entries;
-                entries.drain(..entries.len().min(GROUP_LIMIT)).collect()
+                let sizes = entries
+                    .iter()
+                    .take(GROUP_LIMIT)
+                    .map(|entry| entry.rows.iter().map(NewRow::bytes).sum());
+                let length = page_length(sizes);
+                entries.drain(..length).collect()
             };
             let rows: Vec<_> = group.iter().flat_map(|entry| &entry.rows).cloned().collect();
             let ack = group.iter().map(|entry| &entry.ack).collect();

@@ -2,29 +2,29 @@
 
 use std::time::Duration;
 
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::progress::caught;
 use super::{Abort, Attempt};
-use crate::base::error::catch_panic;
-use crate::base::{BoxError, Error};
+use crate::base::error::{catch_panic, report};
+use crate::base::{AppState, BoxError, Error};
 use crate::message::Outbox;
 use crate::store::Ack;
 
-/// The waits between tries to store what a hook has returned.
-const RETRY_MS: [u64; 5] = [50, 250, 1000, 4000, 10_000];
+/// The waits between tries to store what a hook has returned. The last is repeated while the app runs.
+const RETRY_MS: [u64; 3] = [50, 250, 1000];
+/// How many tries a shutdown waits for.
+const TRIES_AT_SHUTDOWN: usize = 15;
 
 impl Attempt {
     /// Runs a hook that is not async, and returns nothing.
     pub fn hook(&self, name: &'static str, call: impl FnOnce()) {
-        self.prepare_for_hook();
+        self.prepare_for_hook(name);
         let call = || {
             call();
             Ok(())
         };
-        if let Err(error) = catch_panic(call) {
-            self.fail_hook(name, error);
-        }
+        self.end_hook(name, catch_panic(call).err());
     }
 
     /// Runs any other hook, and sends what it stages.
@@ -33,7 +33,7 @@ impl Attempt {
         name: &'static str,
         call: impl Future<Output = Result<(), Abort>>,
     ) {
-        self.prepare_for_hook();
+        self.prepare_for_hook(name);
         let set_aside = std::mem::take(&mut self.progress.lock().outbox);
         let called = caught(call).await;
         let staged = std::mem::replace(&mut self.progress.lock().outbox, set_aside);
@@ -41,15 +41,23 @@ impl Attempt {
             Ok(()) => self.send_for_hook(staged).await.err().map(BoxError::from),
             Err(Abort(error)) => error,
         };
+        self.end_hook(name, error);
+    }
+
+    fn end_hook(&self, name: &'static str, error: Option<BoxError>) {
+        self.progress.lock().hook = None;
         if let Some(error) = error {
             self.fail_hook(name, error);
         }
     }
 
-    fn prepare_for_hook(&self) {
+    fn prepare_for_hook(&self, name: &'static str) {
         let mut progress = self.progress.lock();
         // Hooks come after the commit or the rollback, and may use the store themselves.
-        progress.permit = None;
+        progress.release();
+        progress.hook = Some(name);
+        progress.since = Instant::now();
+        progress.reported_after = Duration::ZERO;
         // A saga's step that failed has not called `leave_saga`.
         progress.sagas.current = None;
     }
@@ -59,11 +67,20 @@ impl Attempt {
         let rows = outbox.take_rows();
         let write = || self.runner.commit_rows(rows.clone(), Ack::default());
         let mut written = write().await;
-        for wait in RETRY_MS {
-            if written.as_ref().is_err_and(|error| !error.may_have_committed()) {
-                sleep(Duration::from_millis(wait)).await;
-                written = write().await;
-            }
+        let mut tries = 0;
+        let mut tries_at_shutdown = 0;
+        while let Err(error) = &written
+            && !error.may_have_committed()
+            && tries_at_shutdown < TRIES_AT_SHUTDOWN
+        {
+            tracing::warn!(
+                error = report(error),
+                "cannot store a hook's message, and will try again"
+            );
+            sleep(Duration::from_millis(RETRY_MS[tries.min(RETRY_MS.len() - 1)])).await;
+            tries += 1;
+            tries_at_shutdown += usize::from(self.runner.lifecycle.state() > AppState::Running);
+            written = write().await;
         }
         self.dispatch(outbox);
         written

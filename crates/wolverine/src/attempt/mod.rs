@@ -5,6 +5,7 @@
 mod body;
 mod group_commit;
 mod hooks;
+mod in_flight;
 mod monitor;
 mod outgoing;
 mod progress;
@@ -13,6 +14,7 @@ mod runner;
 mod saga;
 mod stream;
 mod transaction;
+mod turns;
 
 pub(crate) use self::body::{AnyReply, Body, ChainFn, Running};
 pub(crate) use self::monitor::{Count, IfRecorded, Monitor};

@@ -46,6 +46,10 @@ impl Monitor {
         Self { labels: [name, kind, queue], counters, timing }
     }
 
+    pub(crate) fn of_endpoint(name: &'static str) -> Self {
+        Self::new(name, "http", "")
+    }
+
     pub(super) fn name(&self) -> &'static str {
         self.labels[0]
     }
@@ -68,6 +72,13 @@ impl Monitor {
             tenant = envelope.tenant(),
             attempt = envelope.attempt(),
         )
+    }
+
+    /// Shows each counter before its first increment, which Prometheus would otherwise not count.
+    pub(crate) fn announce(&self) {
+        for key in &self.counters {
+            with_recorder(|recorder| recorder.register_counter(key, &METADATA)).increment(0);
+        }
     }
 
     pub(crate) fn count(&self, what: Count, how_many: usize) {

@@ -56,7 +56,7 @@ impl Attempt {
         let mut progress = self.progress.lock();
         progress.stage = Stage::Committed;
         progress.outcome = Outcome::Succeeded;
-        progress.permit = None;
+        progress.release();
         progress.appended_under = None;
         let wrote_events = progress.wrote_events;
         let outbox = std::mem::take(&mut progress.outbox);

@@ -1,14 +1,17 @@
 //! How far an attempt has come, when it times out, and how it has ended.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use futures_util::task::AtomicWaker;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
+use super::turns::Turn;
 use super::{Dispatch, Input, Runner};
 use crate::base::current::RunningChain;
 use crate::base::error::{Fault, Kind, report};
@@ -16,7 +19,7 @@ use crate::base::time::{after, later};
 use crate::base::{BoxError, Error, Lifecycle, Outcome};
 use crate::message::{Envelope, Outbox, SagaInstance};
 use crate::state::OtherVersions;
-use crate::store::{Ack, Address, Permit};
+use crate::store::{Ack, Address, Line, Permit};
 
 /// Why an attempt ends early. `?` makes one from any error.
 pub struct Abort(pub(super) Option<BoxError>);
@@ -41,14 +44,23 @@ pub(super) enum Stage {
     Committed,
 }
 
-/// What changes during an attempt. Only the attempt's own task locks it.
+/// What changes during an attempt. Only the attempt's own task changes it, apart from `reported_after`.
 pub(super) struct Progress {
     pub(super) stage: Stage,
     pub(super) outcome: Outcome,
     pub(super) error: Option<Error>,
     pub(super) failed_hooks: usize,
     pub(super) outbox: Outbox,
-    pub(super) permit: Option<Permit>,
+    permit: Option<Permit>,
+    /// The streams and sagas that the chain takes turns on.
+    pub(super) reserved: BTreeSet<Address>,
+    turns: Vec<Turn>,
+    /// The hook that is running.
+    pub(super) hook: Option<&'static str>,
+    /// When the latest hook started, or else the attempt.
+    pub(super) since: Instant,
+    /// How long it had run when it was last reported as overrunning.
+    pub(super) reported_after: Duration,
     pub(super) sagas: Sagas,
     /// The streams that the chain has loaded, each with its version.
     pub(super) streams: BTreeMap<Address, i64>,
@@ -59,6 +71,18 @@ pub(super) struct Progress {
     paused: Option<Duration>,
     /// Counts the nested calls of `supervise`. Only the innermost one times out.
     timers: u8,
+}
+
+impl Progress {
+    /// Lets the next chain have the connection, the streams and the sagas.
+    pub(super) fn release(&mut self) {
+        self.permit = None;
+        self.turns.clear();
+    }
+
+    pub(super) fn is_waiting(&self) -> bool {
+        self.paused.is_some()
+    }
 }
 
 #[derive(Default)]
@@ -75,7 +99,10 @@ pub(super) struct Sagas {
 pub struct Attempt {
     pub(super) runner: Arc<Runner>,
     pub(super) queues: Arc<dyn Dispatch>,
-    name: &'static str,
+    pub(super) name: &'static str,
+    line: Line,
+    pub(super) is_abandoned: AtomicBool,
+    pub(super) waker: AtomicWaker,
     pub(super) envelope: Envelope,
     pub(super) ack: Ack,
     pub(super) timeout: Duration,
@@ -97,6 +124,7 @@ impl Attempt {
     pub(super) fn new(
         runner: Arc<Runner>,
         name: &'static str,
+        line: Line,
         timeout: Duration,
         input: Input,
     ) -> Self {
@@ -109,6 +137,11 @@ impl Attempt {
             failed_hooks: 0,
             outbox,
             permit: None,
+            reserved: BTreeSet::new(),
+            turns: Vec::new(),
+            hook: None,
+            since: start,
+            reported_after: Duration::ZERO,
             sagas: Sagas::default(),
             streams: BTreeMap::new(),
             wrote_events: false,
@@ -117,22 +150,56 @@ impl Attempt {
             paused: None,
             timers: 0,
         });
-        Self { runner, queues, name, envelope, ack, timeout, start, progress }
+        Self {
+            runner,
+            queues,
+            name,
+            line,
+            is_abandoned: AtomicBool::new(false),
+            waker: AtomicWaker::new(),
+            envelope,
+            ack,
+            timeout,
+            start,
+            progress,
+        }
     }
 
-    /// Waits until the store takes another transaction. The wait does not count toward the timeout.
-    pub(super) async fn wait_for_store(&self) -> Result<(), Error> {
+    /// Waits until no other chain of this process has the reserved streams and sagas.
+    pub(super) async fn wait_for_turns(&self) {
+        let reserved = {
+            let progress = self.progress.lock();
+            if progress.reserved.len() == progress.turns.len() {
+                return;
+            }
+            progress.reserved.clone()
+        };
+        for address in reserved {
+            let turn = self.untimed(self.runner.turns.take(address)).await;
+            self.progress.lock().turns.push(turn);
+        }
+    }
+
+    /// Waits until the store takes another transaction.
+    pub(super) async fn wait_for_store(&self, only_reads: bool) -> Result<(), Error> {
+        let store = self.runner.store()?;
+        let permit = self.untimed(store.permit_for_chain(self.line, only_reads)).await?;
+        self.progress.lock().permit = Some(permit);
+        Ok(())
+    }
+
+    /// The wait does not count toward the timeout.
+    async fn untimed<T>(&self, wait: impl Future<Output = T>) -> T {
         let left = {
             let mut progress = self.progress.lock();
             let left = progress.deadline.saturating_duration_since(Instant::now());
             *progress.paused.insert(left)
         };
-        let permit = self.runner.store()?.permit().await?;
+        let waited_for = wait.await;
         let mut progress = self.progress.lock();
-        progress.permit = Some(permit);
         progress.paused = None;
         progress.deadline = later(left);
-        Ok(())
+        waited_for
     }
 
     /// Ends when the attempt times out. A later call takes the timeout over from an earlier one.
@@ -180,9 +247,10 @@ impl Attempt {
             Stage::Working => (Outcome::Failed, Kind::Failed { name, source }),
             Stage::Committing => (Outcome::CommitUnknown, Kind::CommitUnknown { name, source }),
             Stage::Committed => {
-                drop(progress);
                 // After the commit, only a `Drop` can fail outside a hook.
-                return self.fail_hook("a destructor", source);
+                let hook = progress.hook.unwrap_or("a destructor");
+                drop(progress);
+                return self.fail_hook(hook, source);
             }
         };
         progress.outcome = outcome;

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use super::group_commit::GroupCommit;
+use super::in_flight::InFlight;
+use super::turns::Turns;
 use super::{AnyReply, Attempt, Body, Count, Monitor, Run, Running};
 use crate::base::error::Kind;
-use crate::base::{Error, Lifecycle, Outcome, current};
+use crate::base::{Error, Lifecycle, Outcome};
 use crate::message::{Chain, Envelope, NewRow, Outbox, Payload, Registry};
 use crate::state::StateStore;
-use crate::store::{Ack, Store};
+use crate::store::{Ack, Line, Store};
 
 /// Where an attempt hands its outgoing messages once they have committed. The queues implement it.
 pub(crate) trait Dispatch: Send + Sync {
@@ -42,6 +44,8 @@ pub(crate) struct Runner {
     pub(crate) lifecycle: Arc<Lifecycle>,
     pub(crate) registry: Arc<Registry>,
     pub(crate) state: Arc<StateStore>,
+    pub(crate) in_flight: InFlight,
+    pub(super) turns: Turns,
     group_commit: Option<Arc<GroupCommit>>,
     /// By the chains' numbers.
     chains: Vec<(Box<dyn Body>, Monitor)>,
@@ -57,11 +61,23 @@ impl Runner {
     ) -> Self {
         let group_commit =
             store.map(|store| GroupCommit::new(store, lifecycle.runtime.clone()).into());
-        Self { lifecycle, registry, state, group_commit, chains }
+        Self {
+            lifecycle,
+            registry,
+            state,
+            in_flight: InFlight::default(),
+            turns: Turns::default(),
+            group_commit,
+            chains,
+        }
     }
 
     pub(crate) fn monitor(&self, chain: &Chain) -> &Monitor {
         &self.chains[chain.number].1
+    }
+
+    pub(crate) fn monitors(&self) -> impl Iterator<Item = &Monitor> {
+        self.chains.iter().map(|(_, monitor)| monitor)
     }
 
     /// Runs a chain once, from `before` to `finally`.
@@ -73,10 +89,11 @@ impl Runner {
     ) -> Ended {
         let name = self.registry.message_of(chain).name;
         let timeout = self.registry.queue_of(chain).timeout();
-        let attempt = Arc::new(Attempt::new(self.clone(), name, timeout, input));
+        let attempt =
+            Arc::new(Attempt::new(self.clone(), name, Line::Queue(chain.queue), timeout, input));
         let (body, monitor) = &self.chains[chain.number];
         let count = messages.len();
-        let reply = current::scope(attempt.clone(), body.run(&attempt, messages)).await;
+        let reply = self.in_flight.run(&attempt, body.run(&attempt, messages)).await;
         finish(&attempt, monitor, count, reply).await
     }
 
@@ -89,9 +106,11 @@ impl Runner {
         chain: impl for<'r, 's> FnOnce(&'r Run<'s, S>) -> Running<'r, R>,
     ) -> Ended<R> {
         let timeout = self.registry.default_timeout();
-        let attempt = Arc::new(Attempt::new(self.clone(), monitor.name(), timeout, input));
+        let attempt =
+            Arc::new(Attempt::new(self.clone(), monitor.name(), Line::Endpoints, timeout, input));
         let run = Run::new(services, &attempt);
-        let reply = current::scope(attempt.clone(), run.supervise(chain(&run))).await.ok();
+        let reply =
+            self.in_flight.run(&attempt, async { run.supervise(chain(&run)).await.ok() }).await;
         finish(&attempt, monitor, 1, reply).await
     }
 
@@ -121,7 +140,7 @@ async fn finish<R>(
 ) -> Ended<R> {
     let is_stopped = {
         let mut progress = attempt.progress.lock();
-        progress.permit = None;
+        progress.release();
         progress.outcome == Outcome::Stopped
     };
     if is_stopped {

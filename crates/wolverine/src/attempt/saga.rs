@@ -44,6 +44,13 @@ impl<S: Serialize + DeserializeOwned> Saga<S> {
         }
     }
 
+    /// Has the chain wait for its turn on the saga when it begins its transaction.
+    pub fn reserve(&self, run: &Attempt, id: &(impl Serialize + ?Sized)) {
+        // `load` reports an id that cannot be used.
+        let address = self.address(run, id);
+        run.progress.lock().reserved.extend(address);
+    }
+
     /// Tells the chain's other sagas if the message is this saga's timeout. Where a chain has
     /// several sagas, each does this before any is loaded.
     pub fn claim_timeout(&self, run: &Attempt, id: &(impl Serialize + ?Sized)) {

@@ -1,6 +1,7 @@
 //! An attempt's aggregates, and the events and documents that it reaches through its transaction.
 
 use std::any::Any;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +12,7 @@ use crate::message::Outbox;
 use crate::state::{Catalog, Documents, Page, id_text};
 use crate::state::{CatchUp, Published, catch_up};
 use crate::state::{EventsToAppend, Streams};
-use crate::store::{Address, InMemory, Records};
+use crate::store::{Address, InMemory, Lock, Records, deadline};
 
 /// The stream that a chain works on. It outlives the transaction, so that `finally` can see it.
 pub struct Stream<A> {
@@ -23,6 +24,14 @@ impl<A: Any + Default> Stream<A> {
     /// A stream that has not been read.
     pub fn unloaded() -> Self {
         Self { address: None, rebuilt: None }
+    }
+
+    /// Has the chain wait for its turn on the stream when it begins its transaction.
+    pub fn reserve(&self, run: &Attempt, id: &(impl Serialize + ?Sized)) {
+        // `load` reports an id that cannot be used.
+        let address =
+            id_text(id).and_then(|id| run.catalog().stream_of::<A>(run.envelope().tenant(), id));
+        run.progress.lock().reserved.extend(address);
     }
 
     /// Rebuilds the aggregate inside the chain's transaction.
@@ -96,6 +105,12 @@ impl Attempt {
         streams: Streams,
     ) -> Result<(), Error> {
         let loaded = std::mem::take(&mut self.progress.lock().streams);
+        let unloaded =
+            streams.addresses(self.catalog(), &self.envelope).filter(|at| !loaded.contains_key(at));
+        let locks = Lock::of_all(unloaded.collect::<Vec<_>>().iter());
+        if !locks.is_empty() {
+            session.lock(&locks, self.idle_limit()).await?;
+        }
         let events = streams.save(session, self.catalog(), &self.envelope, loaded).await?;
         let wrote_events = !events.is_empty();
         let mut published = Vec::new();
@@ -133,6 +148,11 @@ impl Attempt {
             }
         }
         Ok(published)
+    }
+
+    /// How long the server keeps the chain's locks if it hears nothing of it.
+    pub(super) fn idle_limit(&self) -> Duration {
+        self.timeout.saturating_add(deadline::USUAL)
     }
 
     fn catalog(&self) -> &Catalog {

@@ -1,13 +1,17 @@
 //! One provider's transaction in one attempt.
 
+use std::time::Duration;
+
 use futures_util::future::BoxFuture;
+use tokio::time::timeout_at;
 
 use super::progress::CommitError;
 use super::run::Rollbacks;
 use super::{Abort, Attempt, Run, Running};
 use crate::base::BoxError;
 use crate::base::error::Fault;
-use crate::store::{Session, Tables};
+use crate::base::time::later;
+use crate::store::{Lock, Session, Tables, deadline};
 
 /// A provider's templates, for its transactions of type `T`.
 pub struct ProviderCalls<'s, T> {
@@ -47,6 +51,7 @@ pub struct Tx<'r, 's, T> {
     /// Set for the store, whose transaction also holds the outbox.
     tables: Option<fn(&mut T) -> &mut dyn Tables>,
     open: Option<T>,
+    only_reads: bool,
     is_prepared: bool,
 }
 
@@ -61,6 +66,7 @@ impl<'r, 's, T> Tx<'r, 's, T> {
             calls,
             tables: None,
             open: None,
+            only_reads: false,
             is_prepared: false,
         }
     }
@@ -75,13 +81,25 @@ impl<'r, 's, T> Tx<'r, 's, T> {
         self
     }
 
+    /// The chain writes nothing, so it need not wait for SQLite's one writer.
+    #[must_use]
+    pub fn only_reading(mut self) -> Self {
+        self.only_reads = true;
+        self
+    }
+
     /// Begins the transaction, and lends it to the steps.
     pub async fn begin(&mut self) -> Result<&mut T, Abort> {
         let begin = self.begin.take().ok_or(Fault::NotBegun)?;
-        if self.tables.is_some() {
-            self.attempt.wait_for_store().await?;
+        self.attempt.wait_for_turns().await;
+        let Some(tables) = self.tables else { return Ok(self.open.insert(begin.await?)) };
+        self.attempt.wait_for_store(self.only_reads).await?;
+        let transaction = self.open.insert(begin.await?);
+        let locks = Lock::of_all(self.attempt.progress.lock().reserved.iter());
+        if !locks.is_empty() {
+            tables(transaction).lock_at_begin(&locks, self.attempt.idle_limit()).await?;
         }
-        Ok(self.open.insert(begin.await?))
+        Ok(transaction)
     }
 
     /// Runs the guard. On the store, it then acknowledges the incoming messages and writes the
@@ -110,12 +128,18 @@ impl<'r, 's, T> Tx<'r, 's, T> {
         if !self.is_prepared {
             self.prepare().await?;
         }
-        match self.open.take() {
-            Some(transaction) => {
-                Ok(self.attempt.committing((self.calls.commit)(transaction)).await?)
-            }
-            None => Ok(()),
-        }
+        let Some(transaction) = self.open.take() else { return Ok(()) };
+        let commit = (self.calls.commit)(transaction);
+        // A silent connection would keep the chain's key for ever.
+        let limit = match self.tables {
+            Some(_) => self.attempt.timeout.max(deadline::USUAL),
+            None => Duration::MAX,
+        };
+        let unanswered =
+            || CommitError { source: Fault::Unanswered(limit).into(), is_refused: false };
+        let commit =
+            async { timeout_at(later(limit), commit).await.unwrap_or_else(|_| Err(unanswered())) };
+        Ok(self.attempt.committing(commit).await?)
     }
 }
 

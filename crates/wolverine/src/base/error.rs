@@ -58,7 +58,7 @@ impl Error {
 
     /// The first error of type `E` among the sources, such as the one that a handler returned.
     pub fn downcast_ref<E: StdError + 'static>(&self) -> Option<&E> {
-        std::iter::successors(self.source(), |&error| error.source()).find_map(|e| e.downcast_ref())
+        causes(self).skip(1).find_map(|cause| cause.downcast_ref())
     }
 
     pub(crate) fn of_store(is_conflict: bool, source: impl Into<BoxError>) -> Self {
@@ -76,16 +76,21 @@ impl Error {
 
     /// The name of the stored event that this version does not know, if that is the cause.
     pub(crate) fn unknown_event(&self) -> Option<&str> {
-        let causes =
-            std::iter::successors(Some(self as &(dyn StdError + 'static)), |&error| error.source());
-        causes.filter_map(|cause| cause.downcast_ref::<Self>()).find_map(|error| match &*error.0 {
-            Kind::UnknownEvent { name, .. } => Some(name.as_str()),
-            _ => None,
-        })
+        causes(self).filter_map(|cause| cause.downcast_ref::<Self>()).find_map(
+            |error| match &*error.0 {
+                Kind::UnknownEvent { name, .. } => Some(name.as_str()),
+                _ => None,
+            },
+        )
     }
 
     pub(crate) fn is_of_store(&self) -> bool {
         matches!(*self.0, Kind::Store(_) | Kind::Conflict(_))
+    }
+
+    /// Whether the store gave no answer in time.
+    pub(crate) fn is_unanswered(&self) -> bool {
+        matches!(self.downcast_ref(), Some(Fault::Unanswered(_)))
     }
 
     /// Whether another transaction changed a stream or a document that this one had loaded.
@@ -150,6 +155,18 @@ pub(crate) enum Kind {
     NotDurable(&'static str),
     #[error("`{name}` cannot be encoded")]
     Encode { name: &'static str, source: BoxError },
+    #[error(
+        "`{name}` has {bytes} bytes, and a stored message can have {limit}; send a reference to the \
+         data, or raise `max_message_size` under `[app]`"
+    )]
+    TooLarge { name: &'static str, bytes: usize, limit: usize },
+    #[error("the shutdown gave up on {0}")]
+    GaveUp(String),
+    #[error(
+        "the server has lost a prepared statement, as happens behind PgBouncer in transaction mode; \
+         add `statement-cache-capacity=0` to the database's URL"
+    )]
+    Pooler(#[source] BoxError),
     #[error("{what} cannot be decoded")]
     Decode { what: String, source: BoxError },
     #[error("{0}")]
@@ -236,8 +253,10 @@ pub(crate) enum Fault {
     TransactionLost(#[source] BoxError),
     #[error("another process took this work over")]
     ClaimLost,
-    #[error("this version of the app does not know a claimed message")]
-    UnknownDelivery,
+    #[error("the store gave no answer within {0:?}")]
+    Unanswered(Duration),
+    #[error("the shutdown gave up on it")]
+    Abandoned,
     #[error("the transaction was not begun")]
     NotBegun,
     #[error("a statement of wolverine's own is wrong: {0}")]
@@ -257,15 +276,43 @@ pub(crate) fn catch_panic<T>(call: impl FnOnce() -> Result<T, BoxError>) -> Resu
     catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|panic| Err(Fault::panicked(&*panic)))
 }
 
+/// An error, and then its sources.
+pub(crate) fn causes<'e>(
+    error: &'e (dyn StdError + 'static),
+) -> impl Iterator<Item = &'e (dyn StdError + 'static)> {
+    // An error can be its own source.
+    std::iter::successors(Some(error), |&error| error.source()).take(100)
+}
+
+/// Boxes a step's error. If anyhow did that, the error that it holds could no longer be found.
+pub fn unwrap_anyhow(error: impl Into<BoxError> + 'static) -> BoxError {
+    let mut error = Some(error);
+    let held = (&mut error as &mut dyn Any).downcast_mut::<Option<anyhow::Error>>();
+    match (held.and_then(Option::take), error) {
+        (Some(error), _) => error.reallocate_into_boxed_dyn_error_without_backtrace(),
+        (None, error) => error.map_or_else(|| "the error was taken twice".into(), Into::into),
+    }
+}
+
+/// The most bytes of an error's text that are logged or stored.
+const REPORT_LIMIT: usize = 8 << 10;
+
 /// An error and its sources on one line. A panic in a user's `Display` must not take a queue down.
 pub(crate) fn report(error: &(dyn StdError + 'static)) -> String {
     let printed = catch_unwind(AssertUnwindSafe(|| with_sources(error)));
-    printed.unwrap_or_else(|_| "an error that panics when it is printed".into())
+    let mut text = printed.unwrap_or_else(|_| "an error that panics when it is printed".into());
+    if text.len() > REPORT_LIMIT {
+        // The end stays too, since that is where the root cause is.
+        let start = text.floor_char_boundary(REPORT_LIMIT / 2);
+        let end = text.ceil_char_boundary(text.len() - REPORT_LIMIT / 4);
+        text = format!("{} [{} bytes are left out] {}", &text[..start], end - start, &text[end..]);
+    }
+    text
 }
 
 fn with_sources(error: &(dyn StdError + 'static)) -> String {
     let mut text = error.to_string();
-    for source in std::iter::successors(error.source(), |&error| error.source()) {
+    for source in causes(error).skip(1) {
         let cause = source.to_string();
         // Many errors print their source themselves.
         if !text.ends_with(&cause) {

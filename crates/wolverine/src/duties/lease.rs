@@ -8,7 +8,7 @@ use super::every;
 use crate::base::Error;
 use crate::base::error::{Kind, report};
 use crate::queue::Queues;
-use crate::store::{HEARTBEAT, LeaseWatch, Node, PEER_POLL, Peer, retry_on_conflict};
+use crate::store::{HEARTBEAT, LeaseWatch, Node, PEER_POLL, Peer, deadline, retry_on_conflict};
 
 #[derive(Clone)]
 pub(crate) struct LeaseKeeper {
@@ -51,11 +51,12 @@ impl LeaseKeeper {
 
     /// Each duty has its own loop, so that one that waits for a lock does not hold up the heartbeat.
     pub(crate) async fn run(self) {
-        let heartbeat = || retry_on_conflict(|| self.node.heartbeat());
+        let heartbeat =
+            || deadline::with(deadline::PROMPT, retry_on_conflict(|| self.node.heartbeat()));
         tokio::join!(
             every(HEARTBEAT, "renew this node's lease", heartbeat),
             every(PEER_POLL, "look for other nodes", || async {
-                self.node.refresh_peers().await.map(drop)
+                deadline::with(deadline::PROMPT, self.node.refresh_peers()).await.map(drop)
             }),
             every(PEER_POLL, "take over from dead nodes", || self.recover_dead_nodes()),
             self.listen(),
@@ -95,7 +96,7 @@ impl LeaseKeeper {
 
     async fn take_over(&self, peer: &Peer) -> Result<(), Error> {
         self.node.take_over(peer).await?;
-        self.queues.poller.announce_to_all();
+        self.queues.poller.announce_freed_work();
         Ok(())
     }
 }

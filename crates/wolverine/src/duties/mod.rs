@@ -1,22 +1,24 @@
 //! The background duties. Each is a struct that owns its state, and has a `run` for its task.
 
-mod depth;
 mod lease;
+mod metrics;
 mod projector;
 mod statistics;
 mod sweep;
 mod versions;
+mod watchdog;
 
 use std::time::Duration;
 
-pub(crate) use self::depth::DepthReporter;
 pub(crate) use self::lease::LeaseKeeper;
+pub(crate) use self::metrics::MetricsReporter;
 pub use self::projector::ProjectionStatus;
 pub(crate) use self::projector::Projections;
 pub(crate) use self::statistics::StatisticsRefresher;
 pub(crate) use self::sweep::Sweeper;
 pub use self::sweep::UnknownMessages;
 pub(crate) use self::versions::VersionWatcher;
+pub(crate) use self::watchdog::Watchdog;
 use crate::base::Error;
 use crate::base::error::report;
 

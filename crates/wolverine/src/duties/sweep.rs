@@ -13,7 +13,7 @@ use crate::base::error::{Kind, report};
 use crate::base::{Error, fresh_id};
 use crate::message::RoutingKey;
 use crate::queue::Queues;
-use crate::store::{Claim, Holder, Node, UnclaimedRow, retry_on_conflict};
+use crate::store::{Claim, Holder, Node, UnclaimedRow, deadline, retry_on_conflict};
 
 const PERIOD: Duration = Duration::from_secs(60);
 const PAGE: usize = 500;
@@ -46,7 +46,7 @@ impl Sweeper {
                 _ = peers.changed() => {}
                 () = self.queues.poller.found_unknown.notified() => {}
             }
-            if let Err(error) = self.sweep().await {
+            if let Err(error) = deadline::with(deadline::PATIENT, self.sweep()).await {
                 tracing::error!(error = report(&error), "cannot look for rows of other versions");
             }
         }

@@ -12,7 +12,7 @@ use super::Projections;
 use crate::base::Error;
 use crate::base::error::report;
 use crate::state::{MISSED_PAGE, OtherVersions, StateStore};
-use crate::store::{Checkpoint, Mode, Node, PEER_POLL, Peer, retry_on_conflict};
+use crate::store::{Checkpoint, Mode, Node, PEER_POLL, Peer, deadline, retry_on_conflict};
 
 pub(crate) struct VersionWatcher {
     node: Arc<Node>,
@@ -67,7 +67,7 @@ impl VersionWatcher {
     pub(crate) async fn run(mut self, projections: Projections) {
         loop {
             let start = Instant::now();
-            if let Err(error) = self.step(&projections).await {
+            if let Err(error) = deadline::with(deadline::PATIENT, self.step(&projections)).await {
                 tracing::error!(error = report(&error), "cannot keep the inline projections whole");
                 sleep(10 * PEER_POLL).await;
             }

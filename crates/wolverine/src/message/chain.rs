@@ -25,7 +25,7 @@ impl Role {
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Plain => "message",
-            Self::Batch(_) => "batch",
+            Self::Batch(_) => RoutingKey::BATCH,
             Self::Route => "route",
         }
     }

@@ -11,6 +11,9 @@ use super::{
 use crate::base::Error;
 use crate::base::error::Kind;
 
+/// Unless the config says otherwise. MongoDB and MariaDB take 16 MiB, with the rest of the row.
+const MAX_MESSAGE_SIZE: usize = 15 << 20;
+
 /// A message for a durable queue, as it is inserted.
 #[derive(Clone)]
 pub struct NewRow {
@@ -19,6 +22,12 @@ pub struct NewRow {
     pub(crate) body: String,
     pub(crate) envelope: String,
     pub(crate) delay: Duration,
+}
+
+impl NewRow {
+    pub(crate) fn bytes(&self) -> usize {
+        self.body.len() + self.envelope.len()
+    }
 }
 
 /// A message for a queue in memory.
@@ -114,7 +123,12 @@ impl Outbox {
         if registry.is_durable(chain) {
             let body = kind.to_json(message)?;
             let envelope = envelope.encode().map_err(|error| Kind::Store(error.into()))?;
-            self.rows.push(NewRow { routing: chain.routing.clone(), lane, body, envelope, delay });
+            let row = NewRow { routing: chain.routing.clone(), lane, body, envelope, delay };
+            let limit = registry.max_message_size.unwrap_or(MAX_MESSAGE_SIZE);
+            if row.bytes() > limit {
+                return Err(Kind::TooLarge { name: kind.name, bytes: row.bytes(), limit }.into());
+            }
+            self.rows.push(row);
             return Ok(());
         }
         let message = match chain.role {

@@ -16,6 +16,7 @@ pub(crate) struct Registry {
     pub(crate) queues: Vec<QueueSettings>,
     /// The stored names that the app has given up for good.
     pub(crate) retired: &'static [&'static str],
+    pub(crate) max_message_size: Option<usize>,
     messages: Vec<MessageType>,
     chain_count: usize,
     by_type: HashMap<TypeId, Form>,

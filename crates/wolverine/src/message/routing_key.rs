@@ -13,6 +13,9 @@ pub struct RoutingKey {
 }
 
 impl RoutingKey {
+    /// The `chain` of a batch's member.
+    pub(crate) const BATCH: &str = "batch";
+
     /// The last three columns as one text, by which statements select deliveries within a queue.
     pub(crate) fn kind(&self) -> String {
         format!("{} {} {}", self.chain, self.name, self.keyed_by)

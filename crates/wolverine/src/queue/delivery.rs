@@ -1,18 +1,39 @@
 //! One message on its way to one chain, while this process holds it.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use tokio::sync::OwnedSemaphorePermit;
-use tokio::time::Instant;
 
 use crate::base::BoxError;
-use crate::base::time::later;
+
 use crate::message::{Chain, Envelope, Lane, LocalMessage, Payload, Registry, RouteBody};
 use crate::store::{Claim, Row};
 
-/// After this many crashes with a delivery in flight, it is taken for their cause.
-const CRASH_LIMIT: u32 = 3;
+/// A delivery that has been in flight during this many crashes is a suspect. A queue runs one at a time.
+pub(super) const SUSPECT_AT: u32 = 2;
+/// After this many, it is taken for their cause. Ahead of the last, no other stored job runs beside it.
+pub(super) const CRASH_LIMIT: u32 = 5;
+
+/// A delivery's part of the memory that its queue may use, until it is dropped.
+pub(super) struct Weight {
+    of_queue: Arc<AtomicUsize>,
+    pub(super) bytes: usize,
+}
+
+impl Weight {
+    pub(super) fn new(of_queue: Arc<AtomicUsize>, bytes: usize) -> Self {
+        of_queue.fetch_add(bytes, SeqCst);
+        Self { of_queue, bytes }
+    }
+}
+
+impl Drop for Weight {
+    fn drop(&mut self) {
+        self.of_queue.fetch_sub(self.bytes, SeqCst);
+    }
+}
 
 pub(super) struct Delivery {
     pub(super) chain: Arc<Chain>,
@@ -24,12 +45,12 @@ pub(super) struct Delivery {
     /// The node's epoch when the claim was made.
     pub(super) epoch: u64,
     pub(super) failures: u32,
-    /// How many processes have died while they held it.
+    /// How many processes have died while it may have been running.
     pub(super) crashes: u32,
     /// Whether a batch member runs as a batch of one.
     pub(super) alone: bool,
-    /// The end of a wait between attempts that an earlier process began.
-    pub(super) not_before: Option<Instant>,
+    /// Set on a durable queue.
+    pub(super) weight: Option<Weight>,
     /// Its share of the capacity of a queue in memory.
     pub(super) permit: Option<OwnedSemaphorePermit>,
 }
@@ -48,7 +69,7 @@ impl Delivery {
             failures: 0,
             crashes: 0,
             alone: false,
-            not_before: None,
+            weight: None,
             permit,
         }
     }
@@ -79,8 +100,7 @@ impl Delivery {
             epoch,
             failures: row.attempts,
             crashes: row.crashes,
-            alone: row.attempts as usize > retries || row.crashes == CRASH_LIMIT - 1,
-            not_before: (!row.wait.is_zero()).then(|| later(row.wait)),
+            alone: row.attempts as usize > retries || row.crashes >= SUSPECT_AT,
             ..Self::new(message)
         })
     }

@@ -7,15 +7,17 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use tokio::sync::oneshot;
+use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::publish::reserve_capacity;
+use super::retry::Conflict;
 use super::{Queues, Turn};
-use crate::attempt::{AnyReply, Input};
+use crate::attempt::{AnyReply, Count, Input};
 use crate::base::error::{Fault, Kind, report};
 use crate::base::{Error, Lifecycle, Outcome, current};
-use crate::message::{AnyMessage, Chain, Envelope, Lane, MessageMetadata, Outbox, Role};
-use crate::store::{Ack, LaneLease};
+use crate::message::{AnyMessage, Chain, Envelope, Lane, MessageMetadata, Outbox, Payload, Role};
+use crate::store::{Ack, LaneLease, pause_after_conflict, with_jitter};
 
 thread_local! {
     /// Counts this thread's invocations that ended without waiting.
@@ -34,13 +36,9 @@ pub(crate) async fn invoke(
     let AnyMessage { value: message, type_name } = message;
     let chains = registry.chains_of((*message).type_id()).split_first();
     let plain = chains.filter(|(first, _)| first.role == Role::Plain);
-    let (chain, others) = plain.ok_or(Kind::Unrouted(type_name))?;
-
+    let (chain, _) = plain.ok_or(Kind::Unrouted(type_name))?;
     let envelope = Envelope::new(metadata, None);
-    let mut outbox = Outbox::default();
-    for other in others {
-        outbox.add_copy(registry, other, (&message, &envelope), Duration::ZERO, None)?;
-    }
+    let mut outbox = copies(queues, chain, &message, &envelope)?;
     let lane = registry.lane(chain, &message)?;
     if !outbox.local.is_empty() {
         reserve_capacity(queues, &mut outbox).await?;
@@ -59,12 +57,25 @@ pub(crate) async fn invoke(
             Some(request) => request.granted(queues, chain.queue).await?,
             None => (None, Ack::default()),
         };
-        let tracked = queues.tracker.is_on().then(|| envelope.clone());
         let mut messages = vec![message];
-        let input = Input { queues: queues.clone(), envelope, ack, outbox };
-        let ended = queues.runner.run(&chain, input, &mut messages).await;
+        let mut conflicts = Conflicts::default();
+        let ended = loop {
+            let input = Input {
+                queues: queues.clone(),
+                envelope: envelope.clone(),
+                ack: ack.clone(),
+                outbox,
+            };
+            let ended = queues.runner.run(&chain, input, &mut messages).await;
+            let limit = queues.registry().queue_of(&chain).timeout();
+            let pause = ended.error.as_ref().and_then(|error| conflicts.pause_after(error, limit));
+            let Some((pause, message)) = pause.zip(messages.first()) else { break ended };
+            queues.runner.monitor(&chain).count(Count::Retried, 1);
+            outbox = copies(queues, &chain, message, &envelope)?;
+            Box::pin(tokio::time::sleep(pause)).await;
+        };
         if ended.is_committed()
-            && let Some((envelope, message)) = tracked.zip(messages.pop())
+            && let Some(message) = messages.pop()
         {
             queues.tracker.note(queues.registry(), &chain, message, envelope);
         }
@@ -78,6 +89,37 @@ pub(crate) async fn invoke(
         }
     };
     run_uncancelled(queues.lifecycle(), Box::pin(invocation.instrument(span))).await
+}
+
+/// The message for its batch and its routes.
+fn copies(
+    queues: &Queues,
+    plain: &Chain,
+    message: &Payload,
+    envelope: &Envelope,
+) -> Result<Outbox, Error> {
+    let mut outbox = Outbox::default();
+    for other in queues.registry().message_of(plain).chains.iter().skip(1) {
+        outbox.add_copy(queues.registry(), other, (message, envelope), Duration::ZERO, None)?;
+    }
+    Ok(outbox)
+}
+
+/// The attempts of one `invoke` that have only met other transactions.
+#[derive(Default)]
+struct Conflicts {
+    count: u32,
+    first: Option<Instant>,
+}
+
+impl Conflicts {
+    /// `None` unless this is one more, and the first was less than `limit` ago.
+    fn pause_after(&mut self, error: &Error, limit: Duration) -> Option<Duration> {
+        Conflict::of(error).filter(|_| !error.may_have_committed())?;
+        let pause = with_jitter(pause_after_conflict(self.count));
+        self.count += 1;
+        (self.first.get_or_insert_with(Instant::now).elapsed() < limit).then_some(pause)
+    }
 }
 
 /// Starts `invocation` here, and moves it to a task of its own when it first waits. So a caller that

@@ -27,7 +27,7 @@ pub use self::activity::Activity;
 pub(crate) use self::activity::MEMBERSHIP;
 pub(crate) use self::activity::Tracker;
 pub use self::dead_letters::{DeadLetter, DeadLetterId, DeadLetters};
-use self::delivery::Delivery;
+use self::delivery::{Delivery, Weight};
 pub(crate) use self::invoke::invoke;
 use self::memory_dead_letters::MemoryDeadLetters;
 pub(crate) use self::poller::{POLL, Poller, Signals, has_stored_work, wake_overdue};
@@ -74,8 +74,9 @@ pub(crate) struct Queues {
     /// In the order of the registry's queues.
     all: Vec<Queue>,
     dead_letters: Mutex<MemoryDeadLetters>,
-    /// Held by a delivery that was in flight during a crash, so that two suspects never run at once.
-    quarantine: tokio::sync::Mutex<()>,
+    /// Stored jobs share it. A suspect has it to itself for its last attempt, so that no other job's crash
+    /// can get it dead-lettered.
+    quarantine: tokio::sync::RwLock<()>,
 }
 
 impl Queues {
@@ -87,7 +88,7 @@ impl Queues {
             poller: Signals::default(),
             tracker: Tracker::default(),
             dead_letters: Mutex::default(),
-            quarantine: tokio::sync::Mutex::default(),
+            quarantine: tokio::sync::RwLock::default(),
         }
     }
 
@@ -126,6 +127,13 @@ impl Queues {
         for index in 0..self.all.len() {
             self.update(index, Schedule::close);
         }
+    }
+
+    /// Starts nothing more, and returns how many messages in memory are lost by that.
+    pub(crate) fn abandon(&self) -> usize {
+        let waiting = self.all.iter().map(|queue| queue.schedule.lock().abandon());
+        let by_queue = waiting.zip(&self.registry().queues);
+        by_queue.map(|(count, settings)| if settings.durable { 0 } else { count }).sum()
     }
 
     pub(crate) fn drop_delayed(&self) {

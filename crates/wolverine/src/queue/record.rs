@@ -1,5 +1,6 @@
 //! Writes what has happened to a job's deliveries into the store.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tokio::time::sleep;
@@ -13,14 +14,15 @@ use crate::store::{Retry, Store};
 pub(super) enum Note<'a> {
     /// Written before an attempt, so that it remains if the process dies.
     Crash,
-    Retry(Retry<'a>),
+    Retry(Retry),
     DeadLetter {
         attempts: u32,
         error: &'a str,
     },
 }
 
-/// Writes `note` on a durable job, and drops the deliveries that are no longer this node's.
+/// Writes `note` on a durable job. A dead letter is not written for a delivery that is no longer this
+/// node's, and that is dropped from the job.
 ///
 /// It keeps trying while the store is down. It returns false only if a shutdown ended that, and
 /// then the job is left for the next start.
@@ -34,26 +36,35 @@ pub(super) async fn record(queues: &Queues, job: &mut Job, note: &Note<'_>) -> b
         if queues.lifecycle().state() > AppState::Running {
             return false;
         }
-        pause = (pause * 2).min(Duration::from_secs(5));
+        pause = (pause * 2).min(Duration::from_millis(500));
     }
     true
 }
 
 async fn write(store: &Store, job: &mut Job, note: &Note<'_>) -> Result<(), Error> {
     let mut write = store.write().await?;
-    let mut still_claimed = Vec::new();
-    for delivery in &job.deliveries {
-        let Some(claim) = &delivery.claim else { continue };
-        still_claimed.push(match note {
-            Note::Crash => write.set_crashes(claim, delivery.crashes + 1).await?,
-            Note::Retry(retry) => write.postpone(claim, retry).await?,
-            Note::DeadLetter { attempts, error } => {
-                write.move_to_dead_letters(claim, *attempts, error).await?
+    let mut lost = Vec::new();
+    match note {
+        Note::Crash => {
+            let mut by_crashes = BTreeMap::<_, Vec<_>>::new();
+            for delivery in &job.deliveries {
+                by_crashes.entry(delivery.crashes + 1).or_default().extend(delivery.claim.clone());
             }
-        });
+            for (crashes, claims) in by_crashes {
+                write.set_crashes(&claims, crashes).await?;
+            }
+        }
+        Note::Retry(retry) => write.postpone(&job.claims(), retry).await?,
+        Note::DeadLetter { attempts, error } => {
+            for claim in job.claims() {
+                if !write.move_to_dead_letters(&claim, *attempts, error).await? {
+                    lost.push(claim.id);
+                }
+            }
+        }
     }
     write.commit().await?;
-    let mut still_claimed = still_claimed.into_iter();
-    job.deliveries.retain(|_| still_claimed.next().unwrap_or(false));
+    job.deliveries
+        .retain(|delivery| delivery.claim.as_ref().is_none_or(|it| !lost.contains(&it.id)));
     Ok(())
 }

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use crate::base::Error;
 use crate::message::QueueSettings;
-use crate::store::pause_after_conflict;
+use crate::store::{CONFLICT_LIMIT, is_contention, pause_after_conflict};
 
 /// All that matters about a failed attempt.
 #[derive(Clone, Copy, Debug)]
@@ -12,13 +13,30 @@ pub(super) struct Failure {
     pub(super) earlier_failures: u32,
     /// How many earlier attempts have not counted, because they only met another transaction.
     pub(super) earlier_conflicts: u32,
-    /// Whether this one only met another transaction.
-    pub(super) is_conflict: bool,
+    /// Set if this one only met another transaction.
+    pub(super) conflict: Option<Conflict>,
     pub(super) may_have_committed: bool,
     /// Whether it met a stored event that this version of the app does not know.
     pub(super) is_unknown_event: bool,
     /// How many deliveries it had. Only a batch has several.
     pub(super) members: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Conflict {
+    /// The database has rolled it back, as after a deadlock. That never counts.
+    RolledBack,
+    /// A stream or a document had changed. A step can return that error too, so it counts after 100 s.
+    LostRace,
+}
+
+impl Conflict {
+    pub(super) fn of(error: &Error) -> Option<Self> {
+        if is_contention(error) {
+            return Some(Self::RolledBack);
+        }
+        error.lost_race().then_some(Self::LostRace)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,11 +52,13 @@ pub(super) enum Decision {
 }
 
 pub(super) fn decide(queue: &QueueSettings, failure: Failure) -> Decision {
-    if failure.is_conflict
-        && !failure.may_have_committed
-        && let Some(pause) = pause_after_conflict(failure.earlier_conflicts)
-    {
-        return Decision::RetryUncounted(pause);
+    let is_free = match failure.conflict {
+        Some(Conflict::RolledBack) => true,
+        Some(Conflict::LostRace) => failure.earlier_conflicts < CONFLICT_LIMIT,
+        None => false,
+    };
+    if is_free && !failure.may_have_committed {
+        return Decision::RetryUncounted(pause_after_conflict(failure.earlier_conflicts));
     }
     if failure.is_unknown_event && queue.durable && failure.members == 1 {
         return Decision::HandBack;
@@ -73,7 +93,7 @@ mod tests {
     const FIRST: Failure = Failure {
         earlier_failures: 0,
         earlier_conflicts: 0,
-        is_conflict: false,
+        conflict: None,
         may_have_committed: false,
         is_unknown_event: false,
         members: 1,
@@ -92,8 +112,25 @@ mod tests {
 
     #[test]
     fn a_conflict_does_not_count_even_on_the_last_attempt() {
-        let conflict = Failure { earlier_failures: 2, is_conflict: true, ..FIRST };
-        assert_eq!(decide(&QUEUE, conflict), Decision::RetryUncounted(Duration::from_millis(1)));
+        let after = |conflict, earlier_conflicts| {
+            decide(
+                &QUEUE,
+                Failure {
+                    earlier_failures: 2,
+                    conflict: Some(conflict),
+                    earlier_conflicts,
+                    ..FIRST
+                },
+            )
+        };
+        assert_eq!(
+            after(Conflict::LostRace, 0),
+            Decision::RetryUncounted(Duration::from_millis(1))
+        );
+        assert_eq!(
+            after(Conflict::RolledBack, 9999),
+            Decision::RetryUncounted(Duration::from_secs(1))
+        );
     }
 
     proptest! {
@@ -103,7 +140,8 @@ mod tests {
         fn what_may_have_committed_in_memory_never_runs_again(
             earlier_failures in 0..4u32, is_conflict: bool, members in 1..4usize,
         ) {
-            let failure = Failure { earlier_failures, is_conflict, members, may_have_committed: true, ..FIRST };
+            let conflict = is_conflict.then_some(Conflict::RolledBack);
+            let failure = Failure { earlier_failures, conflict, members, may_have_committed: true, ..FIRST };
             prop_assert_eq!(decide(&QueueSettings { durable: false, ..QUEUE }, failure), Decision::DeadLetter);
         }
 
@@ -114,7 +152,8 @@ mod tests {
             let mut failure = Failure { members, ..FIRST };
             let mut conflicts = conflicts.into_iter();
             loop {
-                failure.is_conflict = conflicts.next().ok_or(TestCaseError::fail("it never ends"))?;
+                let is_conflict = conflicts.next().ok_or(TestCaseError::fail("it never ends"))?;
+                failure.conflict = is_conflict.then_some(Conflict::LostRace);
                 match decide(&QUEUE, failure) {
                     Decision::RetryUncounted(_) => failure.earlier_conflicts += 1,
                     Decision::Retry(_) => failure.earlier_failures += 1,

@@ -3,18 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::time::timeout;
 use tracing::Instrument;
 
-use super::poller::HandBack;
+use super::delivery::CRASH_LIMIT;
+use super::poller::{HandBack, Until};
 use super::record::{Note, record};
-use super::retry::{Decision, Failure, decide};
+use super::retry::{Conflict, Decision, Failure, decide};
 use super::schedule::Job;
 use super::{Delivery, Queues};
 use crate::attempt::{Count, Input};
 use crate::base::error::report;
-use crate::base::{Error, Outcome};
+use crate::base::{AppState, Error, Outcome};
 use crate::message::{Chain, Envelope, Outbox};
-use crate::store::{Ack, Retry};
+use crate::store::{Ack, CONFLICT_LIMIT, Retry, with_jitter};
 
 /// The task of one job on one queue.
 pub(super) struct Worker {
@@ -39,9 +41,19 @@ impl Worker {
             job.deliveries
                 .retain(|delivery| delivery.claim.is_none() || delivery.epoch == node.epoch());
         }
-        let is_suspect = job.deliveries.iter().any(|delivery| delivery.crashes > 0);
-        let _quarantine = if is_suspect { Some(queues.quarantine.lock().await) } else { None };
-        if is_suspect && !record(queues, &mut job, &Note::Crash).await {
+        let settings = queues.registry().queues[self.queue];
+        let mut _shared = None;
+        let mut _exclusive = None;
+        if job.crashes() + 1 == CRASH_LIMIT {
+            // Other jobs wait for as long as this does, so it must not wait for one that hangs.
+            match timeout(settings.timeout(), queues.quarantine.write()).await {
+                Ok(guard) => _exclusive = Some(guard),
+                Err(_) => return self.retry(job, settings.timeout().saturating_mul(10)),
+            }
+        } else if settings.durable {
+            _shared = Some(queues.quarantine.read().await);
+        }
+        if job.crashes() > 0 && !record(queues, &mut job, &Note::Crash).await {
             return self.retry(job, Duration::ZERO);
         }
         match job.deliveries.split_first() {
@@ -57,18 +69,21 @@ impl Worker {
             }
             None => self.finish(&job),
         }
-        if queues.registry().queues[self.queue].durable {
+        if settings.durable {
             queues.poller.wake();
         }
     }
 
     async fn attempt(&self, chain: &Chain, envelope: Envelope, mut job: Job) {
-        let claims = job.deliveries.iter().filter_map(|delivery| delivery.claim.clone()).collect();
-        let ack = Ack { claims, lanes: Vec::new() };
+        let ack = Ack { claims: job.claims(), lanes: Vec::new() };
         let input = Input { queues: self.queues.clone(), envelope, ack, outbox: Outbox::default() };
         let lend = |delivery: &mut Delivery| std::mem::replace(&mut delivery.message, Box::new(()));
         let mut messages = job.deliveries.iter_mut().map(lend).collect();
         let ended = self.queues.runner.run(chain, input, &mut messages).await;
+        if self.queues.lifecycle().state() == AppState::Stopped {
+            // A shutdown has given up on it.
+            return self.retry(job, Duration::MAX);
+        }
         for (delivery, message) in job.deliveries.iter_mut().zip(messages) {
             delivery.message = message;
         }
@@ -89,8 +104,6 @@ impl Worker {
     async fn handle_failure(&self, chain: &Chain, mut job: Job, failure: &Error) {
         let queues = &*self.queues;
         let error = &report(failure);
-        let is_contention =
-            queues.node.as_ref().is_some_and(|node| node.store.backend().is_contention(error));
         let unknown_event = failure.unknown_event();
         let failure = Failure {
             earlier_failures: job
@@ -100,7 +113,7 @@ impl Worker {
                 .max()
                 .unwrap_or(0),
             earlier_conflicts: job.conflicts,
-            is_conflict: failure.lost_race() || is_contention,
+            conflict: Conflict::of(failure),
             may_have_committed: failure.may_have_committed(),
             is_unknown_event: unknown_event.is_some(),
             members: job.deliveries.len(),
@@ -119,26 +132,28 @@ impl Worker {
         match decision {
             Decision::RetryUncounted(pause) => {
                 tracing::debug!(error, "the attempt met another transaction, and does not count");
-                job.conflicts += 1;
-                self.retry(job, pause);
+                job.conflicts = job.conflicts.saturating_add(1);
+                if job.conflicts.is_multiple_of(CONFLICT_LIMIT) {
+                    tracing::warn!(
+                        error,
+                        job.conflicts,
+                        "the message keeps meeting other transactions"
+                    );
+                }
+                self.retry(job, with_jitter(pause));
             }
             Decision::Retry(wait) => {
                 tracing::warn!(error, ?wait, "the attempt failed and will be retried");
-                // A delivery that blocks no lane and is in no batch can wait in the store.
-                let release = matches!(&job.deliveries[..], [one] if one.lane.is_none() && one.claim.is_some());
-                let note = Note::Retry(Retry { attempts, error, wait, release });
-                if record(queues, &mut job, &note).await && (release || job.deliveries.is_empty()) {
-                    queues.poller.announce_delayed();
-                    self.finish(&job);
-                } else {
-                    self.retry(job, wait);
+                if !queues.registry().is_durable(chain) {
+                    return self.retry(job, wait);
                 }
+                let retry = Retry { attempts, error: error.clone(), wait: Some(wait) };
+                self.hand_back(job, Until::Retry(retry)).await;
             }
             Decision::Split => {
                 tracing::warn!(error, "the batch failed for good, so its members will run singly");
-                let note =
-                    Note::Retry(Retry { attempts, error, wait: Duration::ZERO, release: false });
-                record(queues, &mut job, &note).await;
+                let retry = Retry { attempts, error: error.clone(), wait: None };
+                record(queues, &mut job, &Note::Retry(retry)).await;
                 self.queues.update(self.queue, |schedule| schedule.split(job));
             }
             Decision::HandBack => {
@@ -147,13 +162,20 @@ impl Worker {
                     "the message waits for a version of the app that knows the event"
                 );
                 let event = unknown_event.unwrap_or_default().to_owned();
-                if let Some(HandBack { job, .. }) =
-                    queues.poller.hand_back(self.queue, HandBack { job, event })
-                {
-                    self.retry(job, Duration::from_secs(1));
-                }
+                self.hand_back(job, Until::KnownEvent(event)).await;
             }
             Decision::DeadLetter => self.dead_letter(chain, job, attempts, error).await,
+        }
+    }
+
+    async fn hand_back(&self, job: Job, until: Until) {
+        let refused = self.queues.poller.hand_back(self.queue, HandBack { job, until });
+        // The poller has ended, so the app is closing, and the schedule leaves the job's lanes in the store.
+        if let Some(HandBack { mut job, until }) = refused {
+            if let Until::Retry(retry) = until {
+                record(&self.queues, &mut job, &Note::Retry(retry)).await;
+            }
+            self.retry(job, Duration::ZERO);
         }
     }
 

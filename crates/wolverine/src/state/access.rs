@@ -9,7 +9,7 @@ use tokio::sync::watch;
 
 use super::{Catalog, Documents, LoadedDocument, OtherVersions, RecordedEvent, read_stream};
 use crate::message::NewRow;
-use crate::store::{InMemory, Memory, Read, Records, Result, Store, Write};
+use crate::store::{InMemory, Line, Memory, Read, Records, Result, Store, Write};
 
 /// A connection or a transaction, wherever the state is kept.
 pub(crate) enum Access {
@@ -76,7 +76,7 @@ impl StateStore {
 
     pub(crate) async fn write(&self) -> Result<Access> {
         match &self.store {
-            Some(store) => store.write().await.map(Access::Write),
+            Some(store) => store.write_in(Line::Projections).await.map(Access::Write),
             None => Ok(Access::Memory(self.memory.begin())),
         }
     }

@@ -7,8 +7,7 @@ use crate::base::Error;
 use crate::base::StateError;
 use crate::store::Address;
 
-/// In bytes. MariaDB's indexes hold little more.
-const LIMIT: usize = 200;
+const LIMIT: usize = Address::LIMIT;
 
 /// An id's JSON, without the quotes of a string. So `7`, `"7"` and `AlertId(7)` name one stream, as
 /// does the `7` in a URL.
@@ -42,6 +41,11 @@ impl Address {
             return Err(StateError::InvalidId { why }.into());
         }
         Ok(Self { kind: kind.into(), tenant: tenant.unwrap_or_default().into(), id })
+    }
+
+    /// A projected document's id can be any text, since it is taken from events that are stored already.
+    pub(crate) fn of_document(kind: &str, tenant: Option<&str>, id: String) -> Result<Self, Error> {
+        Ok(Self { id, ..Self::new(kind, tenant, String::new())? })
     }
 
     pub(crate) fn tenant(&self) -> Option<&str> {

@@ -78,6 +78,18 @@ impl Streams {
         });
     }
 
+    /// The streams that it appends to. `save` reports those that have no address.
+    pub(crate) fn addresses(
+        &self,
+        catalog: &Catalog,
+        envelope: &Envelope,
+    ) -> impl Iterator<Item = Address> {
+        self.0.iter().filter_map(|Addition { aggregate, id, .. }| {
+            let kind = catalog.aggregate_name(*aggregate).ok()?;
+            Address::new(kind, envelope.tenant(), id.as_ref().ok()?.clone()).ok()
+        })
+    }
+
     /// Appends everything, and returns it as a projection would read it. `loaded` has the versions of the
     /// streams that the chain has loaded, against which every append to them is checked.
     pub(crate) async fn save(

@@ -80,8 +80,11 @@ impl Documents<'_> {
         &mut self,
         id: impl Serialize,
     ) -> std::result::Result<Option<D>, Error> {
-        let address =
-            Address::new(&self.catalog.projection::<D>()?.kind, self.tenant, id_text(&id)?)?;
+        let address = Address::of_document(
+            &self.catalog.projection::<D>()?.kind,
+            self.tenant,
+            id_text(&id)?,
+        )?;
         LoadedDocument::load(self.records, address, false).await?.decode()
     }
 }

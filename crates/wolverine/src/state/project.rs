@@ -20,6 +20,8 @@ pub(crate) struct Page<'a> {
     /// The appended events, and then the notices of the stages that have run.
     events: Vec<RecordedEvent>,
     rebuild: Option<&'a mut Rebuild>,
+    /// The tenant that it is working for. After a failure, that is the one to blame.
+    pub(crate) tenant: Option<String>,
 }
 
 /// What a rebuild that runs beside appends carries from page to page.
@@ -34,7 +36,7 @@ pub(crate) struct Rebuild {
 
 impl<'a> Page<'a> {
     pub(crate) fn new(catalog: &'a Catalog, events: Vec<RecordedEvent>) -> Self {
-        Self { catalog, events, rebuild: None }
+        Self { catalog, events, rebuild: None, tenant: None }
     }
 
     pub(crate) fn within(self, rebuild: &'a mut Rebuild) -> Self {
@@ -48,7 +50,23 @@ impl<'a> Page<'a> {
         stage: &Projection,
     ) -> Result<Vec<Published>> {
         let mut published = Vec::new();
+        let keep = |message| {
+            published.push(message);
+            Ok(())
+        };
+        self.run_with(records, stage, keep).await?;
+        Ok(published)
+    }
+
+    /// Runs one stage, and hands what it publishes to `send`.
+    pub(crate) async fn run_with(
+        &mut self,
+        records: &mut dyn Records,
+        stage: &Projection,
+        mut send: impl FnMut(Published) -> Result<()>,
+    ) -> Result<()> {
         for (address, events) in self.slices(stage)? {
+            self.tenant = Some(address.tenant.clone());
             let slice = || Slice::new(address.clone(), events.clone());
             // The writers of two streams need not fail because they share a document. After a
             // deadlock there is no transaction to try again in: MariaDB would commit the write.
@@ -59,20 +77,22 @@ impl<'a> Page<'a> {
                 }
                 done => done,
             };
-            published.extend(done?.into_published());
+            done?.into_published().try_for_each(&mut send)?;
         }
-        Ok(published)
+        self.tenant = None;
+        Ok(())
     }
 
     /// The events of each document, in the order in which the documents first appear.
-    fn slices(&self, stage: &Projection) -> Result<Vec<(Address, Vec<RecordedEvent>)>> {
+    fn slices(&mut self, stage: &Projection) -> Result<Vec<(Address, Vec<RecordedEvent>)>> {
         let (mut slices, mut positions) = (Vec::<(Address, Vec<_>)>::new(), BTreeMap::new());
         for event in &self.events {
+            self.tenant.get_or_insert_default().clone_from(&event.row.stream.tenant);
             let mut ids = self.ids(stage, event)?;
             ids.sort();
             ids.dedup();
             for id in ids {
-                let address = Address::new(&stage.kind, event.tenant(), id)?;
+                let address = Address::of_document(&stage.kind, event.tenant(), id)?;
                 let position = *positions.entry(address.clone()).or_insert(slices.len());
                 if position == slices.len() {
                     slices.push((address, Vec::new()));

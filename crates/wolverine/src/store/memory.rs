@@ -4,11 +4,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
-use super::{Address, Checkpoint, EventRow, Records, Result, Revision, Sequence};
+use super::{Address, Checkpoint, EventRow, Lock, Records, Result, Revision, Sequence};
 
 #[derive(Default)]
 struct Data {
@@ -18,6 +19,8 @@ struct Data {
     streams: BTreeMap<Address, Vec<Arc<EventRow>>>,
     documents: BTreeMap<Address, (Revision, String)>,
     checkpoints: BTreeMap<String, Checkpoint>,
+    /// By their projections.
+    held_tenants: BTreeMap<String, BTreeMap<String, Checkpoint>>,
 }
 
 enum Undo {
@@ -25,6 +28,7 @@ enum Undo {
     Position(usize),
     Document(Address, Option<(Revision, String)>),
     Checkpoint(String, Checkpoint),
+    HeldTenant(String, String, Option<Checkpoint>),
 }
 
 #[derive(Default)]
@@ -97,6 +101,19 @@ impl Data {
         }
     }
 
+    fn set_held_tenant(
+        &mut self,
+        projection: &str,
+        tenant: &str,
+        new: Option<Checkpoint>,
+    ) -> Option<Checkpoint> {
+        let tenants = self.held_tenants.entry(projection.into()).or_default();
+        match new {
+            Some(new) => tenants.insert(tenant.into(), new),
+            None => tenants.remove(tenant),
+        }
+    }
+
     fn stream(&self, at: &Address) -> &[Arc<EventRow>] {
         self.streams.get(at).map_or(&[], Vec::as_slice)
     }
@@ -110,6 +127,9 @@ impl Drop for InMemory {
                 Undo::Append => {
                     let last = data.events.pop();
                     last.and_then(|last| data.streams.get_mut(&last.stream)?.pop());
+                }
+                Undo::HeldTenant(projection, tenant, old) => {
+                    _ = data.set_held_tenant(&projection, &tenant, old)
                 }
                 Undo::Position(positioned) => data.positioned = positioned,
                 Undo::Document(at, old) => _ = data.set_document(at, old),
@@ -137,6 +157,11 @@ impl Records for InMemory {
             (after + 1..).zip(rest.map(|row| EventRow::clone(row))).collect()
         })
         .await
+    }
+
+    async fn lock(&mut self, _: &[Lock], _: Duration) -> Result<()> {
+        self.write().await;
+        Ok(())
     }
 
     async fn stream_version(&mut self, stream: &Address) -> Result<i64> {
@@ -195,10 +220,26 @@ impl Records for InMemory {
         self.replace_document(at, Some(was), None).await
     }
 
-    async fn delete_documents(&mut self, kind: &str) -> Result<()> {
+    async fn delete_documents(&mut self, kind: &str) -> Result<bool> {
         let (data, undo) = self.write().await;
         let deleted = data.documents.extract_if(.., |at, _| at.kind == kind);
         undo.extend(deleted.map(|(at, old)| Undo::Document(at, Some(old))));
+        Ok(true)
+    }
+
+    async fn held_tenants(&mut self, projection: &str) -> Result<BTreeMap<String, Checkpoint>> {
+        self.read(|data| data.held_tenants.get(projection).cloned().unwrap_or_default()).await
+    }
+
+    async fn set_held_tenant(
+        &mut self,
+        projection: &str,
+        tenant: &str,
+        checkpoint: Option<Checkpoint>,
+    ) -> Result<()> {
+        let (data, undo) = self.write().await;
+        let old = data.set_held_tenant(projection, tenant, checkpoint);
+        undo.push(Undo::HeldTenant(projection.into(), tenant.into(), old));
         Ok(())
     }
 

@@ -4,6 +4,10 @@
 //! combine them are written once, in the layers that use this one. All times are on the database's
 //! clock, so durations cross this interface and instants do not.
 
+mod conflict;
+mod crash;
+pub(crate) mod deadline;
+mod gate;
 mod lock_file;
 mod memory;
 mod migrations;
@@ -27,15 +31,22 @@ use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 
+pub(crate) use self::conflict::{
+    CONFLICT_LIMIT, is_contention, pause_after_conflict, retry_on_conflict, with_jitter,
+};
+pub(crate) use self::gate::Line;
 pub use self::memory::InMemory;
 pub(crate) use self::memory::Memory;
 pub(crate) use self::node::{HEARTBEAT, Node};
 pub(crate) use self::node_tables::NodeTables;
 pub(crate) use self::open::{Permit, Read, Store, Write};
 pub(crate) use self::peers::{LeaseWatch, PEER_POLL, Peer, Version};
-pub(crate) use self::records::{Address, Checkpoint, EventRow, Mode, Records, Revision, Sequence};
+pub(crate) use self::records::{
+    Address, Checkpoint, EventRow, Lock, Mode, Records, Revision, Sequence,
+};
 pub(crate) use self::rows::{
-    Ack, Claim, ClaimFilter, DeadRow, Due, Holder, Known, LaneLease, Retry, Row, UnclaimedRow,
+    Ack, Candidate, Claim, ClaimedRow, DeadRow, Due, Holder, Known, LaneLease, Retry, Row,
+    UnclaimedRow,
 };
 use crate::base::Error;
 use crate::message::{NewRow, RoutingKey};
@@ -55,10 +66,11 @@ pub trait Backend: Send + Sync + 'static {
     async fn keep_alive(&self) -> Result<Option<KeepAlive>> {
         Ok(None)
     }
-    /// Whether a step failed only because it met a lock that a SQL database would have waited for.
-    fn is_contention(&self, _failure: &str) -> bool {
-        false
+    /// How many transactions that only read can run beside those of [`capacity`](Self::capacity).
+    async fn readers(&self) -> Result<Capacity> {
+        Ok(Capacity(0))
     }
+
     /// Passes on the id of each node that calls [`NodeTables::notify`]. It returns only on a failure,
     /// or at once if the store can only be polled.
     async fn listen(&self, _heard: &(dyn for<'n> Fn(&'n str) + Send + Sync)) -> Result<()> {
@@ -119,45 +131,71 @@ pub trait Tables: Records + NodeTables {
     async fn keep_to_indexes(&mut self) -> Result<()> {
         Ok(())
     }
-    /// The lanes of the oldest ready deliveries, leaving out lanes that another node holds.
-    async fn peek(&mut self, filter: &ClaimFilter<'_>) -> Result<Vec<Option<String>>>;
+    /// The oldest ready deliveries above an id. `limit` is a power of two.
+    async fn scan(&mut self, queue: &str, above: i64, limit: usize) -> Result<Vec<Candidate>>;
+
+    /// The retries that wait on some lanes, and up to `limit` ready deliveries of those lanes that are not
+    /// above `ceiling`. The ready ones come lane by lane, each lane's in their order.
+    async fn on_lanes(
+        &mut self,
+        queue: &str,
+        lanes: &[String],
+        ceiling: i64,
+        limit: usize,
+    ) -> Result<Vec<Candidate>>;
+
+    /// Those of `lanes` on which a retry waits, or that a node other than `node` holds.
+    async fn closed_lanes(
+        &mut self,
+        queue: &str,
+        lanes: &[String],
+        node: &str,
+    ) -> Result<Vec<String>>;
+
     /// Takes those of `lanes` that no node holds.
     async fn take_lanes(&mut self, queue: &str, lanes: &[String], holder: Holder<'_>)
     -> Result<()>;
     /// The lanes of a queue that nodes other than `node` hold.
     async fn held_elsewhere(&mut self, queue: &str, node: &str) -> Result<Vec<String>>;
-    /// Whether a node other than `node` holds a lane.
-    async fn is_held_elsewhere(&mut self, lane: (&str, &str), node: &str) -> Result<bool>;
     /// Those of `lanes` that `node` holds, with their tokens.
     async fn leases(&mut self, queue: &str, lanes: &[String], node: &str)
     -> Result<Vec<LaneLease>>;
     /// Frees those of `lanes` that `node` holds.
     async fn release_lanes(&mut self, queue: &str, lanes: &[String], node: &str) -> Result<()>;
-    /// Claims the oldest ready deliveries that have no lane, or one that the node holds.
-    async fn claim(&mut self, filter: &ClaimFilter<'_>, token: &str) -> Result<Vec<Row>>;
+    /// Claims those of `ids` that are ready.
+    async fn claim(&mut self, ids: &[i64], holder: Holder<'_>) -> Result<Vec<Row>>;
+
+    /// The deliveries that `node` has claimed, oldest first.
+    async fn claimed_by(&mut self, node: &str) -> Result<Vec<ClaimedRow>>;
+
     /// Makes the deliveries that were claimed under `token` ready again.
     async fn unclaim(&mut self, node: &str, token: &str) -> Result<()>;
     /// Claims one delivery, unless it has been claimed.
     async fn claim_one(&mut self, id: i64, holder: Holder<'_>) -> Result<bool>;
-    /// Makes a claimed delivery ready again. It may then be for nodes that know an event.
-    async fn hand_back(&mut self, claim: &Claim, needs: Option<&str>) -> Result<()>;
-    /// The last ready delivery on a lane, up to `ceiling`, that is not among `except`.
-    async fn last_ready(
-        &mut self,
-        lane: (&str, &str),
-        ceiling: i64,
-        except: Option<Known<'_>>,
-    ) -> Result<Option<i64>>;
+    /// Makes claimed deliveries ready again. They may then be for nodes that know an event.
+    async fn hand_back(&mut self, claims: &[Claim], needs: Option<&str>) -> Result<()>;
+
+    /// The id of the last ready delivery on a lane.
+    async fn last_ready(&mut self, queue: &str, lane: &str) -> Result<Option<i64>>;
+
+    /// Takes the locks that a chain needs from its start, before any step has used its transaction. The
+    /// server frees them if the transaction is idle for `idle_limit`.
+    async fn lock_at_begin(&mut self, locks: &[Lock], idle_limit: Duration) -> Result<()> {
+        self.lock(locks, idle_limit).await
+    }
+
     /// Checks a lane's token by a write, so that the lane cannot be taken before the commit.
     async fn confirm_lane(&mut self, queue: &str, lease: &LaneLease) -> Result<bool>;
-    /// Deletes some deliveries and appends others. Like all that take claims, it returns whether
-    /// they still held. If not, the transaction must be rolled back.
+    /// Deletes some deliveries and appends others. It returns whether the claims
+    /// still held. If not, the transaction must be rolled back.
     async fn acknowledge_and_insert(&mut self, claims: &[Claim], rows: &[NewRow]) -> Result<bool>;
-    /// Sets a delivery's count of crashes.
-    async fn set_crashes(&mut self, claim: &Claim, crashes: u32) -> Result<bool>;
-    /// Records a failed attempt.
-    async fn postpone(&mut self, claim: &Claim, retry: &Retry<'_>) -> Result<bool>;
-    /// Moves a delivery to the dead letters.
+    /// Sets the count of crashes of some deliveries.
+    async fn set_crashes(&mut self, claims: &[Claim], crashes: u32) -> Result<()>;
+
+    /// Records a failed attempt of some deliveries.
+    async fn postpone(&mut self, claims: &[Claim], retry: &Retry) -> Result<()>;
+
+    /// Moves a delivery to the dead letters, and returns whether its claim still held.
     async fn move_to_dead_letters(
         &mut self,
         claim: &Claim,
@@ -184,7 +222,7 @@ pub trait Tables: Records + NodeTables {
             .map(|(routing, count)| (routing.queue, count))
             .collect())
     }
-    /// The unclaimed deliveries of one routing key above `after`, oldest first.
+    /// The unclaimed deliveries of one routing key above `after`, oldest first, within [`PAGE_BYTES`].
     async fn routed_as(
         &mut self,
         routing: &RoutingKey,
@@ -195,24 +233,18 @@ pub trait Tables: Records + NodeTables {
     async fn reroute(&mut self, id: i64, routing: &RoutingKey, lane: Option<&str>) -> Result<()>;
 }
 
-/// Runs a transaction again while it only loses conflicts with others, for up to 100 s.
-pub(crate) async fn retry_on_conflict<T, F: Future<Output = Result<T>>>(
-    mut transaction: impl FnMut() -> F,
-) -> Result<T> {
-    for pause in (0..).map_while(pause_after_conflict) {
-        match transaction().await {
-            Err(error) if error.is_conflict() || error.lost_race() => {
-                tokio::time::sleep(pause).await
-            }
-            ended => return ended,
-        }
-    }
-    transaction().await
-}
+/// A page of deliveries ends once it has this many bytes.
+pub(crate) const PAGE_BYTES: usize = 8 << 20;
 
-/// The pauses add up to 100 s, since MongoDB keeps a killed process's transaction for up to 90 s.
-pub(crate) fn pause_after_conflict(earlier: u32) -> Option<Duration> {
-    (earlier < 110).then(|| Duration::from_millis((1 << earlier.min(10)).min(1000)))
+/// How many items of these sizes make a page.
+pub(crate) fn page_length(sizes: impl Iterator<Item = usize>) -> usize {
+    let mut bytes = 0;
+    let fits = |size: &usize| {
+        let has_room = bytes < PAGE_BYTES;
+        bytes += size;
+        has_room
+    };
+    sizes.take_while(fits).count()
 }
 
 /// Rounds up, and leaves room for the clock to be added.
@@ -231,4 +263,8 @@ pub(crate) fn system_time(millis: i64) -> SystemTime {
 /// A stored count, kept small enough to add to.
 fn count(stored: i64) -> u32 {
     u16::try_from(stored.max(0)).unwrap_or(u16::MAX).into()
+}
+
+fn size(stored: i64) -> usize {
+    stored.try_into().unwrap_or(0)
 }

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
+use super::crash::may_have_started;
 use super::lock_file::LockFile;
 use super::{Peer, Result, Store, Tables, Version, retry_on_conflict};
 use crate::base::error::Kind;
@@ -223,7 +224,12 @@ impl Node {
             let mut write = self.store.write().await?;
             let is_removed = write.remove_node(node, only_if_expired).await?;
             if is_removed {
-                write.free_work(node, crashed).await?;
+                if crashed {
+                    let version = read_version(&mut *write, node).await?.unwrap_or_default();
+                    let claimed = write.claimed_by(node).await?;
+                    write.set_crashes(&may_have_started(&claimed, &version.concurrency), 1).await?;
+                }
+                write.free_work(node).await?;
                 write.set_metadata(&version_entry(node), None).await?;
                 write.set_metadata(&seen_entry(node), None).await?;
             }

@@ -17,8 +17,9 @@ pub trait NodeTables: Send {
     /// Removes `node` from the nodes, and returns whether it did.
     async fn remove_node(&mut self, node: &str, only_if_expired: bool) -> Result<bool>;
     /// Frees the lanes and deliveries of `node`, and drops the pushes for all nodes that have been
-    /// removed. If it `crashed`, its deliveries count one crash, unless they have counted one already.
-    async fn free_work(&mut self, node: &str, crashed: bool) -> Result<()>;
+    /// removed.
+    async fn free_work(&mut self, node: &str) -> Result<()>;
+
     /// Tells the other nodes that `node` has written something for them, if the store can.
     async fn notify(&mut self, node: &str) -> Result<()>;
     /// The database's file, if it is one.

@@ -1,28 +1,32 @@
-//! An open store: its tables are current, and this process's transactions wait in one fair queue.
+//! An open store: its tables are current, and this process's transactions wait for their turn.
 //!
 //! Left to the database, SQLite's writers would poll for its one lock and starve each other until
-//! `busy_timeout` failed them, and a pool would time its waiters out. This queue has no timeout.
+//! `busy_timeout` failed them, and a pool would time its waiters out. This wait has no timeout.
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::deadline::timed;
+use super::gate::{Gate, Line, Pass};
 use super::{Backend, Connection, KeepAlive, Tables, migrations, retry_on_conflict};
 use crate::base::error::Kind;
 use crate::base::{Error, current};
 
 /// The right to use one of the store's connections.
 pub(crate) struct Permit {
-    _ordinary: Option<OwnedSemaphorePermit>,
+    _ordinary: Option<Pass>,
     _connection: OwnedSemaphorePermit,
 }
 
 pub(crate) struct Store {
     backend: Arc<dyn Backend>,
     /// All but the heartbeat wait here first, so that the heartbeat waits for one transaction at most.
-    ordinary: Arc<Semaphore>,
+    ordinary: Arc<Gate>,
     connections: Arc<Semaphore>,
+    /// For the transactions that only read, where those can run beside the one writer.
+    readers: Option<Arc<Semaphore>>,
     _keep_alive: Option<KeepAlive>,
 }
 
@@ -30,11 +34,13 @@ impl Store {
     /// Creates the tables, or migrates them to this version's format.
     pub(crate) async fn open(backend: Arc<dyn Backend>) -> Result<Self, Error> {
         let connections = backend.capacity().0.clamp(1, u16::MAX.into()) as usize;
+        let readers = timed(backend.readers()).await?.0.min(u16::MAX.into()) as usize;
         let store = Self {
             // If there is a connection to spare, it is the heartbeat's.
-            ordinary: Semaphore::new((connections - 1).max(1)).into(),
+            ordinary: Gate::new((connections - 1).max(1)),
             connections: Semaphore::new(connections).into(),
-            _keep_alive: backend.keep_alive().await?,
+            readers: (readers > 0).then(|| Semaphore::new(readers).into()),
+            _keep_alive: timed(backend.keep_alive()).await?,
             backend,
         };
         retry_on_conflict(|| migrations::run(&store)).await?;
@@ -50,27 +56,47 @@ impl Store {
         if current::holds_store() { Err(Kind::InsideTransaction.into()) } else { Ok(()) }
     }
 
-    pub(crate) async fn permit(&self) -> Result<Permit, Error> {
+    async fn permit(&self, line: Line) -> Result<Permit, Error> {
         Self::check_reentry()?;
-        let ordinary = acquire(&self.ordinary).await?;
+        let ordinary = self.ordinary.enter(line).await.map_err(|_| Kind::ShutDown)?;
         Ok(Permit { _ordinary: Some(ordinary), _connection: acquire(&self.connections).await? })
+    }
+
+    pub(crate) async fn permit_for_chain(
+        &self,
+        line: Line,
+        only_reads: bool,
+    ) -> Result<Permit, Error> {
+        match &self.readers {
+            Some(readers) if only_reads => {
+                Ok(Permit { _ordinary: None, _connection: acquire(readers).await? })
+            }
+            _ => self.permit(line).await,
+        }
     }
 
     /// Reads need a permit too: outside WAL mode, a reader makes a commit wait or fail.
     pub(crate) async fn read(&self) -> Result<Read, Error> {
-        let permit = self.permit().await?;
-        Ok(Open { connection: self.backend.connect().await?, _permit: permit })
+        let permit = self.permit(Line::Runtime).await?;
+        Ok(Open { connection: timed(self.backend.connect()).await?, _permit: permit })
     }
 
     pub(crate) async fn write(&self) -> Result<Write, Error> {
-        let permit = self.permit().await?;
-        Ok(Open { connection: self.backend.transaction().await?, _permit: permit })
+        self.write_in(Line::Runtime).await
+    }
+
+    pub(crate) async fn write_in(&self, line: Line) -> Result<Write, Error> {
+        self.begin(self.permit(line).await?).await
     }
 
     /// A transaction that goes ahead of all that wait.
     pub(super) async fn write_first(&self) -> Result<Write, Error> {
-        let permit = Permit { _ordinary: None, _connection: acquire(&self.connections).await? };
-        Ok(Open { connection: self.backend.transaction().await?, _permit: permit })
+        self.begin(Permit { _ordinary: None, _connection: acquire(&self.connections).await? }).await
+    }
+
+    async fn begin(&self, permit: Permit) -> Result<Write, Error> {
+        let connection = timed(self.backend.transaction()).await?;
+        Ok(Open { connection, _permit: permit })
     }
 }
 
@@ -89,7 +115,8 @@ pub(crate) type Write = Open<true>;
 
 impl Write {
     pub(crate) async fn commit(self) -> Result<(), Error> {
-        self.connection.commit().await
+        let answered = timed(async { Ok(self.connection.commit().await) }).await;
+        answered.map_err(Error::commit_unknown)?
     }
 }
 

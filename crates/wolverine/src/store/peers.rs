@@ -1,6 +1,6 @@
 //! What a node knows of the other nodes of its store.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,6 +23,8 @@ pub(crate) struct Version {
     pub(crate) inline: BTreeSet<String>,
     pub(crate) background: BTreeSet<String>,
     pub(crate) has_hubs: bool,
+    /// Of each queue.
+    pub(crate) concurrency: BTreeMap<String, usize>,
 }
 
 impl Version {

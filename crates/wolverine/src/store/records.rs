@@ -1,11 +1,17 @@
 //! The statements for what an app keeps: events, the documents of sagas and projections, and
 //! checkpoints. An app without a store has them too, in memory.
 
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 
+use sha2::{Digest, Sha256};
+
 use super::Result;
+use crate::base::stable_hash::StableHasher;
 
 /// The statements of one store. A write that returns `false` has lost a race, and has perhaps ended
 /// the transaction.
@@ -18,6 +24,10 @@ pub trait Records: Send {
         after: i64,
         limit: usize,
     ) -> Result<Vec<(i64, EventRow)>>;
+    /// Waits until no other transaction has any of `locks`, which are sorted, and keeps them until this
+    /// one ends. The server frees them if it is idle for `idle_limit`.
+    async fn lock(&mut self, locks: &[Lock], idle_limit: Duration) -> Result<()>;
+
     /// The version of a stream's last event, or zero.
     async fn stream_version(&mut self, stream: &Address) -> Result<i64>;
     /// Appends events, unless one of their versions is taken.
@@ -37,8 +47,20 @@ pub trait Records: Send {
     async fn update_document(&mut self, at: &Address, was: &Revision, body: &str) -> Result<bool>;
     /// Deletes a document that is still at `was`.
     async fn delete_document(&mut self, at: &Address, was: &Revision) -> Result<bool>;
-    /// Deletes all documents of one kind.
-    async fn delete_documents(&mut self, kind: &str) -> Result<()>;
+    /// Deletes the documents of one kind, and returns whether none is left. A store whose transactions
+    /// must be short deletes one page.
+    async fn delete_documents(&mut self, kind: &str) -> Result<bool>;
+
+    /// The tenants that a background projection has left behind, each with its own checkpoint.
+    async fn held_tenants(&mut self, projection: &str) -> Result<BTreeMap<String, Checkpoint>>;
+
+    /// Writes or deletes one of those. This transaction has locked the projection's checkpoint.
+    async fn set_held_tenant(
+        &mut self,
+        projection: &str,
+        tenant: &str,
+        checkpoint: Option<Checkpoint>,
+    ) -> Result<()>;
 
     /// Records that an inline projection has not seen the events of a stream from the version `first`
     /// on. These four have nothing to do in memory, which only one version of the app can reach.
@@ -93,6 +115,42 @@ pub struct Address {
     pub(crate) id: String,
 }
 
+impl Address {
+    /// The most bytes of a tenant or an id that are stored as they are. MariaDB's indexes hold little more.
+    pub(crate) const LIMIT: usize = 200;
+
+    /// The id as a store holds it. A projection's can be any text, and one that does not fit is
+    /// replaced by its start and its hash. That is longer than any id that fits.
+    pub(super) fn stored_id(&self) -> Cow<'_, str> {
+        if self.id.len() <= Self::LIMIT && !self.id.contains('\0') {
+            return Cow::Borrowed(&self.id);
+        }
+        let start = self.id[..self.id.floor_char_boundary(140)].replace('\0', " ");
+        let hash =
+            <[u8; 32]>::from(Sha256::digest(&self.id)).map(|byte| format!("{byte:02x}")).concat();
+        format!("{start}{}{hash}", "#".repeat(141 - start.len())).into()
+    }
+}
+
+/// The lock of a stream or a saga. Each is a row that stays, so there is a fixed number of them, and two
+/// addresses that share one only take turns.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Lock(pub(super) i64);
+
+impl Lock {
+    /// Sorted, so that two transactions cannot wait for each other.
+    pub(crate) fn of_all<'a>(addresses: impl Iterator<Item = &'a Address>) -> Vec<Self> {
+        let of = |Address { kind, tenant, id }: &Address| {
+            let hash = StableHasher::hash_of_bytes(format!("{kind}\0{tenant}\0{id}").as_bytes());
+            Self(((hash ^ (hash >> 32)) % (1 << 22)).cast_signed())
+        };
+        let mut locks: Vec<_> = addresses.map(of).collect();
+        locks.sort_unstable();
+        locks.dedup();
+        locks
+    }
+}
+
 /// A stored event.
 #[derive(Clone, Debug)]
 pub struct EventRow {
@@ -121,6 +179,12 @@ pub struct Checkpoint {
     pub(crate) reached: i64,
     /// Up to here its messages have been sent. During a rebuild this is ahead of `reached`.
     pub(crate) sent: i64,
+}
+
+impl Checkpoint {
+    pub(crate) fn of_tenant(reached: i64, sent: i64) -> Self {
+        Self { mode: Mode::Background, reached, sent }
+    }
 }
 
 /// How a projection's documents have been kept.

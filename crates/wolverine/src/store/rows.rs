@@ -17,6 +17,32 @@ pub struct Due {
     pub(crate) id: i64,
     /// Whether it waits between two attempts, and is not just delayed.
     pub(crate) is_retry: bool,
+    pub(crate) queue: String,
+    pub(crate) lane: Option<String>,
+    pub(crate) bytes: usize,
+}
+
+/// An unclaimed delivery, without its body.
+pub struct Candidate {
+    pub(crate) id: i64,
+    pub(crate) lane: Option<String>,
+    /// See [`RoutingKey::kind`].
+    pub(crate) kind: String,
+    /// An event that a node must know to run it.
+    pub(crate) needs: Option<String>,
+    /// Of its body and its envelope.
+    pub(crate) bytes: usize,
+    /// Whether it waits between two attempts, and is not ready.
+    pub(crate) is_waiting: bool,
+}
+
+/// A delivery of a node that has died.
+pub struct ClaimedRow {
+    pub(crate) claim: Claim,
+    pub(crate) queue: String,
+    pub(crate) lane: Option<String>,
+    pub(crate) is_batched: bool,
+    pub(crate) crashes: u32,
 }
 
 /// A claimed delivery.
@@ -28,10 +54,6 @@ pub struct Row {
     pub(crate) envelope: String,
     pub(crate) attempts: u32,
     pub(crate) crashes: u32,
-    /// An event that a node must know to run it.
-    pub(crate) needs: Option<String>,
-    /// What is left of the wait before its retry.
-    pub(crate) wait: Duration,
 }
 
 /// A stored dead letter.
@@ -53,19 +75,11 @@ pub struct Known<'a> {
     pub(crate) events: &'a [String],
 }
 
-/// Which deliveries a node has room for.
-#[derive(Clone, Copy)]
-pub struct ClaimFilter<'a> {
-    pub(crate) node: &'a str,
-    pub(crate) queue: &'a str,
-    pub(crate) known: Known<'a>,
-    /// Whether to leave out all that is not known, and all that follows it on its lane. That is slow.
-    /// Otherwise only unknown kinds without a lane are left out, and the caller checks the rest.
-    pub(crate) stops_at_unknown: bool,
-    pub(crate) full_lanes: &'a [String],
-    pub(crate) limit: usize,
-    /// A hint: the store may pass over the deliveries up to this id.
-    pub(crate) above: i64,
+impl Known<'_> {
+    pub(crate) fn has(self, row: &Candidate) -> bool {
+        self.kinds.contains(&row.kind)
+            && row.needs.as_ref().is_none_or(|event| self.events.contains(event))
+    }
 }
 
 /// A node, and the fresh token under which it takes lanes.
@@ -90,12 +104,19 @@ pub struct LaneLease {
 }
 
 /// A failed attempt that is to be repeated.
-pub struct Retry<'a> {
+pub struct Retry {
     pub(crate) attempts: u32,
-    pub(crate) error: &'a str,
-    pub(crate) wait: Duration,
-    /// Whether the claim is given up for the wait. One that blocks a lane is not.
-    pub(crate) release: bool,
+    pub(crate) error: String,
+    /// How long it waits in the store, where it blocks its lane. With none, it stays claimed.
+    pub(crate) wait: Option<Duration>,
+}
+
+impl Claim {
+    /// The ids of the claims, in runs that each have one token.
+    pub(super) fn by_token(claims: &[Self]) -> Vec<(Vec<i64>, &str)> {
+        let runs = claims.chunk_by(|a, b| a.token == b.token).flat_map(|run| run.chunks(1024));
+        runs.map(|run| (run.iter().map(|claim| claim.id).collect(), &*run[0].token)).collect()
+    }
 }
 
 /// The acknowledgement of a chain's incoming messages: what its node must still hold at the commit.

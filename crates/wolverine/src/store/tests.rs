@@ -6,7 +6,7 @@ use std::time::Duration;
 use sqlx::SqlitePool;
 
 use super::migrations::FORMAT;
-use super::{Ack, Claim, ClaimFilter, Store};
+use super::{Ack, Claim, Holder, Store};
 use crate::message::{NewRow, RoutingKey};
 
 fn new_row(body: &str) -> NewRow {
@@ -26,17 +26,9 @@ async fn it_opens_twice_and_a_claim_is_acknowledged_once() {
     let store = Store::open(pool).await.unwrap();
     let mut write = store.write().await.unwrap();
     assert_eq!(write.format().await.unwrap(), Some(FORMAT));
-    let kinds = &[new_row("").routing.kind()];
-    let filter = ClaimFilter {
-        node: "a",
-        queue: "default",
-        known: super::Known { kinds, events: &[] },
-        stops_at_unknown: true,
-        full_lanes: &[],
-        limit: 1,
-        above: 0,
-    };
-    let [row] = &write.claim(&filter, "token").await.unwrap()[..] else {
+    let first = write.scan("default", 0, 1).await.unwrap().remove(0);
+    let holder = Holder { node: "a", token: "token" };
+    let [row] = &write.claim(&[first.id], holder).await.unwrap()[..] else {
         panic!("expected one row")
     };
     assert_eq!(row.body, "1");

@@ -11,6 +11,7 @@ use tempfile::TempDir;
 use crate::batches::Sample;
 use crate::commit::{Plan, Write};
 use crate::generated::Profile;
+use crate::load::Chore;
 use crate::probe::{insert, items};
 use crate::world::{World, database};
 use support::PATIENCE;
@@ -151,7 +152,45 @@ async fn a_message_that_keeps_killing_the_process_is_dead_lettered_alone() {
 
     let world = World::at(folder.path(), Profile::Default).await;
     let letters = world.dead_letters().await;
-    assert_eq!((deaths, letters.len()), (3, 1));
-    assert_eq!(letters[0].error, "the process died 3 times while handling it");
+    assert_eq!((deaths, letters.len()), (5, 1));
+    assert_eq!(letters[0].error, "the process died 5 times while handling it");
     assert_eq!(world.items().await, [-2, 2]);
+}
+
+/// Starts the 16 workers of the queue `chores`, and holds them until the process is killed.
+async fn start_chores(folder: &Path) -> ! {
+    let pool = database(folder).await;
+    let probe = std::sync::Arc::<crate::probe::Probe>::default();
+    probe.hold("chore");
+    let app = crate::world::builder(&pool, &probe, &Default::default()).start().await.unwrap();
+    if items(&pool).await.is_empty() {
+        app.publish_all((0..500).map(Chore::on).collect()).await.unwrap();
+    }
+    probe.until_count("chore", 16).await;
+    insert(&mut pool.acquire().await.unwrap(), 0).await.unwrap();
+    wait_to_be_killed().await
+}
+
+#[tokio::test]
+async fn kills_blame_only_what_ran_leave_the_queue_its_workers_and_dead_letter_nothing_healthy() {
+    if let Some(folder) = victims_folder() {
+        start_chores(&folder).await;
+    }
+    let folder = TempDir::new().unwrap();
+    let pool = database(folder.path()).await;
+    let test =
+        "kills_blame_only_what_ran_leave_the_queue_its_workers_and_dead_letter_nothing_healthy";
+    Victim::start(test, folder.path()).kill_at(&pool, 1).await;
+    // Each of these is killed only once all of its 16 workers run.
+    for starts in 2..=6 {
+        Victim::start(test, folder.path()).kill_at(&pool, starts).await;
+        if starts == 2 {
+            let blamed = "select count(*) from wolverine_deliveries where crashes > 0";
+            assert_eq!(sqlx::query_scalar::<_, i64>(blamed).fetch_one(&pool).await.unwrap(), 16);
+        }
+    }
+
+    let world = World::at(folder.path(), Profile::Default).await;
+    assert_eq!(world.log().await.iter().filter(|entry| *entry == "chore").count(), 500);
+    assert!(world.dead_letters().await.is_empty());
 }

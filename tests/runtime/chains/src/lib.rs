@@ -12,6 +12,7 @@ mod frozen;
 #[cfg(test)]
 mod history;
 pub mod keys;
+pub mod load;
 pub mod lost_update;
 #[cfg(test)]
 mod observation;

@@ -109,3 +109,15 @@ async fn the_metrics_count_what_happened() {
         support::eventually("a depth of 2", || async { depth() == 2.0 }).await;
     }
 }
+
+#[tokio::test]
+async fn every_counter_is_there_before_it_counts() {
+    let cells = Cells::default();
+    let _recorder = metrics::set_default_local_recorder(&cells);
+    let _world = World::new(crate::generated::Profile::Default).await;
+    for name in ["dead_lettered_total flaky message default", "failed_total portfolio projection "]
+    {
+        let cell = cells.0.lock().unwrap().get(&format!("wolverine_{name}")).cloned();
+        assert_eq!(cell.map(|cell| cell.load(SeqCst)), Some(0), "{name}");
+    }
+}

@@ -48,6 +48,12 @@ impl Probe {
         assert!(is_noted, "`{entry}` is not in {:?}", self.take());
     }
 
+    pub async fn until_count(&self, entry: &str, count: usize) {
+        let has_enough =
+            || async { self.log.borrow().iter().filter(|it| *it == entry).count() >= count };
+        support::eventually(entry, has_enough).await;
+    }
+
     pub fn take(&self) -> Vec<String> {
         self.log.send_replace(Vec::new())
     }

@@ -135,13 +135,7 @@ pub async fn hosts() -> Vec<Host<Services>> {
         let world = world.clone();
         Box::pin(async move { world.another(Profile::Nodes).await })
     };
-    vec![Host {
-        app,
-        trace,
-        writers: Writers::OneAtATime,
-        refuses_early: false,
-        another: Some(Box::new(another)),
-    }]
+    vec![Host { app, trace, writers: Writers::OneAtATime, another: Some(Box::new(another)) }]
 }
 
 pub fn sorted(mut log: Vec<String>) -> Vec<String> {

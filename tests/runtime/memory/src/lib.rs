@@ -12,5 +12,5 @@ async fn hosts() -> Vec<support::state::Host<generated::Services>> {
     let services = generated::Services { trace: std::sync::Arc::clone(&trace) };
     let app = generated::app(services).start().await.unwrap();
     let writers = support::state::Writers::Optimistic;
-    vec![support::state::Host { app, trace, writers, refuses_early: false, another: None }]
+    vec![support::state::Host { app, trace, writers, another: None }]
 }

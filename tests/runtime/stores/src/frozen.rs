@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use wolverine::Delayed;
 
-use crate::drivers::dumps::{dump, make_due};
-use crate::drivers::{SERVERS, execute};
+use crate::drivers::dumps::dump;
+use crate::drivers::{SERVERS, execute, make_due};
 use crate::generated::Profile;
 use crate::handlers::{Member, Step};
 use crate::world::{World, idle};
@@ -31,7 +31,7 @@ async fn freeze() -> String {
 async fn check(copy: &str) {
     let world = World::new(SERVERS[0]).await;
     execute(&world.pool, copy).await.unwrap();
-    make_due(&world.pool).await.unwrap();
+    make_due(&world.pool, i64::MAX).await.unwrap();
     let app = world.start(Profile::Default, 5).await.with(acme());
     idle(&app).await;
     assert_eq!(world.rows().await, [(7, 1)]);

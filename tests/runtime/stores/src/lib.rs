@@ -3,9 +3,12 @@
 #[cfg(test)]
 mod commits;
 pub mod drivers;
+#[cfg(test)]
+mod faults;
 #[cfg(all(test, any(feature = "mongodb", feature = "mysql", feature = "postgres")))]
 mod frozen;
 pub mod handlers;
+pub mod load;
 #[cfg(test)]
 mod nodes;
 #[cfg(test)]

@@ -9,18 +9,22 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use tracing_subscriber::filter::LevelFilter;
+
 use crate::Pool;
 use crate::drivers::Server;
 use crate::drivers::{SERVERS, connect, create, rows};
 use crate::generated::{self, App, Profile, Services};
 use crate::handlers::Journal;
 use crate::versions::{first, second};
+use support::relay::Relay;
 use support::state::{Host, Starting, Writers};
 use support::{PATIENCE, Trace};
 
 pub struct World {
     pub server: Server,
     pub url: String,
+    pub relay: Option<Arc<Relay>>,
     pub pool: Pool,
     pub folder: PathBuf,
     pub trace: Arc<Trace>,
@@ -37,20 +41,21 @@ impl World {
         let name = format!("test_{}", fastrand::u64(..));
         let folder = std::env::temp_dir().join(&name);
         fs::create_dir(&folder).unwrap();
+        let relay = match server {
+            Server::Sqlite => None,
+            _ if is_relayed => Some(Relay::to(server.port()).await),
+            _ => None,
+        };
         let url = match server {
             Server::Sqlite => format!("sqlite://{}/test.db?mode=rwc", folder.display()),
             _ => {
-                let port = if is_relayed {
-                    support::relay::relay_to(server.port()).await
-                } else {
-                    server.port()
-                };
+                let port = relay.as_ref().map_or_else(|| server.port(), |relay| relay.port);
                 match server {
                     Server::Postgres => {
                         format!("postgres://postgres@127.0.0.1:{port}/{name}?sslmode=disable")
                     }
                     Server::MySql => {
-                        format!("mysql://root@127.0.0.1:{port}/{name}?ssl-mode=disabled")
+                        format!("mysql://tester:secret@127.0.0.1:{port}/{name}?ssl-mode=disabled")
                     }
                     _ => format!(
                         "mongodb://127.0.0.1:{port}/{name}?directConnection=true&appName={name}"
@@ -59,7 +64,14 @@ impl World {
             }
         };
         create(&url, &name).await.unwrap();
-        Self { server, pool: connect(&url, 5).await.unwrap(), url, folder, trace: Arc::default() }
+        Self {
+            server,
+            pool: connect(&url, 5).await.unwrap(),
+            url,
+            relay,
+            folder,
+            trace: Arc::default(),
+        }
     }
 
     /// An app with a pool of its own.
@@ -67,7 +79,7 @@ impl World {
         start(&self.url, (self.folder.clone(), self.trace.clone()), profile, connections).await
     }
 
-    /// A process that runs the `first` or the `second` of the `versions`, until it is dropped.
+    /// A process that runs the `suite`, or the `first` or the `second` of the `versions`, until it is dropped.
     pub fn spawn(&self, version: &str) -> Node {
         let mut command = Command::new(std::env::current_exe().unwrap());
         command.args(["--exact", "nodes::a_dead_or_paused_nodes_work_is_taken_over", "--ignored"]);
@@ -81,7 +93,13 @@ impl World {
             command
                 .stdin(Stdio::piped())
                 .stdout(Stdio::null())
-                .stderr(Stdio::null())
+                .stderr(
+                    fs::File::options()
+                        .create(true)
+                        .append(true)
+                        .open(self.folder.join("log"))
+                        .unwrap(),
+                )
                 .spawn()
                 .unwrap(),
         )
@@ -125,7 +143,6 @@ impl World {
         }
     }
 
-    #[cfg(feature = "postgres")]
     /// Whether the latest `Step` was this node's.
     pub fn is_latest(&self, node: &Node) -> bool {
         fs::read_to_string(self.folder.join("latest")).is_ok_and(|id| id == node.0.id().to_string())
@@ -142,6 +159,9 @@ impl World {
 
 impl Drop for World {
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            print!("{}", fs::read_to_string(self.folder.join("log")).unwrap_or_default());
+        }
         drop(fs::remove_dir_all(&self.folder));
     }
 }
@@ -150,9 +170,15 @@ pub struct Node(Child);
 
 impl Node {
     /// Has the app shut down, and waits for that.
-    #[cfg(feature = "postgres")]
     pub fn stop(mut self) {
         assert!(self.0.wait().unwrap().success());
+    }
+
+    /// The most memory that the process has had.
+    pub fn peak_megabytes(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.0.id())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        line.trim_end_matches("kB").trim().parse::<u64>().unwrap() * 1024 / 1_000_000
     }
 
     pub fn wait(&mut self) {
@@ -180,7 +206,12 @@ pub async fn serve_if_spawned() {
     else {
         return;
     };
+    tracing_subscriber::fmt().with_max_level(LevelFilter::WARN).with_writer(std::io::stderr).init();
     match version.as_str() {
+        "suite" => {
+            serve(Ok(start(&url, (folder.into(), Arc::default()), Profile::Default, 10).await))
+                .await
+        }
         "first" => {
             serve(first::start_at(&url, folder.as_ref(), first::Profile::Default).await).await
         }
@@ -204,18 +235,11 @@ pub async fn hosts() -> Vec<Host<Services>> {
         let writers =
             if server == Server::Sqlite { Writers::OneAtATime } else { Writers::Parallel };
         let trace = world.trace.clone();
-        let refuses_early = server == Server::MongoDb;
         let another = move || -> Starting<Services> {
             let world = world.clone();
             Box::pin(async move { world.start(Profile::Default, 6).await })
         };
-        hosts.push(Host {
-            app: another().await,
-            trace,
-            writers,
-            refuses_early,
-            another: Some(Box::new(another)),
-        });
+        hosts.push(Host { app: another().await, trace, writers, another: Some(Box::new(another)) });
     }
     hosts
 }
@@ -240,6 +264,5 @@ pub async fn start(
 
 /// The runtime's warnings are shown if a test fails.
 fn log_failures() {
-    let level = tracing_subscriber::filter::LevelFilter::WARN;
-    drop(tracing_subscriber::fmt().with_max_level(level).with_test_writer().try_init());
+    drop(tracing_subscriber::fmt().with_max_level(LevelFilter::WARN).with_test_writer().try_init());
 }

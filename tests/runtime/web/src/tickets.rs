@@ -66,6 +66,18 @@ pub async fn snapshot(
     Ok(documents.load(id).await?.map(Json))
 }
 
+#[wolverine::get("/ticket-count")]
+#[wolverine::read_only]
+pub async fn count(db: &mut sqlx::SqliteConnection) -> sqlx::Result<Json<i64>> {
+    Ok(Json(sqlx::query_scalar("select count(*) from wolverine_documents").fetch_one(db).await?))
+}
+
+/// Has the one writer's turn for as long as the test wants.
+#[wolverine::post("/maintenance")]
+pub async fn maintain(_: &mut sqlx::SqliteConnection, trace: &Trace) {
+    trace.pass("maintaining").await;
+}
+
 #[wolverine::saga]
 #[derive(Serialize, Deserialize)]
 pub struct Count(u32);
@@ -104,6 +116,23 @@ mod tests {
         assert_eq!(server.ask("GET /snapshots/7", "").await.body, r#"{"votes":2}"#);
         assert_eq!(server.ask("GET /tickets/7?access_token=acme", "").await.status, 404);
         assert_eq!(server.ask(&format!("GET /tickets/{}", "7".repeat(201)), "").await.status, 400);
+    }
+
+    #[tokio::test]
+    async fn endpoints_that_write_nothing_do_not_wait_for_the_writer() {
+        let server = Server::start().await;
+        server.ask("POST /tickets", r#"{"ticket_id": 7}"#).await;
+        server.trace.hold("maintaining");
+        let read = async {
+            server.trace.until("maintaining", 1).await;
+            for (path, body) in
+                [("tickets/7", "1"), ("snapshots/7", r#"{"votes":1}"#), ("ticket-count", "1")]
+            {
+                assert_eq!(server.ask(&format!("GET /{path}"), "").await.body, body);
+            }
+            server.trace.release("maintaining");
+        };
+        assert_eq!(tokio::join!(server.ask("POST /maintenance", ""), read).0.status, 204);
     }
 
     #[tokio::test]

@@ -1,6 +1,7 @@
 //! Applies the events that an inline composite has missed, outside any chain.
 
-use super::pages::{Projector, supervised};
+use super::composite::Projector;
+use super::pages::supervised;
 use super::rebuild::rebuild_inline;
 use crate::attempt::Dispatch;
 use crate::message::Outbox;

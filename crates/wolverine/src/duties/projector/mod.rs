@@ -3,6 +3,8 @@
 //! Projections that feed one another form a *composite*, and move together. Each composite has a
 //! [`Projector`].
 
+mod composite;
+mod held;
 mod mend;
 mod pages;
 mod rebuild;
@@ -10,10 +12,11 @@ mod rebuild;
 use std::any::Any;
 use std::sync::Arc;
 
-use self::pages::Projector;
+use self::composite::Projector;
+use crate::attempt::Monitor;
 use crate::base::error::{Kind, report};
 use crate::queue::Queues;
-use crate::store::{Result, Store};
+use crate::store::{Result, Store, deadline};
 
 /// How a background projection is doing, from [`App::projections`](crate::App::projections).
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,7 +26,7 @@ pub struct ProjectionStatus {
     pub name: String,
     /// Whether it has applied every event that has committed.
     pub is_current: bool,
-    /// Why its last page failed in this process, until that page succeeds.
+    /// Why a page has failed in this process, until that page succeeds. It may hold up only one tenant.
     pub error: Option<String>,
 }
 
@@ -57,6 +60,10 @@ impl Projections {
         }
     }
 
+    pub(crate) fn monitors(&self) -> impl Iterator<Item = Monitor> {
+        self.background().map(|projector| projector.monitor())
+    }
+
     /// Applies a page of what each inline projection has missed. Returns the longest page's length.
     pub(crate) async fn mend(&self) -> Result<usize> {
         let mut longest = 0;
@@ -76,7 +83,7 @@ impl Projections {
     /// Whether a background projection that has not stalled has events to apply. If so, it is woken.
     pub(crate) async fn have_work(&self) -> Result<bool> {
         for projector in self.background() {
-            if !projector.is_stalled() && projector.is_behind().await? {
+            if projector.has_work().await? {
                 self.queues.runner.state.new_events.send_replace(());
                 return Ok(true);
             }
@@ -92,11 +99,8 @@ impl Projections {
         }
         let mut has_run = false;
         for projector in self.background() {
-            if !projector.is_behind().await.unwrap_or(true) {
-                continue;
-            }
-            match projector.next_page().await {
-                Ok(()) => has_run = true,
+            match projector.advance().await {
+                Ok(has_advanced) => has_run |= has_advanced,
                 Err(error) => tracing::error!(
                     name = projector.name(),
                     error = report(&error),
@@ -110,7 +114,8 @@ impl Projections {
     pub(crate) async fn statuses(&self) -> Result<Vec<ProjectionStatus>> {
         let mut all = Vec::new();
         for projector in self.background() {
-            let is_current = !projector.is_behind().await?;
+            let lag = projector.lag().await?;
+            let is_current = !lag.has_events && lag.held.is_empty();
             let error = projector.last_error();
             for stage in projector.stages() {
                 all.push(ProjectionStatus {
@@ -134,7 +139,7 @@ impl Projections {
         let call = lifecycle.admit()?;
         let rebuild = async move {
             let _call = call;
-            rebuild::force(&projector).await
+            deadline::with(deadline::PATIENT, rebuild::force(&projector)).await
         };
         lifecycle.detached(rebuild).await
     }

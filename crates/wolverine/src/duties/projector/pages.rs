@@ -4,186 +4,133 @@
 //! Pages therefore follow *positions*, which are given to committed events under one lock.
 
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use parking_lot::Mutex;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::timeout;
 
-use crate::attempt::{Count, Dispatch, Monitor};
-use crate::base::error::{Fault, Kind, report};
-use crate::base::{AppState, Error};
+use super::composite::Projector;
+use super::held::{self, Held, PAGE};
+use crate::attempt::Dispatch;
+use crate::base::Error;
+use crate::base::error::{Fault, Kind};
 use crate::message::Outbox;
-use crate::queue::{POLL, Queues};
 use crate::state::{Page, Projection, RecordedEvent, StateStore};
-use crate::store::{Checkpoint, Mode, Records, Result, Sequence, retry_on_conflict};
+use crate::store::{Checkpoint, Mode, Records, Result, Sequence, deadline, is_contention};
 
-pub(super) const PAGE: usize = 500;
-const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
+pub(super) const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 /// The checkpoint that holds the last position that was given.
-const HEAD: &str = "events";
-/// After this many failures in a row, `idle` stops waiting for a projection.
-const STALLED: u32 = 3;
+pub(super) const HEAD: &str = "events";
 
-#[derive(Default)]
-struct Failures {
-    in_a_row: u32,
-    last: Option<String>,
+/// A page that has failed on one tenant's events, and has changed nothing.
+pub(super) struct Blame {
+    pub(super) tenant: String,
+    pub(super) error: Error,
 }
 
-pub(super) struct Projector {
-    pub(super) queues: Arc<Queues>,
-    /// Indexes into the catalog's projections, earlier stages first.
-    pub(super) stages: Vec<usize>,
-    pub(super) is_background: bool,
-    /// How many events a page takes. It shrinks for a projection that is slow.
-    page_size: AtomicUsize,
-    failures: Mutex<Failures>,
+/// Runs a page of one held `tenant`, or else of all that are not held.
+///
+/// Documents, messages and checkpoints commit together, and the lock keeps other nodes out.
+pub(super) async fn run(
+    projector: &Projector,
+    tenant: Option<&str>,
+    size: usize,
+) -> Result<Option<Blame>> {
+    let stages = projector.stages();
+    let mut access = projector.state().write().await?;
+    let records = access.records();
+    let Some(common) = lock_checkpoints(projector, records).await? else {
+        return access.commit(&[]).await.map(|()| None);
+    };
+    let held = Held::read(records, &stages).await?;
+    let held_tenants = held.tenants();
+    let mut checkpoints = match tenant {
+        // Another node has let it catch up.
+        Some(tenant) if !held_tenants.contains(tenant) => {
+            return access.commit(&[]).await.map(|()| None);
+        }
+        Some(tenant) => held.checkpoints_of(tenant, &common),
+        None => common.clone(),
+    };
+    let from = checkpoints.first().map_or(0, |checkpoint| checkpoint.reached);
+    let mut events = records.events(Sequence::Positioned, from, size).await?;
+    // During a rebuild, a page ends where a stage's messages have been sent up to. So a slice has
+    // sent all of its messages before, or none. And a held tenant never passes the others.
+    let first = events.first().map_or(i64::MAX, |(position, _)| *position);
+    let ends = checkpoints.iter().map(|checkpoint| checkpoint.sent).filter(|&sent| first <= sent);
+    if let Some(end) = ends.chain(tenant.and(common.first()).map(|others| others.reached)).min() {
+        events.retain(|(position, _)| *position <= end);
+    }
+    let reached = events.last().map_or(from, |(position, _)| *position);
+    events.retain(|(_, row)| match tenant {
+        Some(tenant) => row.stream.tenant == tenant,
+        None => !held_tenants.contains(&row.stream.tenant),
+    });
+
+    let events = events.into_iter().map(|(_, row)| RecordedEvent::appended(row.into()));
+    let mut page = Page::new(&projector.state().catalog, events.collect());
+    let mut outbox = Outbox::default();
+    for (stage, checkpoint) in stages.iter().zip(&mut checkpoints) {
+        let is_new = reached > checkpoint.sent;
+        let send = |(message, envelope)| {
+            if is_new {
+                outbox.append(Outbox::of(projector.queues.registry(), message, envelope)?);
+            }
+            Ok(())
+        };
+        if let Err(error) = supervised(stage, page.run_with(records, stage, send)).await {
+            return match page.tenant {
+                Some(tenant) if !is_contention(&error) && !error.lost_race() => {
+                    Ok(Some(Blame { tenant, error }))
+                }
+                _ => Err(error),
+            };
+        }
+        *checkpoint = Checkpoint { reached, sent: checkpoint.sent.max(reached), ..*checkpoint };
+    }
+
+    if let Some(tenant) = tenant {
+        let mut pairs = checkpoints.iter().zip(&common);
+        let is_behind =
+            pairs.any(|(own, others)| own.reached < others.reached || own.sent < others.sent);
+        held::set(records, &stages, tenant, is_behind.then_some(&checkpoints)).await?;
+    } else {
+        for (stage, checkpoint) in stages.iter().zip(checkpoints) {
+            records.set_checkpoint(&stage.kind, checkpoint).await?;
+        }
+    }
+    access.commit(&outbox.take_rows()).await?;
+    projector.queues.clone().dispatch(outbox);
+    Ok(None)
 }
 
-impl Projector {
-    pub(super) fn new(queues: Arc<Queues>, stages: Vec<usize>, is_background: bool) -> Self {
-        Self { queues, stages, is_background, page_size: PAGE.into(), failures: Mutex::default() }
+/// Leaves a tenant where the others are now, so that they can go on without it.
+pub(super) async fn hold(projector: &Projector, tenant: &str) -> Result<()> {
+    let stages = projector.stages();
+    let mut access = projector.state().write().await?;
+    let records = access.records();
+    if let Some(common) = lock_checkpoints(projector, records).await? {
+        let own = Held::read(records, &stages).await?.checkpoints_of(tenant, &common);
+        held::set(records, &stages, tenant, Some(&own)).await?;
     }
+    access.commit(&[]).await
+}
 
-    pub(super) fn state(&self) -> &StateStore {
-        &self.queues.runner.state
-    }
-
-    pub(super) fn stages(&self) -> Vec<&Projection> {
-        self.stages.iter().map(|&index| &self.state().catalog.projections[index]).collect()
-    }
-
-    pub(super) fn name(&self) -> &'static str {
-        self.stages().last().map_or("", |stage| stage.name)
-    }
-
-    pub(super) fn is_stalled(&self) -> bool {
-        self.failures.lock().in_a_row >= STALLED
-    }
-
-    pub(super) fn last_error(&self) -> Option<String> {
-        self.failures.lock().last.clone()
-    }
-
-    pub(super) async fn run(self: Arc<Self>) {
-        let lifecycle = self.queues.lifecycle();
-        let mut new_events = self.state().new_events.subscribe();
-        while lifecycle.state() == AppState::Running {
-            let failures = match self.advance().await {
-                Ok(true) => continue,
-                Ok(false) => 0,
-                Err(_) => self.failures.lock().in_a_row,
-            };
-            let pause = match failures {
-                0 => POLL,
-                _ => Duration::from_millis(25 << failures.min(8)),
-            };
-            tokio::select! {
-                _ = new_events.changed(), if failures == 0 => {}
-                () = sleep(pause) => {}
-                () = lifecycle.reaches(AppState::Closing) => {}
+/// `None` if no page can run in this transaction.
+async fn lock_checkpoints(
+    projector: &Projector,
+    records: &mut dyn Records,
+) -> Result<Option<Vec<Checkpoint>>> {
+    let stages = projector.stages();
+    if !projector.is_background {
+        // Another node that is starting may have made it inline by now.
+        for stage in &stages {
+            if lock(records, &stage.kind).await?.mode != Mode::Background {
+                return Ok(None);
             }
         }
     }
-
-    /// Runs one page, and returns whether there was one. A page that fails is never skipped.
-    pub(super) async fn advance(&self) -> Result<bool> {
-        let advanced = async {
-            if !self.is_behind().await? {
-                return Ok(false);
-            }
-            let Ok(_call) = self.queues.lifecycle().admit() else { return Ok(false) };
-            self.next_page().await.map(|()| true)
-        };
-        let advanced = advanced.await;
-        let mut failures = self.failures.lock();
-        *failures = match &advanced {
-            Ok(_) => Failures::default(),
-            Err(error) => {
-                let error = report(error);
-                let name = self.name();
-                tracing::error!(
-                    name,
-                    error,
-                    "a background projection failed, and will try its page again"
-                );
-                Monitor::new(name, "projection", "").count(Count::Failed, 1);
-                Failures { in_a_row: failures.in_a_row.saturating_add(1), last: Some(error) }
-            }
-        };
-        advanced
-    }
-
-    pub(super) async fn next_page(&self) -> Result<()> {
-        retry_on_conflict(|| assign_positions(self.state())).await?;
-        let start = Instant::now();
-        let size = self.page_size.load(SeqCst);
-        let ran = retry_on_conflict(|| self.run_page(size)).await;
-        let is_slow = start.elapsed() >= PAGE_TIMEOUT / 4;
-        self.page_size.store(if is_slow { size.div_ceil(4) } else { PAGE.min(size * 2) }, SeqCst);
-        ran
-    }
-
-    pub(super) async fn is_behind(&self) -> Result<bool> {
-        let mut access = self.state().read().await?;
-        let records = access.records();
-        // In the order in which work moves, so that none slips between two looks.
-        if !records.without_position(1).await?.is_empty() {
-            return Ok(true);
-        }
-        let head = records.checkpoint(HEAD).await?.reached;
-        for stage in self.stages() {
-            if records.checkpoint(&stage.kind).await?.reached < head {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-
-    /// Documents, messages and checkpoints commit together, and the lock keeps other nodes out.
-    async fn run_page(&self, size: usize) -> Result<()> {
-        let stages = self.stages();
-        let mut access = self.state().write().await?;
-        let records = access.records();
-        if !self.is_background {
-            // Another node that is starting may have made it inline by now.
-            for stage in &stages {
-                if lock(records, &stage.kind).await?.mode != Mode::Background {
-                    return Ok(());
-                }
-            }
-        }
-        let checkpoints = align(records, &stages, false).await?;
-        let from = checkpoints.first().map_or(0, |checkpoint| checkpoint.reached);
-        let mut events = records.events(Sequence::Positioned, from, size).await?;
-        // During a rebuild, a page ends where a stage's messages have been sent up to. So a slice has
-        // sent all of its messages before, or none.
-        let first = events.first().map_or(i64::MAX, |(position, _)| *position);
-        let ends = checkpoints.iter().map(|checkpoint| checkpoint.sent);
-        if let Some(end) = ends.filter(|&sent| first <= sent).min() {
-            events.retain(|(position, _)| *position <= end);
-        }
-        let reached = events.last().map_or(from, |(position, _)| *position);
-        let events = events.into_iter().map(|(_, row)| RecordedEvent::appended(row.into()));
-        let mut page = Page::new(&self.state().catalog, events.collect());
-        let mut outbox = Outbox::default();
-        for (stage, checkpoint) in stages.into_iter().zip(checkpoints) {
-            let published = supervised(stage, page.run(records, stage)).await?;
-            if reached > checkpoint.sent {
-                for (message, envelope) in published {
-                    outbox.append(Outbox::of(self.queues.registry(), message, envelope)?);
-                }
-            }
-            let sent = checkpoint.sent.max(reached);
-            records.set_checkpoint(&stage.kind, Checkpoint { reached, sent, ..checkpoint }).await?;
-        }
-        access.commit(&outbox.take_rows()).await?;
-        self.queues.clone().dispatch(outbox);
-        Ok(())
-    }
+    align(records, &stages, false).await
 }
 
 /// Gives positions to a page of events. Returns the last position, and whether there may be more.
@@ -203,11 +150,13 @@ pub(super) async fn assign_positions(state: &StateStore) -> Result<(i64, bool)> 
 }
 
 /// Locks the checkpoints of a background composite, and starts it over unless they all agree.
+///
+/// It returns `None` if old documents are left. The next transaction then goes on deleting them.
 pub(super) async fn align(
     records: &mut dyn Records,
     stages: &[&Projection],
     is_forced: bool,
-) -> Result<Vec<Checkpoint>> {
+) -> Result<Option<Vec<Checkpoint>>> {
     let mut checkpoints = Vec::new();
     for stage in stages {
         checkpoints.push(lock(records, &stage.kind).await?);
@@ -215,15 +164,27 @@ pub(super) async fn align(
     let agrees = |checkpoint: &Checkpoint| {
         checkpoint.mode == Mode::Background && checkpoint.reached == checkpoints[0].reached
     };
-    if is_forced || !checkpoints.iter().all(agrees) {
-        for (stage, checkpoint) in stages.iter().zip(&mut checkpoints) {
-            checkpoint.mode = Mode::Background;
-            checkpoint.reached = 0;
-            records.delete_documents(&stage.kind).await?;
-            records.set_checkpoint(&stage.kind, *checkpoint).await?;
-        }
+    if !is_forced && checkpoints.iter().all(agrees) {
+        return Ok(Some(checkpoints));
     }
-    Ok(checkpoints)
+    let mut is_empty = true;
+    for stage in stages {
+        is_empty &=
+            deadline::with(deadline::PATIENT, records.delete_documents(&stage.kind)).await?;
+    }
+    let held = Held::read(records, stages).await?;
+    for tenant in held.tenants() {
+        // It keeps its own `sent`, since the messages of its later events have yet to be sent.
+        let mut own = held.checkpoints_of(&tenant, &checkpoints);
+        own.iter_mut().for_each(|checkpoint| checkpoint.reached = 0);
+        held::set(records, stages, &tenant, Some(&own)).await?;
+    }
+    for (stage, checkpoint) in stages.iter().zip(&mut checkpoints) {
+        checkpoint.mode = if is_empty { Mode::Background } else { Mode::New };
+        checkpoint.reached = 0;
+        records.set_checkpoint(&stage.kind, *checkpoint).await?;
+    }
+    Ok(is_empty.then_some(checkpoints))
 }
 
 pub(super) async fn lock(records: &mut dyn Records, name: &str) -> Result<Checkpoint> {

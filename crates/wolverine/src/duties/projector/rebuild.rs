@@ -1,14 +1,16 @@
 //! Makes a projection's documents anew: when the app asks, and when they cannot be whole because
 //! the projection is new, has a new stage, or has moved between inline and background.
 
-use super::pages::{PAGE, Projector, align, assign_positions, lock, supervised};
+use super::composite::Projector;
+use super::held::{self, Held, PAGE};
+use super::pages::{align, assign_positions, lock, supervised};
 use crate::state::{Page, Rebuild, RecordedEvent, missed_among};
 use crate::store::{Checkpoint, Mode, Result, Sequence, retry_on_conflict};
 
 /// What a start has to do for one composite.
 pub(super) async fn prepare(projector: &Projector) -> Result<()> {
     if projector.is_background {
-        return retry_on_conflict(|| reset(projector, false)).await;
+        return start_over(projector, false).await;
     }
     // Stages that ran in the background until now may have messages left to send.
     while let Some(stages) = left_in_background(projector).await?
@@ -27,13 +29,20 @@ pub(super) async fn force(projector: &Projector) -> Result<()> {
         };
         return retry_on_conflict(unless_closing).await;
     }
-    retry_on_conflict(|| reset(projector, true)).await?;
+    start_over(projector, true).await?;
     while is_rebuilding(projector).await? {
+        // A shutdown ends it, and the caller is told so.
+        lifecycle.admit()?;
         if !projector.advance().await? {
-            // If a shutdown is why there was no page, the caller is told so.
-            lifecycle.admit()?;
             break;
         }
+    }
+    Ok(())
+}
+
+async fn start_over(projector: &Projector, mut is_forced: bool) -> Result<()> {
+    while !retry_on_conflict(|| reset(projector, is_forced)).await? {
+        is_forced = false;
     }
     Ok(())
 }
@@ -53,14 +62,17 @@ async fn is_rebuilding(projector: &Projector) -> Result<bool> {
     let mut access = projector.state().read().await?;
     for stage in projector.stages() {
         let checkpoint = access.records().checkpoint(&stage.kind).await?;
-        if checkpoint.reached < checkpoint.sent {
+        if checkpoint.reached < checkpoint.sent
+            || !access.records().held_tenants(&stage.kind).await?.is_empty()
+        {
             return Ok(true);
         }
     }
     Ok(false)
 }
 
-async fn reset(projector: &Projector, is_forced: bool) -> Result<()> {
+/// Returns whether the old documents are gone.
+async fn reset(projector: &Projector, is_forced: bool) -> Result<bool> {
     let state = projector.state();
     let stages = projector.stages();
     let mut was_inline = Vec::new();
@@ -82,8 +94,8 @@ async fn reset(projector: &Projector, is_forced: bool) -> Result<()> {
             records.set_checkpoint(kind, Checkpoint { sent, ..Checkpoint::default() }).await?;
         }
     }
-    align(records, &stages, is_forced).await?;
-    access.commit(&[]).await
+    let is_done = align(records, &stages, is_forced).await?.is_some();
+    access.commit(&[]).await.map(|()| is_done)
 }
 
 /// It takes one transaction, since appends go on writing the same documents.
@@ -98,8 +110,11 @@ pub(super) async fn rebuild_inline(projector: &Projector, is_forced: bool) -> Re
     if !is_needed {
         return access.commit(&[]).await;
     }
+    for tenant in Held::read(records, &stages).await?.tenants() {
+        held::set(records, &stages, &tenant, None).await?;
+    }
     for stage in &stages {
-        records.delete_documents(&stage.kind).await?;
+        while !records.delete_documents(&stage.kind).await? {}
         let inline = Checkpoint { mode: Mode::Inline, ..Checkpoint::default() };
         records.set_checkpoint(&stage.kind, inline).await?;
     }

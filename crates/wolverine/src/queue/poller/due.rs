@@ -4,14 +4,15 @@
 //! queue as it does in memory. A retry keeps its id, and with it its position.
 
 use crate::base::Error;
-use crate::store::{Store, Tables, retry_on_conflict};
+use crate::store::{Due, Store, Tables, page_length, retry_on_conflict};
 
 /// How many deliveries one transaction wakes.
 const PAGE: usize = 512;
 
-/// Wakes the earliest due deliveries, and says whether there may be more.
-pub(super) async fn wake_page(tables: &mut dyn Tables) -> Result<bool, Error> {
-    let due = tables.due(PAGE).await?;
+/// Wakes the earliest due deliveries, and returns them.
+pub(super) async fn wake_page(tables: &mut dyn Tables) -> Result<Vec<Due>, Error> {
+    let mut due = tables.due(PAGE).await?;
+    due.truncate(page_length(due.iter().map(|row| row.bytes)));
     let ids = |is_retry: bool| -> Vec<i64> {
         due.iter().filter(|row| row.is_retry == is_retry).map(|row| row.id).collect()
     };
@@ -23,14 +24,14 @@ pub(super) async fn wake_page(tables: &mut dyn Tables) -> Result<bool, Error> {
     if !delayed.is_empty() {
         tables.wake_at_end(&delayed).await?;
     }
-    Ok(due.len() == PAGE)
+    Ok(due)
 }
 
 /// Wakes all that came due while the app was down, so that nothing sent later overtakes it.
 pub(crate) async fn wake_overdue(store: &Store) -> Result<(), Error> {
     let page = || async {
         let mut write = store.write().await?;
-        let has_more = wake_page(&mut *write).await?;
+        let has_more = !wake_page(&mut *write).await?.is_empty();
         write.commit().await.map(|()| has_more)
     };
     while retry_on_conflict(page).await? {}

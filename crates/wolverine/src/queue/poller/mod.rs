@@ -3,11 +3,18 @@
 //! One task does all claiming. Nothing else adds to a durable queue's schedule, so a lane that the
 //! task sees empty stays empty until the task itself fills it.
 
+mod behind;
+mod buffer;
 mod claims;
+mod cursors;
 mod due;
+mod finder;
+mod fronts;
+mod hand_backs;
+mod known;
+mod selection;
 mod signals;
 mod turns;
-mod unknown;
 mod whole_queue;
 mod wishes;
 
@@ -15,24 +22,38 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use self::claims::Claimer;
 pub(crate) use self::due::wake_overdue;
+pub(super) use self::hand_backs::{HandBack, Until};
+use self::known::KnownNames;
 use self::signals::Request;
 pub(crate) use self::signals::Signals;
-pub(super) use self::unknown::HandBack;
-use self::unknown::Unknowns;
 use super::Queues;
+use super::schedule::Schedule;
 use crate::base::error::{Fault, report};
 use crate::base::time::later;
 use crate::base::{AppState, Error, fresh_id};
-
-use crate::store::Node;
+use crate::store::{Due, Node, Peer, deadline};
 
 /// How often the store is asked for rows that this process did not write itself.
 pub(crate) const POLL: Duration = Duration::from_millis(100);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(500);
+const LONGEST_DEADLINE: Duration = Duration::from_secs(64);
+
+/// Why a round runs.
+#[derive(Clone, Copy)]
+struct Occasion {
+    now: Instant,
+    is_poll: bool,
+    has_new_rows: bool,
+    /// Whether the app is shutting down.
+    is_last: bool,
+    /// Whether claims fail, so that this node only gives up the lanes that it has no work for.
+    only_releases: bool,
+}
 
 pub(crate) struct Poller {
     queues: Arc<Queues>,
@@ -40,7 +61,13 @@ pub(crate) struct Poller {
     /// One for each durable queue.
     claimers: Vec<Claimer>,
     poll_at: Instant,
-    /// The token of a round that failed. Its commit may have landed all the same.
+    /// When a sweep wants to go on.
+    sweep_at: Option<Instant>,
+    /// Of each statement. It grows while rounds run into it, since a large claim can be slow.
+    deadline: Duration,
+    peers: watch::Receiver<Vec<Peer>>,
+    epoch: u64,
+    /// The token of a round whose commit has failed, and may have landed all the same.
     failed_token: Option<Arc<str>>,
 }
 
@@ -48,9 +75,18 @@ impl Poller {
     pub(crate) fn new(queues: Arc<Queues>, node: Arc<Node>) -> Self {
         let settings = queues.registry().queues.iter().enumerate();
         let durable = settings.filter(|(_, settings)| settings.durable);
-        let claimers =
-            durable.map(|(queue, _)| Claimer::new(queues.clone(), node.clone(), queue)).collect();
-        Self { queues, node, claimers, poll_at: Instant::now(), failed_token: None }
+        let claimers = durable.map(|(queue, _)| Claimer::new(queues.clone(), node.clone(), queue));
+        Self {
+            claimers: claimers.collect(),
+            poll_at: Instant::now(),
+            sweep_at: None,
+            deadline: deadline::PROMPT,
+            peers: node.peers.subscribe(),
+            epoch: node.epoch(),
+            failed_token: None,
+            queues,
+            node,
+        }
     }
 
     /// Runs rounds until the app is closing, and then one more.
@@ -58,39 +94,67 @@ impl Poller {
         let queues = self.queues.clone();
         loop {
             let is_last = queues.lifecycle().state() > AppState::Running;
-            let requests =
-                std::mem::replace(&mut *queues.poller.requests.lock(), (!is_last).then(Vec::new));
-            for (queue, request) in requests.into_iter().flatten() {
-                match (self.claimers.iter_mut().find(|claimer| claimer.queue == queue), request) {
-                    (Some(claimer), Request::Turn(turn)) => claimer.push_turn(turn),
-                    (Some(claimer), Request::HandBack(job)) => claimer.unknowns.accept(job),
-                    (None, _) => {}
-                }
-            }
-
-            let failure = self.round_with_retries(is_last).await.err();
-            if let Some(error) = &failure {
-                let error = report(error);
-                tracing::error!(error, "cannot claim messages from the store");
-                self.claimers.iter_mut().for_each(|claimer| claimer.turns.refuse_all(&error));
-                self.poll_at = later(PAUSE_AFTER_FAILURE);
-            }
+            self.take_requests(is_last);
+            let has_failed = !self.try_round(is_last).await;
             if is_last {
                 // What is still claimed is freed when the node leaves.
-                return self.claimers.iter_mut().for_each(|claimer| claimer.unknowns.finish());
+                for claimer in &mut self.claimers {
+                    claimer.hand_backs.finish();
+                    queues.update(claimer.queue, Schedule::end_claims);
+                }
+                return;
             }
+            let sweep_at = self.sweep_at.filter(|_| !has_failed);
             tokio::select! {
-                () = queues.poller.wake.notified(), if failure.is_none() => {}
-                () = sleep_until(self.poll_at) => {}
+                () = queues.poller.wake.notified(), if !has_failed => {}
+                () = sleep_until(sweep_at.map_or(self.poll_at, |at| at.min(self.poll_at))) => {}
                 () = queues.lifecycle().reaches(AppState::Closing) => {}
             }
         }
     }
 
-    async fn round_with_retries(&mut self, is_last: bool) -> Result<(), Error> {
+    fn take_requests(&mut self, is_last: bool) {
+        let next = (!is_last).then(Vec::new);
+        let requests = std::mem::replace(&mut *self.queues.poller.requests.lock(), next);
+        for (queue, request) in requests.into_iter().flatten() {
+            match (self.claimers.iter_mut().find(|claimer| claimer.queue == queue), request) {
+                (Some(claimer), Request::Turn(turn)) => claimer.push_turn(turn),
+                (Some(claimer), Request::HandBack(job)) => claimer.hand_back(job),
+                (None, _) => {}
+            }
+        }
+    }
+
+    /// Returns whether the round has succeeded.
+    async fn try_round(&mut self, is_last: bool) -> bool {
+        let started = Instant::now();
+        let Err(error) = self.round_with_retries(is_last, false).await else {
+            self.deadline = deadline::PROMPT;
+            return true;
+        };
+        let error = report(&error);
+        tracing::error!(error, "cannot claim messages from the store");
+        self.claimers.iter_mut().for_each(|claimer| claimer.turns.refuse_all(&error));
+        if started.elapsed() >= self.deadline {
+            self.deadline = LONGEST_DEADLINE.min(2 * self.deadline);
+        }
+        if !is_last {
+            // If this fails too, so will the heartbeat, and the lease frees the lanes.
+            self.round_with_retries(false, true).await.ok();
+        }
+        self.poll_at = later(PAUSE_AFTER_FAILURE);
+        false
+    }
+
+    async fn round_with_retries(
+        &mut self,
+        is_last: bool,
+        only_releases: bool,
+    ) -> Result<(), Error> {
         let mut pauses = 1..50;
         loop {
-            let Err(error) = self.round(is_last).await else { return Ok(()) };
+            let round = deadline::with(self.deadline, self.round(is_last, only_releases));
+            let Err(error) = round.await else { return Ok(()) };
             self.claimers.iter_mut().for_each(Claimer::start_over);
             match pauses.next() {
                 Some(pause) if error.is_conflict() => sleep(Duration::from_millis(pause)).await,
@@ -100,16 +164,23 @@ impl Poller {
     }
 
     /// Looks without a lock, and opens a transaction only if there is something to take or free.
-    async fn round(&mut self, is_last: bool) -> Result<(), Error> {
+    async fn round(&mut self, is_last: bool, only_releases: bool) -> Result<(), Error> {
+        self.undo_failed_round().await?;
+        self.rewind_if_work_was_freed();
         let signals = &self.queues.poller;
-        let is_poll = is_last || self.poll_at <= Instant::now();
-        let has_new_rows = signals.has_new_rows.swap(false, SeqCst) || is_poll;
-        let checks_timers = signals.has_new_timers.swap(false, SeqCst) || is_poll;
+        let now = Instant::now();
+        let is_poll = !only_releases && (is_last || self.poll_at <= now);
+        let has_new_rows = signals.has_new_rows.swap(false, SeqCst);
+        let checks_timers =
+            !only_releases && (signals.has_new_timers.swap(false, SeqCst) || is_poll);
         let must_notify = signals.must_notify.swap(false, SeqCst) && self.node.has_peers();
         let mut needs_store = checks_timers || must_notify;
         for claimer in &mut self.claimers {
-            needs_store |= claimer.plan(has_new_rows, is_poll);
+            needs_store |=
+                claimer.plan(Occasion { now, is_poll, has_new_rows, is_last, only_releases });
         }
+        self.sweep_at =
+            self.claimers.iter().filter_map(|claimer| claimer.finder.wakes_at(now)).min();
         if !needs_store {
             return Ok(());
         }
@@ -125,36 +196,29 @@ impl Poller {
             self.poll_at = if is_poll { next } else { next.min(self.poll_at) };
         }
         let has_due_rows = next_due.is_some_and(|wait| wait.is_zero());
-        let mut must_write = has_due_rows || self.failed_token.is_some();
+        let mut must_write = has_due_rows;
         for claimer in &mut self.claimers {
             must_write |= claimer.look(&mut *read).await?;
         }
         drop(read);
 
-        let claimed = if must_write { self.claim(has_due_rows).await? } else { Vec::new() };
-        let mut claimed = claimed.into_iter();
+        let woken = if must_write { self.claim(has_due_rows).await? } else { Vec::new() };
         for claimer in &mut self.claimers {
-            claimer.deliver(claimed.next().unwrap_or_default());
+            claimer.deliver(must_write);
+            claimer.note_woken(&woken);
         }
         Ok(())
     }
 
-    /// The round's transaction. Returns what each queue has claimed.
-    async fn claim(&mut self, has_due_rows: bool) -> Result<Vec<claims::Claimed>, Error> {
+    /// The round's transaction. Returns the deliveries that it has woken.
+    async fn claim(&mut self, has_due_rows: bool) -> Result<Vec<Due>, Error> {
         let node = &self.node;
         let mut write = node.store.write().await?;
         let epoch = node.epoch();
-        if let Some(token) = &self.failed_token {
-            write.unclaim(&node.id, token).await?;
-            self.claimers.iter_mut().for_each(Claimer::start_over);
-        }
-        if has_due_rows {
-            due::wake_page(&mut *write).await?;
-        }
-        let token = self.failed_token.get_or_insert_with(|| fresh_id().into());
-        let mut claimed = Vec::new();
+        let woken = if has_due_rows { due::wake_page(&mut *write).await? } else { Vec::new() };
+        let token: Arc<str> = fresh_id().into();
         for claimer in &mut self.claimers {
-            claimed.push(claimer.claim(&mut *write, token, has_due_rows).await?);
+            claimer.claim(&mut *write, &token).await?;
         }
         // Last, so that a round which waits for another node keeps no lock from the heartbeat.
         node.renew(&mut *write).await?;
@@ -163,9 +227,30 @@ impl Poller {
             node.heartbeat().await?;
             return Err(Error::of_store(true, Fault::ClaimLost));
         }
+        write.commit().await.inspect_err(|_| self.failed_token = Some(token))?;
+        Ok(woken)
+    }
+
+    async fn undo_failed_round(&mut self) -> Result<(), Error> {
+        let Some(token) = &self.failed_token else { return Ok(()) };
+        let mut write = self.node.store.write().await?;
+        // That round has locked the node's row, so this waits for a commit that is still on its way.
+        self.node.renew(&mut *write).await?;
+        write.unclaim(&self.node.id, token).await?;
         write.commit().await?;
         self.failed_token = None;
-        Ok(claimed)
+        Ok(())
+    }
+
+    fn rewind_if_work_was_freed(&mut self) {
+        let has_other_peers = self.peers.borrow_and_update().has_changed();
+        let was_taken_over = std::mem::replace(&mut self.epoch, self.node.epoch()) != self.epoch;
+        if self.queues.poller.has_freed_work.swap(false, SeqCst)
+            || has_other_peers
+            || was_taken_over
+        {
+            self.claimers.iter_mut().for_each(|claimer| claimer.finder.rewind());
+        }
     }
 }
 
@@ -175,10 +260,8 @@ pub(crate) async fn has_stored_work(node: &Node, queues: &Arc<Queues>) -> Result
     // Another node's cascade can move work to a queue that has been looked at, so look again.
     let passes = if read.other_nodes(&node.id).await?.is_empty() { 1 } else { 3 };
     for _ in 0..passes {
-        for (index, queue) in
-            queues.registry().queues.iter().enumerate().filter(|(_, queue)| queue.durable)
-        {
-            if read.has_work(queue.name, Unknowns::new(queues.clone(), index).known()).await? {
+        for queue in queues.registry().queues.iter().filter(|queue| queue.durable) {
+            if read.has_work(queue.name, KnownNames::of(queues, queue.name).as_known()).await? {
                 return Ok(true);
             }
         }

@@ -11,6 +11,7 @@ use crate::queue::Turn;
 pub(crate) struct Signals {
     pub(super) wake: Notify,
     pub(super) has_new_rows: AtomicBool,
+    pub(super) has_freed_work: AtomicBool,
     /// Whether a row may be due sooner than the poller knows.
     pub(super) has_new_timers: AtomicBool,
     /// Whether this node has written rows that the other nodes have not been told of.
@@ -28,11 +29,13 @@ pub(super) enum Request {
 
 impl Default for Signals {
     fn default() -> Self {
-        let [has_new_rows, has_new_timers, must_notify] = [false; 3].map(AtomicBool::new);
+        let [has_new_rows, has_freed_work, has_new_timers, must_notify] =
+            [false; 4].map(AtomicBool::new);
         let requests = Mutex::new(Some(Vec::new()));
         Self {
             wake: Notify::new(),
             has_new_rows,
+            has_freed_work,
             has_new_timers,
             must_notify,
             requests,
@@ -58,6 +61,12 @@ impl Signals {
     pub(crate) fn announce_to_all(&self) {
         self.must_notify.store(true, SeqCst);
         self.announce();
+    }
+
+    /// Says that the work of another node has been freed.
+    pub(crate) fn announce_freed_work(&self) {
+        self.has_freed_work.store(true, SeqCst);
+        self.announce_to_all();
     }
 
     /// Says that a schedule may have room for more.

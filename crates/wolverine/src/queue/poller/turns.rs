@@ -1,175 +1,187 @@
 //! The `invoke`s on a durable queue, which must not overtake the stored deliveries of their lanes.
+//!
+//! They wait by lane, so many on one lane cost no more than one. A lane that cannot move is tried again
+//! only at the next poll.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::base::Error;
+use super::selection::Rest;
 use crate::base::error::Kind;
 use crate::queue::Turn;
-use crate::store::{Known, LaneLease, Tables};
+use crate::store::LaneLease;
 
-struct WaitingTurn {
+struct Waiting {
     turn: Turn,
-    /// The id of the last delivery that was there before it.
-    last_ahead: i64,
-    /// Whether all of those have been claimed.
-    is_clear: bool,
-    /// Whether this node has had the lane since `last_ahead` was read.
-    has_lane: bool,
-    /// Whether another node had the lane at the last try.
-    was_refused: bool,
-    /// Whether one of those deliveries is for another version, which must get the lane.
-    is_blocked: bool,
-    /// Whether another node has wished for the lane first.
-    gives_way: bool,
+    /// The id of the last delivery that was there before it, once that has been read.
+    last_ahead: Option<i64>,
     since: Instant,
 }
 
-impl WaitingTurn {
-    fn start_over(&mut self) {
-        self.last_ahead = i64::MAX;
-        self.is_clear = false;
-    }
+#[derive(Default)]
+struct Line {
+    waiting: VecDeque<Waiting>,
+    /// What the last try has left on the lane.
+    rest: Option<Rest>,
+    is_resting: bool,
+    /// Whether this node has the lane, and is claiming what is ahead of the first `invoke`.
+    has_lane: bool,
+    /// Whether another node has wished for the lane first.
+    gives_way: bool,
+}
 
-    fn needs_lane(&self) -> bool {
-        self.turn.lease.is_none() && !self.is_blocked && !self.gives_way
-    }
+/// What one round has found out about an awaited lane.
+pub(super) struct Tried {
+    pub(super) lane: String,
+    pub(super) rest: Rest,
+    pub(super) has_claimed: bool,
+    /// `None` if the node holds the whole queue, or has not got the lane.
+    pub(super) lease: Option<LaneLease>,
 }
 
 #[derive(Default)]
-pub(super) struct WaitingTurns(Vec<WaitingTurn>);
+pub(super) struct WaitingTurns(BTreeMap<String, Line>);
 
 impl WaitingTurns {
     pub(super) fn push(&mut self, turn: Turn) {
-        self.0.push(WaitingTurn {
-            turn,
-            last_ahead: i64::MAX,
-            is_clear: false,
-            has_lane: false,
-            was_refused: false,
-            is_blocked: false,
-            gives_way: false,
-            since: Instant::now(),
-        });
+        let line = self.0.entry(turn.lane.to_string()).or_default();
+        line.waiting.push_back(Waiting { turn, last_ahead: None, since: Instant::now() });
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// The lanes that this node has to take for them.
-    pub(super) fn lanes(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().filter(|waiting| waiting.needs_lane()).map(|waiting| &*waiting.turn.lane)
-    }
-
-    /// Forgets what a round had concluded before it was rolled back.
-    pub(super) fn start_over(&mut self) {
-        for waiting in &mut self.0 {
-            waiting.start_over();
-            waiting.has_lane = false;
+    /// Takes back `invoke`s that had joined the schedule.
+    pub(super) fn put_back(&mut self, turns: Vec<Turn>) {
+        for turn in turns.into_iter().rev() {
+            let line = self.0.entry(turn.lane.to_string()).or_default();
+            let turn = Turn { lease: None, ..turn };
+            line.waiting.push_front(Waiting { turn, last_ahead: None, since: Instant::now() });
         }
     }
 
-    pub(super) fn refused_lanes(&self) -> BTreeSet<String> {
-        let refused = self.0.iter().filter(|waiting| waiting.needs_lane() && !waiting.has_lane);
-        refused.map(|waiting| waiting.turn.lane.to_string()).collect()
+    /// The lanes to try now.
+    pub(super) fn due(&self) -> impl Iterator<Item = &String> {
+        self.0.iter().filter(|(_, line)| !line.is_resting && !line.gives_way).map(|(lane, _)| lane)
+    }
+
+    /// Whether all that wait on a lane have a lease on the whole queue.
+    pub(super) fn have_leases(&self, lane: &str) -> bool {
+        self.on(lane).all(|waiting| waiting.turn.lease.is_some())
+    }
+
+    /// This node no longer holds the whole queue, so each needs its own lane.
+    pub(super) fn drop_leases(&mut self) {
+        for waiting in self.0.values_mut().flat_map(|line| &mut line.waiting) {
+            waiting.turn.lease = None;
+        }
+    }
+
+    pub(super) fn wake(&mut self, lane: &str) {
+        if let Some(line) = self.0.get_mut(lane) {
+            line.is_resting = false;
+        }
+    }
+
+    pub(super) fn wake_all(&mut self) {
+        self.0.values_mut().for_each(|line| line.is_resting = false);
     }
 
     /// Holds back those that have yet to get one of the `wished` lanes. Returns the lanes whose
     /// deliveries can be held back too, since no `invoke` that has the lane is behind them.
     pub(super) fn give_way_on(&mut self, wished: &[String]) -> Vec<String> {
-        let mut unused = wished.to_vec();
-        for waiting in &mut self.0 {
-            let is_its_lane = |lane: &String| **lane == *waiting.turn.lane;
-            if waiting.has_lane {
-                unused.retain(|lane| !is_its_lane(lane));
-            }
-            waiting.gives_way = !waiting.has_lane && wished.iter().any(is_its_lane);
-            waiting.was_refused |= waiting.gives_way;
+        for (lane, line) in &mut self.0 {
+            line.gives_way = !line.has_lane && wished.contains(lane);
         }
-        unused
+        let is_unused = |lane: &&String| self.0.get(*lane).is_none_or(|line| !line.has_lane);
+        wished.iter().filter(is_unused).cloned().collect()
     }
 
-    /// This node no longer holds the whole queue, so each needs its own lane.
-    pub(super) fn drop_leases(&mut self) {
-        self.0.iter_mut().for_each(|waiting| waiting.turn.lease = None);
+    /// The lanes that another node had at the last try, of which `tried` is the latest.
+    pub(super) fn refused_lanes(&self, tried: &[Tried]) -> BTreeSet<String> {
+        let is_refused = |line: &Line| line.rest == Some(Rest::Elsewhere) && !line.gives_way;
+        let refused = self.0.iter().filter(|(_, line)| is_refused(line));
+        let mut lanes: BTreeSet<_> = refused.map(|(lane, _)| lane.clone()).collect();
+        for Tried { lane, rest, .. } in tried {
+            if *rest == Rest::Elsewhere {
+                lanes.insert(lane.clone());
+            } else {
+                lanes.remove(lane);
+            }
+        }
+        lanes
+    }
+
+    /// Whether an `invoke` on the lane has yet to learn what is ahead of it.
+    pub(super) fn has_newcomer(&self, lane: &str) -> bool {
+        self.on(lane).any(|waiting| waiting.last_ahead.is_none())
+    }
+
+    pub(super) fn set_last_ahead(&mut self, lane: &str, id: i64) {
+        for waiting in self.0.get_mut(lane).into_iter().flat_map(|line| &mut line.waiting) {
+            waiting.last_ahead.get_or_insert(id);
+        }
+    }
+
+    /// Whether the first `invoke` on the lane has nothing unclaimed ahead of it.
+    pub(super) fn can_go(&self, lane: &str, rest: Rest) -> bool {
+        self.on(lane).next().is_some_and(|waiting| waiting.is_clear(rest))
+    }
+
+    /// Takes those that can join the schedule, now that the round has committed.
+    pub(super) fn take_clear(
+        &mut self,
+        Tried { lane, rest, has_claimed, lease }: Tried,
+    ) -> Vec<Turn> {
+        let Some(line) = self.0.get_mut(&lane) else { return Vec::new() };
+        let count = line.waiting.iter().take_while(|waiting| waiting.is_clear(rest)).count();
+        let clear = line.waiting.drain(..count).map(|waiting| waiting.turn);
+        let clear =
+            clear.map(|turn| Turn { lease: turn.lease.or(lease.clone()), ..turn }).collect();
+        let is_moving = has_claimed && matches!(rest, Rest::More(_));
+        line.rest = Some(rest);
+        line.is_resting = !is_moving;
+        line.has_lane = is_moving && count == 0;
+        if line.waiting.is_empty() {
+            self.0.remove(&lane);
+        }
+        clear
     }
 
     pub(super) fn refuse_all(&mut self, error: &str) {
-        for waiting in self.0.drain(..) {
+        for waiting in std::mem::take(&mut self.0).into_values().flat_map(|line| line.waiting) {
             waiting.turn.grant.send(Err(Kind::Store(error.into()).into())).ok();
         }
     }
 
-    /// Another node's message may be retried for long, and a version that knows a delivery may never come.
+    /// Another node can keep a lane for long, and a version that knows a delivery may never come.
     pub(super) fn refuse_starved(&mut self, limit: Duration) {
-        let is_starved = |waiting: &mut WaitingTurn| {
-            (waiting.was_refused || waiting.is_blocked) && waiting.since.elapsed() > limit
-        };
-        for waiting in self.0.extract_if(.., is_starved) {
-            let why = if waiting.is_blocked {
-                Kind::BlockedByUnknown
-            } else {
-                Kind::HeldElsewhere(limit)
-            };
-            waiting.turn.grant.send(Err(why.into())).ok();
-        }
-    }
-
-    /// Until this node has a lane, another node can hand rows of it back, so the check starts again.
-    pub(super) fn note_leases(&mut self, leases: &[LaneLease]) {
-        for waiting in self.0.iter_mut().filter(|waiting| waiting.needs_lane() && !waiting.has_lane)
-        {
-            waiting.has_lane = leases.iter().any(|lease| *lease.lane == *waiting.turn.lane);
-            waiting.was_refused = !waiting.has_lane;
-            waiting.start_over();
-        }
-    }
-
-    /// Finds those that have no unclaimed delivery ahead of them any more. With `known`, it also
-    /// finds those that have an unknown one.
-    pub(super) async fn check(
-        &mut self,
-        tables: &mut dyn Tables,
-        queue: &str,
-        known: Option<Known<'_>>,
-    ) -> Result<(), Error> {
-        for waiting in self.0.iter_mut().filter(|waiting| !waiting.is_clear) {
-            let lane = (queue, &*waiting.turn.lane);
-            let last = tables.last_ready(lane, waiting.last_ahead, None).await?;
-            waiting.last_ahead = last.unwrap_or(waiting.last_ahead);
-            waiting.is_clear = last.is_none();
-            waiting.is_blocked = last.is_some()
-                && known.is_some()
-                && tables.last_ready(lane, waiting.last_ahead, known).await?.is_some();
-            waiting.has_lane &= !waiting.is_blocked;
-        }
-        Ok(())
-    }
-
-    /// Takes those that can join the schedule. One that has no lease yet needs one of `leases`.
-    pub(super) fn take_clear(&mut self, leases: &[LaneLease]) -> Vec<Turn> {
-        let lease_of = |turn: &Turn| {
-            turn.lease
-                .as_ref()
-                .or_else(|| leases.iter().find(|lease| *lease.lane == *turn.lane))
-                .cloned()
-        };
-        // One that cannot go keeps the later ones of its lane waiting.
-        let mut held_up = HashSet::new();
-        let is_ready = |waiting: &mut WaitingTurn| {
-            let is_ready = waiting.is_clear
-                && !waiting.gives_way
-                && lease_of(&waiting.turn).is_some()
-                && !held_up.contains(&waiting.turn.lane);
-            if !is_ready {
-                held_up.insert(waiting.turn.lane.clone());
+        self.0.retain(|_, line| {
+            let is_unknown = matches!(line.rest, Some(Rest::Unknown(_)));
+            let is_stuck = is_unknown || line.gives_way || line.rest == Some(Rest::Elsewhere);
+            while let Some(waiting) =
+                line.waiting.pop_front_if(|waiting| is_stuck && waiting.since.elapsed() > limit)
+            {
+                let why =
+                    if is_unknown { Kind::BlockedByUnknown } else { Kind::HeldElsewhere(limit) };
+                waiting.turn.grant.send(Err(why.into())).ok();
             }
-            is_ready
-        };
-        let ready = self.0.extract_if(.., is_ready).map(|waiting| waiting.turn);
-        ready.map(|turn| Turn { lease: lease_of(&turn), ..turn }).collect()
+            !line.waiting.is_empty()
+        });
+    }
+
+    fn on(&self, lane: &str) -> impl Iterator<Item = &Waiting> {
+        self.0.get(lane).into_iter().flat_map(|line| &line.waiting)
+    }
+}
+
+impl Waiting {
+    fn is_clear(&self, rest: Rest) -> bool {
+        match rest {
+            Rest::Nothing => true,
+            Rest::More(next) | Rest::Unknown(next) => {
+                self.last_ahead.is_some_and(|last| last < next)
+            }
+            Rest::Retry | Rest::Elsewhere => false,
+        }
     }
 }

@@ -90,7 +90,9 @@ impl WholeQueue {
 
     pub(super) async fn look(&mut self, read: &mut dyn Tables) -> Result<(), Error> {
         let epoch = self.node.epoch();
-        if !self.is_open() && !read.is_held_elsewhere((self.queue, ALL), &self.node.id).await? {
+        if !self.is_open()
+            && read.closed_lanes(self.queue, &[ALL.into()], &self.node.id).await?.is_empty()
+        {
             self.open_in = Some(epoch);
             if self.state != State::Free {
                 self.state = State::Leaving;

@@ -35,10 +35,10 @@ impl Wishes {
         }
     }
 
-    /// Starts a round, and returns whether that has something to do.
+    /// Starts a round, and returns whether that has to look.
     pub(super) fn plan(&mut self, is_poll: bool) -> bool {
         self.should_look = is_poll && (self.node.has_peers() || !self.of_others.is_empty());
-        self.should_look || self.must_write()
+        self.should_look
     }
 
     pub(super) async fn look(&mut self, read: &mut dyn Tables) -> Result<(), Error> {
@@ -48,8 +48,8 @@ impl Wishes {
         Ok(())
     }
 
-    pub(super) fn must_write(&self) -> bool {
-        !self.own.is_empty()
+    pub(super) fn differ_from(&self, wanted: &BTreeSet<String>) -> bool {
+        self.own != *wanted
     }
 
     pub(super) async fn write(

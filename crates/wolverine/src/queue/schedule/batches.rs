@@ -4,12 +4,21 @@
 //! batch starts, only more members and the element's own plain chain can pass there. Anything else
 //! closes the batch and waits for it. A closed batch starts once all its lanes are free.
 
+use std::time::Duration;
+
+use tokio::time::Instant;
+
 use super::{Entry, Job, Schedule, Timer, TimerKey};
 use crate::base::time::after;
 use crate::message::{Lane, Role};
 use crate::queue::Delivery;
 
 pub(super) type BatchId = u64;
+
+/// While the poller brings in a backlog of members, a batch can stay open this much longer than its wait.
+/// Otherwise the batches of many tenants would all close before their second members had been claimed.
+const LONGEST_EXTENSION: Duration = Duration::from_secs(5);
+const EXTENSION: Duration = Duration::from_millis(25);
 
 /// What the members of one batch have in common.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -33,6 +42,7 @@ pub(super) struct Batch {
     lanes: Vec<Lane>,
     /// The end of its wait, until it is closed.
     timer: Option<TimerKey>,
+    closes_by: Instant,
 }
 
 impl Batch {
@@ -62,15 +72,18 @@ impl Schedule {
             return Err(Box::new(delivery));
         };
         let kind = Kind::of(&delivery);
+        // Stored members that have failed come back together, and have had their wait.
+        let due = after(self.now, if kind.failures > 0 { Duration::ZERO } else { settings.wait() });
         let (id, timer) = match self.open_batches.get(&kind) {
             Some(&id) => (id, None),
             None => {
                 let id = self.serial;
                 self.open_batches.insert(kind.clone(), id);
-                (id, Some(self.set_timer(after(self.now, settings.wait()), Timer::Batch(id))))
+                (id, Some(self.set_timer(due, Timer::Batch(id))))
             }
         };
-        let empty = || Batch { kind, members: Vec::new(), lanes: Vec::new(), timer };
+        let closes_by = after(due, LONGEST_EXTENSION);
+        let empty = || Batch { kind, members: Vec::new(), lanes: Vec::new(), timer, closes_by };
         let batch = self.batches.entry(id).or_insert_with(empty);
         if let Some(lane) = &delivery.lane
             && self.lanes.get_mut(lane).is_some_and(|state| state.batch.replace(id).is_none())
@@ -82,6 +95,28 @@ impl Schedule {
             self.close_batch(id);
         }
         Ok(())
+    }
+
+    /// Says whether the store has more members than the poller has claimed. That holds for a second.
+    pub(in crate::queue) fn expect_members(&mut self, has_more: bool, now: Instant) {
+        self.members_until = has_more.then(|| after(now, Duration::from_secs(1)));
+    }
+
+    pub(super) fn end_wait_of_batch(&mut self, id: BatchId) {
+        let is_filling = self.members_until.is_some_and(|until| self.now < until);
+        if !is_filling || self.batches.get(&id).is_none_or(|batch| batch.closes_by <= self.now) {
+            return self.close_batch(id);
+        }
+        let timer = self.set_timer(after(self.now, EXTENSION), Timer::Batch(id));
+        self.batches.entry(id).and_modify(|batch| batch.timer = Some(timer));
+    }
+
+    /// Makes room in a buffer that is full of members.
+    pub(in crate::queue) fn close_fullest_batch(&mut self) {
+        let open = self.batches.iter().filter(|(_, batch)| batch.timer.is_some());
+        if let Some((&id, _)) = open.max_by_key(|(_, batch)| batch.len()) {
+            self.close_batch(id);
+        }
     }
 
     /// Ends a batch's wait, and starts it if its lanes are free.

@@ -1,7 +1,7 @@
 //! How a schedule winds down at shutdown.
 //!
-//! A queue in memory runs everything, since what it leaves is lost. A durable one runs only its
-//! batches and what is queued ahead of them, and leaves the rest in the store.
+//! A queue in memory runs everything, since what it leaves is lost. A durable one flushes
+//! the batches that are still filling, and leaves all other work in the store.
 
 use std::time::Duration;
 
@@ -23,19 +23,42 @@ impl Schedule {
                 self.sleep(job, due);
             }
         }
-        if self.durable {
-            self.runnable.retain(|job| {
-                !job.lanes.is_empty()
-                    || job.deliveries.iter().any(|delivery| delivery.chain.role.is_batch())
-            });
-            for state in self.lanes.values_mut() {
-                let last = state.waiting.iter().rposition(|entry| match entry {
-                    Entry::Delivery(delivery) => delivery.chain.role.is_batch(),
-                    Entry::Turn(_) => true,
-                });
-                state.waiting.truncate(last.map_or(0, |last| last + 1));
+        if !self.durable {
+            return;
+        }
+        // What follows a running chain goes on only if it is an `invoke`, or is about to join a batch.
+        for (lane, state) in &mut self.lanes {
+            let is_left = |entry: &Entry| match entry {
+                Entry::Delivery(delivery) => state.runs_batch || !delivery.chain.role.is_batch(),
+                Entry::Turn(_) => false,
+            };
+            if let Some(first) = state.waiting.iter().position(is_left) {
+                state.waiting.truncate(first);
+                self.left_lanes.insert(lane.clone());
             }
         }
+        let unstarted: Vec<_> = self.runnable.drain(..).chain(self.suspects.drain(..)).collect();
+        self.is_suspect_running &= !unstarted.iter().any(|job| job.is_suspect);
+        self.has_left_work = !unstarted.is_empty() || !self.left_lanes.is_empty();
+        unstarted.iter().for_each(|job| self.leave(job));
+    }
+
+    /// The poller has ended, so no batch will grow.
+    pub(in crate::queue) fn end_claims(&mut self) {
+        self.is_claiming = false;
+    }
+
+    /// Whether there was a backlog when the shutdown began.
+    pub(in crate::queue) fn has_left_work(&self) -> bool {
+        self.has_left_work
+    }
+
+    /// Starts nothing more, and returns how many deliveries were waiting.
+    pub(in crate::queue) fn abandon(&mut self) -> usize {
+        self.concurrency = 0;
+        let deliveries = self.lanes.values_mut().flat_map(|state| state.waiting.drain(..));
+        let on_lanes = deliveries.filter(|entry| matches!(entry, Entry::Delivery(_))).count();
+        on_lanes + self.depth()
     }
 
     /// Forgets the messages that are not due yet, and says how many there were.
@@ -45,7 +68,7 @@ impl Schedule {
 
     /// Batches fill for as long as other work runs, and then stop waiting.
     pub(super) fn flush_batches_if_closing(&mut self) {
-        if self.closing && self.running == 0 && self.runnable.is_empty() {
+        if self.closing && !self.is_claiming && self.running == 0 && self.runnable.is_empty() {
             let open: Vec<_> = self.batches.keys().copied().collect();
             open.into_iter().for_each(|id| self.close_batch(id));
         }
@@ -55,10 +78,16 @@ impl Schedule {
         if self.closing { due.min(after(self.now, LONGEST_RETRY_WAIT)) } else { due }
     }
 
+    pub(super) fn must_leave(&self, job: &Job) -> bool {
+        self.closing && self.durable && !job.is_batch()
+    }
+
     /// Leaves a job in the store, and with it everything that must not overtake it.
-    pub(super) fn hand_back(&mut self, job: &Job) {
+    pub(super) fn leave(&mut self, job: &Job) {
         for lane in &job.lanes {
+            self.withdraw_from_batch(lane);
             self.lanes.remove(lane);
+            self.left_lanes.insert(lane.clone());
         }
     }
 }

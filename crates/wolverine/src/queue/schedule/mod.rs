@@ -8,7 +8,7 @@ mod closing;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::time::Duration;
 
 use tokio::sync::oneshot;
@@ -16,10 +16,11 @@ use tokio::time::Instant;
 
 use self::batches::{Batch, BatchId};
 use super::Delivery;
+use super::delivery::SUSPECT_AT;
 use crate::base::Error;
 use crate::base::time::after;
 use crate::message::Lane;
-use crate::store::LaneLease;
+use crate::store::{Claim, LaneLease};
 
 /// An `invoke` that waits for its lane.
 pub(super) struct Turn {
@@ -35,12 +36,26 @@ pub(super) struct Job {
     pub(super) deliveries: Vec<Delivery>,
     /// How many of its attempts did not count, since they only met another transaction.
     pub(super) conflicts: u32,
-    lanes: Vec<Lane>,
+    pub(super) lanes: Vec<Lane>,
+    /// Whether it runs as its queue's one suspect.
+    is_suspect: bool,
 }
 
 impl Job {
     fn new(deliveries: Vec<Delivery>, lanes: Vec<Lane>) -> Self {
-        Self { deliveries, conflicts: 0, lanes }
+        Self { deliveries, conflicts: 0, lanes, is_suspect: false }
+    }
+
+    pub(super) fn claims(&self) -> Vec<Claim> {
+        self.deliveries.iter().filter_map(|delivery| delivery.claim.clone()).collect()
+    }
+
+    fn is_batch(&self) -> bool {
+        self.deliveries.iter().any(|delivery| delivery.chain.role.is_batch())
+    }
+
+    pub(super) fn crashes(&self) -> u32 {
+        self.deliveries.iter().map(|delivery| delivery.crashes).max().unwrap_or(0)
     }
 }
 
@@ -53,8 +68,9 @@ enum Entry {
 struct LaneState {
     waiting: VecDeque<Entry>,
     busy: bool,
-    /// Whether its job is between two attempts.
-    asleep: bool,
+    /// Whether its job has failed before, or is a suspect. What waits behind that may wait for long.
+    is_troubled: bool,
+    runs_batch: bool,
     /// The batch, not yet started, that holds earlier entries. A lane is in one at most, so
     /// batches cannot deadlock.
     batch: Option<BatchId>,
@@ -75,28 +91,27 @@ pub(super) struct Schedule {
     concurrency: usize,
     durable: bool,
     closing: bool,
+    /// Whether the poller can still add to it.
+    is_claiming: bool,
+    /// The lanes of the stored work that a shutdown has left, which nothing may overtake.
+    left_lanes: HashSet<Lane>,
+    has_left_work: bool,
+    /// Until then, the poller is bringing in a backlog of members.
+    members_until: Option<Instant>,
     lanes: HashMap<Lane, LaneState>,
     batches: BTreeMap<BatchId, Batch>,
     open_batches: HashMap<batches::Kind, BatchId>,
     timers: BTreeMap<TimerKey, Timer>,
     runnable: VecDeque<Job>,
+    /// The jobs that may have caused crashes. They take no worker while they wait for their turn.
+    suspects: Vec<Job>,
+    is_suspect_running: bool,
     running: usize,
     /// The `invoke`s that have their lanes, and have not been told so.
     granted: VecDeque<Turn>,
     /// How many deliveries are between two attempts.
     asleep: usize,
     serial: u64,
-}
-
-/// How much a durable queue holds, for the poller.
-pub(super) struct Load {
-    /// Deliveries that can start soon: no more than `lane_limit` a lane, and none behind a retry.
-    pub(super) startable: usize,
-    /// All deliveries that are not running.
-    pub(super) buffered: usize,
-    pub(super) full_lanes: Vec<String>,
-    /// Whether a worker has nothing to do.
-    pub(super) has_idle_worker: bool,
 }
 
 impl Schedule {
@@ -106,6 +121,12 @@ impl Schedule {
             concurrency,
             durable,
             closing: false,
+            is_claiming: durable,
+            left_lanes: HashSet::new(),
+            has_left_work: false,
+            members_until: None,
+            suspects: Vec::new(),
+            is_suspect_running: false,
             lanes: HashMap::new(),
             batches: BTreeMap::new(),
             open_batches: HashMap::new(),
@@ -158,25 +179,33 @@ impl Schedule {
     /// The jobs to start now. Each comes back through `finish`, `retry` or `split`.
     pub(super) fn take_runnable(&mut self) -> Vec<Job> {
         self.flush_batches_if_closing();
+        if !self.is_suspect_running {
+            // The blame for crashes that none of them causes is spread, so that it reaches no limit.
+            let next = (0..self.suspects.len()).min_by_key(|&at| self.suspects[at].crashes());
+            if let Some(next) = next {
+                self.is_suspect_running = true;
+                self.runnable.push_front(Job { is_suspect: true, ..self.suspects.remove(next) });
+            }
+        }
         let count = self.concurrency.saturating_sub(self.running).min(self.runnable.len());
         self.running += count;
         self.runnable.drain(..count).collect()
     }
 
     pub(super) fn finish(&mut self, job: &Job) {
-        self.running -= 1;
+        self.end(job);
         self.free(&job.lanes);
     }
 
     /// Runs a failed job again after `wait`. Its lanes stay busy.
     pub(super) fn retry(&mut self, job: Job, wait: Duration) {
-        self.running -= 1;
-        self.sleep(job, after(self.now, wait));
+        self.end(&job);
+        self.sleep(Job { is_suspect: false, ..job }, after(self.now, wait));
     }
 
     /// Runs the members of a failed batch one by one, ahead of whatever waits on their lanes.
     pub(super) fn split(&mut self, job: Job) {
-        self.running -= 1;
+        self.end(&job);
         let members = job.deliveries.into_iter().map(|member| Delivery { alone: true, ..member });
         let (on_lanes, others): (Vec<_>, Vec<_>) =
             members.partition(|member| member.lane.is_some());
@@ -190,6 +219,7 @@ impl Schedule {
         let mut deliveries = Vec::new();
         let mut turns = Vec::new();
         for lane in &job.lanes {
+            self.withdraw_from_batch(lane);
             for entry in
                 self.lanes.get_mut(lane).into_iter().flat_map(|state| state.waiting.drain(..))
             {
@@ -215,53 +245,63 @@ impl Schedule {
         while let Some(timer) = self.timers.first_entry().filter(|timer| timer.key().0 <= now) {
             match timer.remove() {
                 Timer::Delayed(delivery) => self.push(delivery),
-                Timer::Batch(id) => self.close_batch(id),
+                Timer::Batch(id) => self.end_wait_of_batch(id),
                 Timer::Retry(job) => {
                     self.asleep -= job.deliveries.len();
-                    self.each_lane(&job.lanes, |state| state.asleep = false);
-                    self.runnable.push_back(job);
+                    self.make_runnable(job);
                 }
             }
         }
     }
 
     pub(super) fn is_idle(&self, now: Instant) -> bool {
-        self.running + self.asleep + self.runnable.len() + self.lanes.len() + self.batches.len()
-            == 0
+        self.running + self.asleep + self.lanes.len() + self.batches.len() == 0
+            && self.runnable.is_empty()
+            && self.suspects.is_empty()
             && self.next_timer().is_none_or(|due| due > now)
     }
 
     /// How many deliveries wait to run, now or later.
     pub(super) fn depth(&self) -> usize {
         let delayed = self.timers.values().filter(|timer| matches!(timer, Timer::Delayed(_)));
-        self.load(usize::MAX).buffered + delayed.count()
+        let jobs = self.runnable.iter().chain(&self.suspects).map(|job| job.deliveries.len());
+        let on_lanes = self.lanes.values().map(|state| state.waiting.len());
+        let buffered = jobs.chain(on_lanes).chain(self.batches.values().map(Batch::len));
+        buffered.sum::<usize>() + self.asleep + delayed.count()
     }
 
     pub(super) fn has_lane(&self, lane: &str) -> bool {
-        self.lanes.contains_key(lane)
+        self.lanes.contains_key(lane) || self.left_lanes.contains(lane)
     }
 
-    pub(super) fn load(&self, lane_limit: usize) -> Load {
-        let runnable: usize = self.runnable.iter().map(|job| job.deliveries.len()).sum();
-        let batched: usize = self.batches.values().map(Batch::len).sum();
-        let mut load = Load {
-            startable: runnable,
-            buffered: runnable + batched + self.asleep,
-            full_lanes: Vec::new(),
-            has_idle_worker: self.running < self.concurrency,
-        };
-        for (lane, state) in &self.lanes {
-            let waiting = state.waiting.len();
-            load.buffered += waiting;
-            load.startable += if state.asleep { 0 } else { waiting.min(lane_limit) };
-            if waiting >= lane_limit {
-                load.full_lanes.push(lane.to_string());
-            }
+    pub(super) fn has_idle_worker(&self) -> bool {
+        self.running < self.concurrency
+    }
+
+    /// How many deliveries can start soon, counting no more than `lane_limit` of each lane.
+    pub(super) fn startable(&self, lane_limit: usize) -> usize {
+        let moving = self.lanes.values().filter(|state| !state.is_troubled);
+        let on_lanes = moving.map(|state| state.waiting.len().min(lane_limit));
+        self.runnable.iter().map(|job| job.deliveries.len()).chain(on_lanes).sum()
+    }
+
+    /// The count and the weight of what waits on a lane, unless that reaches `limit` or the lane is troubled.
+    pub(super) fn waiting_on(&self, lane: &str, limit: usize) -> Option<(usize, usize)> {
+        let Some(state) = self.lanes.get(lane) else { return Some((0, 0)) };
+        if state.is_troubled || state.waiting.len() >= limit {
+            return None;
         }
-        load
+        let weights = state.waiting.iter().map(|entry| match entry {
+            Entry::Delivery(Delivery { weight: Some(weight), .. }) => weight.bytes,
+            _ => 0,
+        });
+        Some((state.waiting.len(), weights.sum()))
     }
 
     fn enqueue(&mut self, lane: &Lane, entry: Entry) {
+        if self.left_lanes.contains(lane) {
+            return;
+        }
         self.lanes.entry(lane.clone()).or_default().waiting.push_back(entry);
         self.advance(lane);
     }
@@ -303,27 +343,46 @@ impl Schedule {
         }
     }
 
-    fn start(&mut self, mut job: Job) {
-        self.each_lane(&job.lanes, |state| state.busy = true);
-        match job.deliveries.iter_mut().filter_map(|delivery| delivery.not_before.take()).max() {
-            Some(due) => self.sleep(job, due),
-            None => self.runnable.push_back(job),
+    fn start(&mut self, job: Job) {
+        let has_failed = job.deliveries.iter().any(|delivery| delivery.failures > 0);
+        let is_troubled = has_failed || job.crashes() >= SUSPECT_AT;
+        self.each_lane(&job.lanes, |state| {
+            state.busy = true;
+            state.is_troubled = is_troubled;
+            state.runs_batch = job.is_batch();
+        });
+        if self.must_leave(&job) { self.leave(&job) } else { self.make_runnable(job) }
+    }
+
+    fn make_runnable(&mut self, job: Job) {
+        if job.crashes() >= SUSPECT_AT {
+            self.suspects.push(job);
+        } else {
+            self.runnable.push_back(job);
         }
+    }
+
+    fn end(&mut self, job: &Job) {
+        self.running -= 1;
+        self.is_suspect_running &= !job.is_suspect;
     }
 
     fn sleep(&mut self, job: Job, due: Instant) {
         // A batch does not wait for a blocked lane, or that lane would block the batch's others.
         job.lanes.iter().for_each(|lane| self.withdraw_from_batch(lane));
         if self.closing && self.durable {
-            return self.hand_back(&job);
+            return self.leave(&job);
         }
         self.asleep += job.deliveries.len();
-        self.each_lane(&job.lanes, |state| state.asleep = true);
+        self.each_lane(&job.lanes, |state| state.is_troubled = true);
         self.set_timer(self.cut_short_if_closing(due), Timer::Retry(job));
     }
 
     fn free(&mut self, lanes: &[Lane]) {
-        self.each_lane(lanes, |state| state.busy = false);
+        self.each_lane(lanes, |state| {
+            state.busy = false;
+            state.is_troubled = false;
+        });
         lanes.iter().for_each(|lane| self.advance(lane));
     }
 

@@ -1,14 +1,16 @@
 //! Runs MongoDB's operations in a session, and reads their results.
 
-use futures_util::TryStreamExt;
+use futures_util::future::BoxFuture;
+use futures_util::{TryFutureExt, TryStreamExt};
 use mongodb::bson::{Document, doc};
 use mongodb::error::TRANSIENT_TRANSACTION_ERROR;
-use mongodb::options::{ReadPreference, ReturnDocument};
+use mongodb::options::{ReadPreference, ReturnDocument, WriteConcern};
 use mongodb::{ClientSession, Collection, Database};
 
 use super::COUNTERS;
 use crate::base::Error;
-use crate::store::Result;
+use crate::store::deadline::timed;
+use crate::store::{Result, size};
 
 /// Which documents a query returns.
 pub(super) struct Order {
@@ -32,23 +34,38 @@ fn database(session: &ClientSession) -> Result<Database> {
     session.client().default_database().ok_or_else(unnamed)
 }
 
-/// It reads from the primary, whatever the client prefers.
+/// It reads from the primary, and its writes are acknowledged, whatever the client prefers.
 pub(crate) fn collection(session: &ClientSession, name: &str) -> Result<Collection<Document>> {
     let options = mongodb::options::CollectionOptions::builder()
-        .selection_criteria(Some(ReadPreference::Primary.into()));
+        .selection_criteria(Some(ReadPreference::Primary.into()))
+        .read_concern(Some(mongodb::options::ReadConcern::local()))
+        .write_concern(Some(WriteConcern::nodes(1)));
     Ok(database(session)?.collection_with_options(name, options.build()))
 }
 
-pub(crate) fn failed(error: mongodb::error::Error) -> Error {
+/// A write conflict.
+pub(crate) fn is_conflict(error: &(dyn std::error::Error + 'static)) -> bool {
     const WRITE_CONFLICT: i32 = 112;
-    let is_conflict =
-        matches!(&*error.kind, mongodb::error::ErrorKind::Command(it) if it.code == WRITE_CONFLICT);
-    Error::of_store(is_conflict && error.contains_label(TRANSIENT_TRANSACTION_ERROR), error)
+    error.downcast_ref::<mongodb::error::Error>().is_some_and(|error| {
+        matches!(&*error.kind, mongodb::error::ErrorKind::Command(it) if it.code == WRITE_CONFLICT)
+            && error.contains_label(TRANSIENT_TRANSACTION_ERROR)
+    })
+}
+
+pub(crate) fn failed(error: mongodb::error::Error) -> Error {
+    Error::of_store(is_conflict(&error), error)
+}
+
+/// Every operation goes through this, and so has a deadline.
+pub(super) fn answer<'a, T: Send + 'a>(
+    operation: impl IntoFuture<Output = mongodb::error::Result<T>, IntoFuture: Send + 'a>,
+) -> BoxFuture<'a, Result<T>> {
+    Box::pin(timed(operation.into_future().map_err(failed)))
 }
 
 /// Milliseconds since the Unix epoch, on the server's clock.
 pub(super) async fn now(session: &mut ClientSession) -> Result<i64> {
-    let hello = database(session)?.run_command(doc! { "hello": 1 }).await.map_err(failed)?;
+    let hello = answer(database(session)?.run_command(doc! { "hello": 1 })).await?;
     Ok(hello
         .get_datetime("localTime")
         .map_err(|error| Error::of_store(false, error))?
@@ -61,8 +78,7 @@ pub(super) async fn take_ids(session: &mut ClientSession, of: &str, amount: usiz
     let amount = i64::try_from(amount).unwrap_or(i64::MAX);
     let counted =
         counters.find_one_and_update(doc! { "_id": of }, doc! { "$inc": { "last": amount } });
-    let before =
-        counted.upsert(true).return_document(ReturnDocument::Before).await.map_err(failed)?;
+    let before = answer(counted.upsert(true).return_document(ReturnDocument::Before)).await?;
     Ok(before.map_or(0, |it| integer(&it, "last")) + 1)
 }
 
@@ -84,8 +100,34 @@ pub(super) async fn find(
         .sort(doc! { order.by.0: order.by.1 })
         .limit(limit)
         .projection(left_out);
-    let mut cursor = query.session(&mut *session).await.map_err(failed)?;
-    cursor.stream(session).try_collect().await.map_err(failed)
+    let mut cursor = answer(query.session(&mut *session)).await?;
+    answer(cursor.stream(session).try_collect()).await
+}
+
+/// Deliveries without their texts, each with the `bytes` of those.
+pub(super) async fn find_sizes(
+    session: &mut ClientSession,
+    filter: Document,
+    order: Document,
+    limit: usize,
+) -> Result<Vec<Document>> {
+    // One damaged document must not fail the claim of its neighbours.
+    let length = |field: &str| {
+        doc! { "$cond": [{ "$eq": [{ "$type": field }, "string"] }, { "$strLenBytes": field }, 0] }
+    };
+    let fields = doc! {
+        "queue": 1, "lane": 1, "kind": 1, "needs": 1, "attempts": 1, "state": 1,
+        "bytes": { "$add": [length("$body"), length("$envelope")] },
+    };
+    let deliveries = collection(session, super::DELIVERIES)?;
+    let query = deliveries.find(filter).sort(order).projection(fields);
+    let query = query.limit(i64::try_from(limit).unwrap_or(i64::MAX));
+    let mut cursor = answer(query.session(&mut *session)).await?;
+    answer(cursor.stream(session).try_collect()).await
+}
+
+pub(super) fn bytes(document: &Document) -> usize {
+    size(integer(document, "bytes"))
 }
 
 pub(super) async fn aggregate(
@@ -93,12 +135,9 @@ pub(super) async fn aggregate(
     name: &str,
     stages: Vec<Document>,
 ) -> Result<Vec<Document>> {
-    let mut cursor = collection(session, name)?
-        .aggregate(stages)
-        .session(&mut *session)
-        .await
-        .map_err(failed)?;
-    cursor.stream(session).try_collect().await.map_err(failed)
+    let mut cursor =
+        answer(collection(session, name)?.aggregate(stages).session(&mut *session)).await?;
+    answer(cursor.stream(session).try_collect()).await
 }
 
 /// Returns whether none of the documents was a duplicate.
@@ -108,10 +147,9 @@ pub(super) async fn insert_unless_taken(
     documents: Vec<Document>,
 ) -> Result<bool> {
     const DUPLICATE_KEY: i32 = 11000;
-    let Err(error) = collection(session, name)?.insert_many(documents).session(session).await
-    else {
-        return Ok(true);
-    };
+    let collection = collection(session, name)?;
+    let inserted = timed(async { Ok(collection.insert_many(documents).session(session).await) });
+    let Err(error) = inserted.await? else { return Ok(true) };
     match &*error.kind {
         mongodb::error::ErrorKind::InsertMany(it)
             if it.write_errors.iter().flatten().any(|it| it.code == DUPLICATE_KEY) =>
@@ -128,11 +166,8 @@ pub(super) async fn update(
     filter: Document,
     change: Document,
 ) -> Result<bool> {
-    Ok(collection(session, name)?
-        .update_many(filter, change)
-        .session(session)
-        .await
-        .map_err(failed)?
+    Ok(answer(collection(session, name)?.update_many(filter, change).session(session))
+        .await?
         .matched_count
         > 0)
 }
@@ -142,12 +177,7 @@ pub(super) async fn remove(
     name: &str,
     filter: Document,
 ) -> Result<bool> {
-    Ok(collection(session, name)?
-        .delete_many(filter)
-        .session(session)
-        .await
-        .map_err(failed)?
-        .deleted_count
+    Ok(answer(collection(session, name)?.delete_many(filter).session(session)).await?.deleted_count
         > 0)
 }
 

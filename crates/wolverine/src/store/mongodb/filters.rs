@@ -3,18 +3,9 @@
 use mongodb::ClientSession;
 use mongodb::bson::{Document, doc};
 
-use super::access::{Order, aggregate, find, integer, text};
-use super::{DELIVERIES, LANES};
-use crate::store::{Claim, ClaimFilter, Known, Result, RoutingKey};
-
-pub(super) async fn lanes_of(
-    session: &mut ClientSession,
-    queue: &str,
-    node: Document,
-) -> Result<Vec<String>> {
-    let held = find(session, LANES, doc! { "queue": queue, "node": node }, Order::ALL).await?;
-    Ok(held.iter().map(|it| text(it, "lane")).collect())
-}
+use super::DELIVERIES;
+use super::access::{aggregate, bytes, integer, text};
+use crate::store::{Candidate, Claim, Known, Result, RoutingKey};
 
 pub(super) fn among(queue: &str, lanes: &[String]) -> Document {
     let ids: Vec<_> = lanes.iter().map(|lane| lane_id(queue, lane)).collect();
@@ -49,20 +40,26 @@ pub(super) async fn runnable(
     Ok(filter)
 }
 
-/// The deliveries that `filter` lets through, of those whose lanes match `lane`.
-pub(super) async fn claimable(
-    session: &mut ClientSession,
-    filter: &ClaimFilter<'_>,
-    lane: Document,
-) -> Result<Document> {
-    let mut ready = if filter.stops_at_unknown {
-        runnable(session, filter.queue, filter.known).await?
-    } else {
-        // `$nor`, since for an `$or` the planner would leave the index that gives the order.
-        doc! { "state": "ready", "queue": filter.queue, "$nor": [{ "lane": null, "kind": { "$nin": filter.known.kinds } }] }
-    };
-    ready.insert("lane", lane);
-    Ok(ready)
+pub(super) fn candidate(document: &Document) -> Candidate {
+    Candidate {
+        id: integer(document, "_id"),
+        lane: lane(document),
+        kind: text(document, "kind"),
+        needs: document.get_str("needs").ok().map(String::from),
+        bytes: bytes(document),
+        is_waiting: text(document, "state") == "waiting",
+    }
+}
+
+/// The retries that wait on some lanes.
+pub(super) fn retries(queue: &str, lanes: &[String]) -> Document {
+    doc! { "state": "waiting", "queue": queue, "lane": { "$in": lanes }, "attempts": { "$gt": 0 } }
+}
+
+/// One filter for each run of claims that have one token.
+pub(super) fn all_claimed(claims: &[Claim]) -> Vec<Document> {
+    let runs = Claim::by_token(claims).into_iter();
+    runs.map(|(ids, token)| doc! { "_id": { "$in": ids }, "token": token }).collect()
 }
 
 pub(super) fn claimed(claim: &Claim) -> Document {

@@ -5,8 +5,8 @@ use mongodb::options::IndexOptions;
 use mongodb::{ClientSession, IndexModel};
 
 use super::{
-    CHECKPOINTS, COUNTERS, DEAD_LETTERS, DELIVERIES, DOCUMENTS, EVENTS, GUARDS, LANES, METADATA,
-    MISSED, NODES, PUSHES, collection, failed,
+    CHECKPOINTS, COUNTERS, DEAD_LETTERS, DELIVERIES, DOCUMENTS, EVENTS, GUARDS, HELD_TENANTS,
+    LANES, LOCKS, METADATA, MISSED, NODES, PUSHES, answer, collection,
 };
 use crate::store::Result;
 
@@ -28,7 +28,7 @@ pub(super) async fn create_collections(session: &mut ClientSession) -> Result<()
     for ((name, keys), unique) in plain.chain(unique.map(|index| (index, Some(true)))) {
         let options = IndexOptions::builder().unique(unique).build();
         let index = IndexModel::builder().keys(keys).options(options).build();
-        collection(session, name)?.create_index(index).await.map_err(failed)?;
+        answer(collection(session, name)?.create_index(index)).await?;
     }
     Ok(())
 }
@@ -36,11 +36,14 @@ pub(super) async fn create_collections(session: &mut ClientSession) -> Result<()
 pub(super) async fn add_for_deployments(session: &mut ClientSession) -> Result<()> {
     for (name, keys) in [
         (METADATA, doc! { "_id": 1 }),
+        (LOCKS, doc! { "_id": 1 }),
+        (HELD_TENANTS, doc! { "projection": 1, "tenant": 1 }),
+        (DELIVERIES, doc! { "state": 1, "queue": 1, "lane": 1, "attempts": 1 }),
         (MISSED, doc! { "projection": 1, "event": 1 }),
         (PUSHES, doc! { "node": 1, "_id": 1 }),
     ] {
         let index = IndexModel::builder().keys(keys).build();
-        collection(session, name)?.create_index(index).await.map_err(failed)?;
+        answer(collection(session, name)?.create_index(index)).await?;
     }
     Ok(())
 }

@@ -7,23 +7,29 @@ mod filters;
 mod migrations;
 mod nodes;
 mod records;
+mod transactions;
 
 use std::time::Duration;
 
 use async_trait::async_trait;
 
 use mongodb::ClientSession;
-use mongodb::bson::{Bson, Document, doc};
+use mongodb::bson::{Document, doc};
 
-use self::access::{Order, aggregate, find, integer, now, remove, take_ids, text, update};
-pub(crate) use self::access::{collection, failed};
+use self::access::{
+    Order, aggregate, answer, bytes, find, find_sizes, integer, now, remove, take_ids, text, update,
+};
+pub(crate) use self::access::{collection, failed, is_conflict};
 use self::filters::{
-    among, claimable, claimed, freed, known, lane, lane_id, lanes_of, routed, routing, runnable,
+    all_claimed, among, candidate, claimed, freed, lane, lane_id, retries, routed, routing,
+    runnable,
 };
 use self::migrations::{add_for_deployments, create_collections};
+pub(crate) use self::transactions::{start, write_marker};
 use super::{
-    Claim, ClaimFilter, DeadRow, Due, Holder, Known, LaneLease, NewRow, Result, Retry, RoutingKey,
-    Row, Tables, UnclaimedRow, count, duration, millis, system_time,
+    Candidate, Claim, ClaimedRow, DeadRow, Due, Holder, Known, LaneLease, Lock, NewRow, Result,
+    Retry, RoutingKey, Row, Tables, UnclaimedRow, count, duration, millis, page_length,
+    system_time,
 };
 use crate::base::Error;
 
@@ -38,18 +44,20 @@ const CHECKPOINTS: &str = "wolverine_checkpoints";
 const METADATA: &str = "wolverine_metadata";
 const MISSED: &str = "wolverine_missed";
 const PUSHES: &str = "wolverine_pushes";
+const LOCKS: &str = "wolverine_locks";
+const HELD_TENANTS: &str = "wolverine_held_tenants";
 const COUNTERS: &str = "wolverine_counters";
 pub(crate) const GUARDS: &str = "wolverine_guards";
+
+/// A document has 16 MiB at most. A body longer than this, from an earlier release, leaves no room for an error.
+const NEARLY_FULL: i32 = (16 << 20) - (64 << 10);
 
 #[async_trait]
 impl Tables for ClientSession {
     // These two stay outside the transaction, which could neither make nor see an index.
     async fn format(&mut self) -> Result<Option<i64>> {
-        let newest = collection(self, FORMATS)?
-            .find_one(doc! {})
-            .sort(doc! { "_id": -1 })
-            .await
-            .map_err(failed)?;
+        let newest =
+            answer(collection(self, FORMATS)?.find_one(doc! {}).sort(doc! { "_id": -1 })).await?;
         Ok(newest.map(|it| integer(&it, "_id")))
     }
 
@@ -60,12 +68,7 @@ impl Tables for ClientSession {
             _ => return Err(Error::of_store(false, format!("there is no migration {format}"))),
         }
         let formats = collection(self, FORMATS)?;
-        formats
-            .replace_one(doc! { "_id": format }, doc! {})
-            .upsert(true)
-            .await
-            .map(drop)
-            .map_err(failed)
+        answer(formats.replace_one(doc! { "_id": format }, doc! {}).upsert(true)).await.map(drop)
     }
 
     fn migration_advice(&self, _: i64) -> String {
@@ -85,12 +88,7 @@ impl Tables for ClientSession {
             document
         });
         let documents: Vec<_> = documents.collect();
-        collection(self, DELIVERIES)?
-            .insert_many(documents)
-            .session(self)
-            .await
-            .map(drop)
-            .map_err(failed)
+        answer(collection(self, DELIVERIES)?.insert_many(documents).session(self)).await.map(drop)
     }
 
     async fn next_due(&mut self) -> Result<Option<Duration>> {
@@ -108,9 +106,14 @@ impl Tables for ClientSession {
     async fn due(&mut self, limit: usize) -> Result<Vec<Due>> {
         let due = doc! { "state": "waiting", "due_at": { "$lte": now(self).await? } };
         // The index gives equal times in the order of their insertion.
-        let earliest = Order { by: ("due_at", 1), ..Order::oldest(limit) };
-        let found = find(self, DELIVERIES, due, earliest).await?;
-        let row = |it| Due { id: integer(it, "_id"), is_retry: integer(it, "attempts") > 0 };
+        let found = find_sizes(self, due, doc! { "due_at": 1 }, limit).await?;
+        let row = |it| Due {
+            id: integer(it, "_id"),
+            is_retry: integer(it, "attempts") > 0,
+            queue: text(it, "queue"),
+            lane: lane(it),
+            bytes: bytes(it),
+        };
         Ok(found.iter().map(row).collect())
     }
 
@@ -130,14 +133,13 @@ impl Tables for ClientSession {
             copy.extend(doc! { "_id": id, "state": "ready", "due_at": 0_i64 });
         }
         let deliveries = collection(self, DELIVERIES)?;
-        deliveries.insert_many(copies).session(self).await.map(drop).map_err(failed)
+        answer(deliveries.insert_many(copies).session(self)).await.map(drop)
     }
 
     async fn has_work(&mut self, queue: &str, known: Known<'_>) -> Result<bool> {
         let now = now(self).await?;
         // Only a transaction reads one snapshot. Outside one, a delivery could slip past the scan.
-        let mut snapshot = self.client().start_session().await.map_err(failed)?;
-        snapshot.start_transaction().await.map_err(failed)?;
+        let mut snapshot = start(&self.client()).await?;
         let states = [
             doc! { "state": "claimed" },
             doc! { "state": "waiting", "attempts": { "$gt": 0 } },
@@ -145,20 +147,40 @@ impl Tables for ClientSession {
             runnable(&mut snapshot, queue, known).await?,
         ];
         let work = doc! { "queue": queue, "kind": { "$in": known.kinds }, "$or": states.to_vec() };
-        Ok(collection(self, DELIVERIES)?
-            .find_one(work)
-            .session(&mut snapshot)
-            .await
-            .map_err(failed)?
+        Ok(answer(collection(self, DELIVERIES)?.find_one(work).session(&mut snapshot))
+            .await?
             .is_some())
     }
 
-    async fn peek(&mut self, filter: &ClaimFilter<'_>) -> Result<Vec<Option<String>>> {
-        let mut closed = lanes_of(self, filter.queue, doc! { "$ne": filter.node }).await?;
-        closed.extend_from_slice(filter.full_lanes);
-        let open = claimable(self, filter, doc! { "$nin": closed }).await?;
-        let seen = find(self, DELIVERIES, open, Order::oldest(filter.limit)).await?;
-        Ok(seen.iter().map(lane).collect())
+    async fn scan(&mut self, queue: &str, above: i64, limit: usize) -> Result<Vec<Candidate>> {
+        let ready = doc! { "state": "ready", "queue": queue, "_id": { "$gt": above } };
+        Ok(find_sizes(self, ready, doc! { "_id": 1 }, limit).await?.iter().map(candidate).collect())
+    }
+
+    async fn on_lanes(
+        &mut self,
+        queue: &str,
+        lanes: &[String],
+        ceiling: i64,
+        limit: usize,
+    ) -> Result<Vec<Candidate>> {
+        // The retries first, so that one which is being woken is in one result or in the other.
+        let mut found = find_sizes(self, retries(queue, lanes), doc! {}, 0).await?;
+        let ready = doc! { "state": "ready", "queue": queue, "lane": { "$in": lanes }, "_id": { "$lte": ceiling } };
+        found.extend(find_sizes(self, ready, doc! { "lane": 1, "_id": 1 }, limit).await?);
+        Ok(found.iter().map(candidate).collect())
+    }
+
+    async fn closed_lanes(
+        &mut self,
+        queue: &str,
+        lanes: &[String],
+        node: &str,
+    ) -> Result<Vec<String>> {
+        let mut closed = find(self, LANES, among(queue, lanes), Order::ALL).await?;
+        closed.retain(|held| text(held, "node") != node);
+        closed.extend(find_sizes(self, retries(queue, lanes), doc! {}, 0).await?);
+        Ok(closed.iter().filter_map(lane).collect())
     }
 
     async fn take_lanes(
@@ -172,7 +194,7 @@ impl Tables for ClientSession {
         let free = lanes.iter().filter(|lane| !taken.contains(*lane));
         let new: Vec<_> = free.map(|lane| doc! { "_id": lane_id(queue, lane), "queue": queue, "lane": lane, "node": node, "token": token }).collect();
         if !new.is_empty() {
-            collection(self, LANES)?.insert_many(&new).session(self).await.map_err(failed)?;
+            answer(collection(self, LANES)?.insert_many(&new).session(self)).await?;
         }
         Ok(())
     }
@@ -197,28 +219,34 @@ impl Tables for ClientSession {
             .map(drop)
     }
 
-    async fn claim(&mut self, filter: &ClaimFilter<'_>, token: &str) -> Result<Vec<Row>> {
-        let own = lanes_of(self, filter.queue, doc! { "$eq": filter.node }).await?;
-        let open: Vec<_> = own.into_iter().map(Bson::from).chain([Bson::Null]).collect();
-        let oldest =
-            claimable(self, filter, doc! { "$in": open, "$nin": filter.full_lanes }).await?;
+    async fn claim(&mut self, ids: &[i64], Holder { node, token }: Holder<'_>) -> Result<Vec<Row>> {
+        let claim = doc! { "$set": { "state": "claimed", "node": node, "token": token } };
+        // Not an equality, so that the planner does not prefer the index of the states to the ids.
+        let ready = doc! { "_id": { "$in": ids }, "$nor": [{ "state": "claimed" }, { "state": "waiting" }] };
+        update(self, DELIVERIES, ready, claim).await?;
+        let own = doc! { "_id": { "$in": ids }, "token": token };
+        let found = find(self, DELIVERIES, own, Order { whole: true, ..Order::ALL }).await?;
+        let rows = found.into_iter().map(|it| Row {
+            id: integer(&it, "_id"),
+            routing: routing(&it),
+            lane: lane(&it),
+            body: text(&it, "body"),
+            envelope: text(&it, "envelope"),
+            attempts: count(integer(&it, "attempts")),
+            crashes: count(integer(&it, "crashes")),
+        });
+        Ok(rows.collect())
+    }
+
+    async fn claimed_by(&mut self, node: &str) -> Result<Vec<ClaimedRow>> {
         let found =
-            find(self, DELIVERIES, oldest, Order { whole: true, ..Order::oldest(filter.limit) })
-                .await?;
-        let now = now(self).await?;
-        let ids: Vec<_> = found.iter().map(|it| integer(it, "_id")).collect();
-        let claim = doc! { "$set": { "state": "claimed", "node": filter.node, "token": token } };
-        update(self, DELIVERIES, doc! { "_id": { "$in": ids } }, claim).await?;
-        let rows = found.iter().map(|it| Row {
-            id: integer(it, "_id"),
-            routing: routing(it),
+            find(self, DELIVERIES, doc! { "state": "claimed", "node": node }, Order::ALL).await?;
+        let rows = found.iter().map(|it| ClaimedRow {
+            claim: Claim { id: integer(it, "_id"), token: text(it, "token").into() },
+            queue: text(it, "queue"),
             lane: lane(it),
-            body: text(it, "body"),
-            envelope: text(it, "envelope"),
-            attempts: count(integer(it, "attempts")),
+            is_batched: text(it, "chain") == RoutingKey::BATCH,
             crashes: count(integer(it, "crashes")),
-            needs: it.get_str("needs").ok().map(String::from),
-            wait: duration(integer(it, "due_at").saturating_sub(now)),
         });
         Ok(rows.collect())
     }
@@ -235,12 +263,9 @@ impl Tables for ClientSession {
     }
 
     async fn held_elsewhere(&mut self, queue: &str, node: &str) -> Result<Vec<String>> {
-        lanes_of(self, queue, doc! { "$ne": node }).await
-    }
-
-    async fn is_held_elsewhere(&mut self, (queue, lane): (&str, &str), node: &str) -> Result<bool> {
-        let held = doc! { "_id": lane_id(queue, lane), "node": { "$ne": node } };
-        Ok(!find(self, LANES, held, Order::ALL).await?.is_empty())
+        let held =
+            find(self, LANES, doc! { "queue": queue, "node": { "$ne": node } }, Order::ALL).await?;
+        Ok(held.iter().filter_map(lane).collect())
     }
 
     async fn claim_one(&mut self, id: i64, Holder { node, token }: Holder<'_>) -> Result<bool> {
@@ -248,26 +273,21 @@ impl Tables for ClientSession {
         update(self, DELIVERIES, doc! { "_id": id, "state": { "$ne": "claimed" } }, claim).await
     }
 
-    async fn hand_back(&mut self, claim: &Claim, needs: Option<&str>) -> Result<()> {
+    async fn hand_back(&mut self, claims: &[Claim], needs: Option<&str>) -> Result<()> {
         let mut fields = freed("ready");
         fields.insert("needs", needs);
-        update(self, DELIVERIES, claimed(claim), doc! { "$set": fields }).await.map(drop)
+        set_on_claimed(self, claims, fields).await
     }
 
-    async fn last_ready(
-        &mut self,
-        (queue, lane): (&str, &str),
-        ceiling: i64,
-        except: Option<Known<'_>>,
-    ) -> Result<Option<i64>> {
-        let mut on_lane =
-            doc! { "state": "ready", "queue": queue, "lane": lane, "_id": { "$lte": ceiling } };
-        if let Some(except) = except {
-            on_lane.insert("$nor", vec![known(except)]);
-        }
+    async fn last_ready(&mut self, queue: &str, lane: &str) -> Result<Option<i64>> {
+        let on_lane = doc! { "state": "ready", "queue": queue, "lane": lane };
         let last =
             find(self, DELIVERIES, on_lane, Order { by: ("_id", -1), ..Order::oldest(1) }).await?;
         Ok(last.first().map(|it| integer(it, "_id")))
+    }
+
+    async fn lock_at_begin(&mut self, locks: &[Lock], _: Duration) -> Result<()> {
+        transactions::wait_for_locks(self, locks).await
     }
 
     async fn confirm_lane(&mut self, queue: &str, lease: &LaneLease) -> Result<bool> {
@@ -282,29 +302,35 @@ impl Tables for ClientSession {
     }
 
     async fn acknowledge_and_insert(&mut self, claims: &[Claim], rows: &[NewRow]) -> Result<bool> {
-        for claims in claims.chunk_by(|a, b| a.token == b.token) {
-            let ids: Vec<_> = claims.iter().map(|claim| claim.id).collect();
-            let held = doc! { "_id": { "$in": ids }, "token": &*claims[0].token };
-            let deleted = collection(self, DELIVERIES)?.delete_many(held).session(&mut *self).await;
-            if deleted.map_err(failed)?.deleted_count != claims.len() as u64 {
-                return Ok(false);
-            }
+        let deliveries = collection(self, DELIVERIES)?;
+        let mut deleted = 0;
+        for held in all_claimed(claims) {
+            deleted +=
+                answer(deliveries.delete_many(held).session(&mut *self)).await?.deleted_count;
+        }
+        if deleted != claims.len() as u64 {
+            return Ok(false);
         }
         self.insert(rows).await.map(|()| true)
     }
 
-    async fn set_crashes(&mut self, claim: &Claim, crashes: u32) -> Result<bool> {
-        update(self, DELIVERIES, claimed(claim), doc! { "$set": { "crashes": i64::from(crashes) } })
-            .await
+    async fn set_crashes(&mut self, claims: &[Claim], crashes: u32) -> Result<()> {
+        set_on_claimed(self, claims, doc! { "crashes": i64::from(crashes) }).await
     }
 
-    async fn postpone(&mut self, claim: &Claim, retry: &Retry<'_>) -> Result<bool> {
-        let due_at = now(self).await? + millis(retry.wait) + 1;
-        let mut fields = doc! { "attempts": i64::from(retry.attempts), "crashes": 0_i64, "error": retry.error, "due_at": due_at };
-        if retry.release {
+    async fn postpone(&mut self, claims: &[Claim], retry: &Retry) -> Result<()> {
+        let due_at = now(self).await? + millis(retry.wait.unwrap_or_default()) + 1;
+        let error = doc! { "$cond": [{ "$lt": [{ "$bsonSize": "$$ROOT" }, NEARLY_FULL] }, { "$literal": &retry.error }, ""] };
+        let mut fields = doc! { "attempts": i64::from(retry.attempts), "crashes": 0_i64, "error": error, "due_at": due_at };
+        if retry.wait.is_some() {
             fields.extend(freed("waiting"));
         }
-        update(self, DELIVERIES, claimed(claim), doc! { "$set": fields }).await
+        let deliveries = collection(self, DELIVERIES)?;
+        for held in all_claimed(claims) {
+            let change = deliveries.update_many(held, vec![doc! { "$set": fields.clone() }]);
+            answer(change.session(&mut *self)).await?;
+        }
+        Ok(())
     }
 
     async fn move_to_dead_letters(
@@ -313,24 +339,20 @@ impl Tables for ClientSession {
         attempts: u32,
         error: &str,
     ) -> Result<bool> {
-        let delivery = collection(self, DELIVERIES)?
-            .find_one_and_delete(claimed(claim))
-            .session(&mut *self)
-            .await
-            .map_err(failed)?;
+        let delivery = answer(
+            collection(self, DELIVERIES)?.find_one_and_delete(claimed(claim)).session(&mut *self),
+        )
+        .await?;
         let Some(delivery) = delivery else { return Ok(false) };
         let id = take_ids(self, DEAD_LETTERS, 1).await?;
         let now = now(self).await?;
+        let has_room = delivery.get_str("body").is_ok_and(|body| body.len() < NEARLY_FULL as usize);
+        let error = if has_room { error } else { &error[..error.floor_char_boundary(40)] };
         let mut letter =
             doc! { "_id": id, "attempts": i64::from(attempts), "error": error, "failed_at": now };
         let kept = ["queue", "keyed_by", "chain", "name", "lane", "body", "envelope"];
         letter.extend(delivery.into_iter().filter(|(key, _)| kept.contains(&key.as_str())));
-        collection(self, DEAD_LETTERS)?
-            .insert_one(letter)
-            .session(self)
-            .await
-            .map(|_| true)
-            .map_err(failed)
+        answer(collection(self, DEAD_LETTERS)?.insert_one(letter).session(self)).await.map(|_| true)
     }
 
     async fn dead_letters(&mut self, after: i64, limit: usize) -> Result<Vec<DeadRow>> {
@@ -396,8 +418,16 @@ impl Tables for ClientSession {
         limit: usize,
     ) -> Result<Vec<UnclaimedRow>> {
         let filter = doc! { "queue": &routing.queue, "kind": routing.kind(), "state": { "$ne": "claimed" }, "_id": { "$gt": after } };
-        let page =
-            find(self, DELIVERIES, filter, Order { whole: true, ..Order::oldest(limit) }).await?;
+        let sizes = find_sizes(self, filter, doc! { "_id": 1 }, limit).await?;
+        let fitting = &sizes[..page_length(sizes.iter().map(bytes))];
+        let ids: Vec<_> = fitting.iter().map(|it| integer(it, "_id")).collect();
+        let page = find(
+            self,
+            DELIVERIES,
+            doc! { "_id": { "$in": ids } },
+            Order { whole: true, ..Order::ALL },
+        )
+        .await?;
         Ok(page
             .iter()
             .map(|it| UnclaimedRow { id: integer(it, "_id"), body: text(it, "body") })
@@ -414,4 +444,15 @@ impl Tables for ClientSession {
         .await
         .map(drop)
     }
+}
+
+async fn set_on_claimed(
+    session: &mut ClientSession,
+    claims: &[Claim],
+    fields: Document,
+) -> Result<()> {
+    for held in all_claimed(claims) {
+        update(session, DELIVERIES, held, doc! { "$set": fields.clone() }).await?;
+    }
+    Ok(())
 }

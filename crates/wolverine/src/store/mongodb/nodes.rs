@@ -8,7 +8,7 @@ use mongodb::ClientSession;
 use mongodb::bson::doc;
 
 use super::access::{
-    Order, collection, failed, find, integer, now, remove, take_ids, text, update,
+    Order, answer, collection, find, integer, now, remove, take_ids, text, update,
 };
 use super::filters::freed;
 use super::{CHECKPOINTS, DELIVERIES, DOCUMENTS, EVENTS, LANES, METADATA, NODES, PUSHES};
@@ -19,12 +19,8 @@ impl NodeTables for ClientSession {
     async fn renew(&mut self, node: &str, lease: Duration) -> Result<bool> {
         let change = doc! { "$set": { "expires_at": now(self).await? + millis(lease) }, "$inc": { "writes": 1_i64 } };
         let nodes = collection(self, NODES)?;
-        Ok(nodes
-            .update_one(doc! { "_id": node }, change)
-            .upsert(true)
-            .session(self)
-            .await
-            .map_err(failed)?
+        Ok(answer(nodes.update_one(doc! { "_id": node }, change).upsert(true).session(self))
+            .await?
             .matched_count
             > 0)
     }
@@ -43,8 +39,8 @@ impl NodeTables for ClientSession {
         remove(self, NODES, doc! { "_id": node, "expires_at": { "$lte": ceiling } }).await
     }
 
-    async fn free_work(&mut self, node: &str, crashed: bool) -> Result<()> {
-        let free = doc! { "$set": freed("ready"), "$max": { "crashes": i64::from(crashed) } };
+    async fn free_work(&mut self, node: &str) -> Result<()> {
+        let free = doc! { "$set": freed("ready") };
         update(self, DELIVERIES, doc! { "state": "claimed", "node": node }, free).await?;
         let live: Vec<_> = find(self, NODES, doc! {}, Order::ALL)
             .await?
@@ -73,20 +69,20 @@ impl NodeTables for ClientSession {
             return remove(self, METADATA, doc! { "_id": name }).await.map(drop);
         };
         let metadata = collection(self, METADATA)?;
-        metadata
-            .replace_one(doc! { "_id": name }, doc! { "value": value })
-            .upsert(true)
-            .session(self)
-            .await
-            .map(drop)
-            .map_err(failed)
+        answer(
+            metadata
+                .replace_one(doc! { "_id": name }, doc! { "value": value })
+                .upsert(true)
+                .session(self),
+        )
+        .await
+        .map(drop)
     }
 
     async fn stored_kinds(&mut self) -> Result<Vec<String>> {
         let mut kinds = Vec::new();
         for (name, field) in [(EVENTS, "aggregate"), (DOCUMENTS, "kind")] {
-            let distinct =
-                collection(self, name)?.distinct(field, doc! {}).await.map_err(failed)?;
+            let distinct = answer(collection(self, name)?.distinct(field, doc! {})).await?;
             kinds.extend(distinct.iter().filter_map(|kind| kind.as_str()).map(String::from));
         }
         Ok(kinds)
@@ -99,7 +95,7 @@ impl NodeTables for ClientSession {
 
     async fn add_pushes(&mut self, node: &str, body: &str) -> Result<()> {
         let batch = doc! { "_id": take_ids(self, PUSHES, 1).await?, "node": node, "body": body };
-        collection(self, PUSHES)?.insert_one(batch).session(self).await.map(drop).map_err(failed)
+        answer(collection(self, PUSHES)?.insert_one(batch).session(self)).await.map(drop)
     }
 
     async fn pushes(&mut self, node: &str, limit: usize) -> Result<Vec<(i64, String)>> {

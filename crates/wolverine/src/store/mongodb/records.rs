@@ -1,16 +1,23 @@
 //! Events, documents and checkpoints as MongoDB collections.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use mongodb::ClientSession;
 use mongodb::bson::{Document, doc};
 
 use super::access::{
-    Order, collection, failed, find, insert_unless_taken, integer, remove, take_ids, text, update,
+    Order, answer, collection, find, insert_unless_taken, integer, remove, take_ids, text, update,
 };
-use super::{CHECKPOINTS, DOCUMENTS, EVENTS, MISSED};
-use crate::store::{Address, Checkpoint, EventRow, Mode, Records, Result, Revision, Sequence};
+use super::{CHECKPOINTS, DOCUMENTS, EVENTS, HELD_TENANTS, MISSED, transactions};
+use crate::store::{
+    Address, Checkpoint, EventRow, Lock, Mode, Records, Result, Revision, Sequence,
+};
+
+/// A transaction lives for 60 s at most.
+const DELETION_PAGE: usize = 2000;
 
 #[async_trait]
 impl Records for ClientSession {
@@ -41,6 +48,10 @@ impl Records for ClientSession {
             recorded_at: integer(it, "recorded_at"),
         };
         Ok(found.iter().map(|it| (integer(it, by), row(it))).collect())
+    }
+
+    async fn lock(&mut self, locks: &[Lock], _: Duration) -> Result<()> {
+        transactions::lock(self, locks).await
     }
 
     async fn stream_version(&mut self, at: &Address) -> Result<i64> {
@@ -85,7 +96,7 @@ impl Records for ClientSession {
         let stages = vec![doc! { "$set": { "place": { "$add": ["$_id", offset] } } }];
         let events = collection(self, EVENTS)?;
         let placed = events.update_many(doc! { "_id": { "$in": ids } }, stages).session(self);
-        placed.await.map(drop).map_err(failed)
+        answer(placed).await.map(drop)
     }
 
     async fn document(&mut self, at: &Address, _: bool) -> Result<Option<(Revision, String)>> {
@@ -113,8 +124,35 @@ impl Records for ClientSession {
         remove(self, DOCUMENTS, unchanged(at, was)).await
     }
 
-    async fn delete_documents(&mut self, kind: &str) -> Result<()> {
-        remove(self, DOCUMENTS, doc! { "kind": kind }).await.map(drop)
+    async fn delete_documents(&mut self, kind: &str) -> Result<bool> {
+        let order = Order { by: ("kind", 1), ..Order::oldest(DELETION_PAGE) };
+        let page = find(self, DOCUMENTS, doc! { "kind": kind }, order).await?;
+        let ids: Vec<_> = page.iter().filter_map(|document| document.get("_id")).collect();
+        remove(self, DOCUMENTS, doc! { "_id": { "$in": ids } }).await?;
+        Ok(page.len() < DELETION_PAGE)
+    }
+
+    async fn held_tenants(&mut self, projection: &str) -> Result<BTreeMap<String, Checkpoint>> {
+        let found = find(self, HELD_TENANTS, doc! { "projection": projection }, Order::ALL).await?;
+        let entry = |it| {
+            (text(it, "tenant"), Checkpoint::of_tenant(integer(it, "reached"), integer(it, "sent")))
+        };
+        Ok(found.iter().map(entry).collect())
+    }
+
+    async fn set_held_tenant(
+        &mut self,
+        projection: &str,
+        tenant: &str,
+        checkpoint: Option<Checkpoint>,
+    ) -> Result<()> {
+        let mut entry = doc! { "projection": projection, "tenant": tenant };
+        remove(self, HELD_TENANTS, entry.clone()).await?;
+        if let Some(Checkpoint { reached, sent, .. }) = checkpoint {
+            entry.extend(doc! { "reached": reached, "sent": sent });
+            insert_unless_taken(self, HELD_TENANTS, vec![entry]).await?;
+        }
+        Ok(())
     }
 
     async fn add_missed(&mut self, projection: &str, at: &Address, first: i64) -> Result<()> {
@@ -142,8 +180,7 @@ impl Records for ClientSession {
 
     async fn delete_missed(&mut self, projection: &str, events: &[i64]) -> Result<bool> {
         let chosen = doc! { "projection": projection, "event": { "$in": events } };
-        let deleted =
-            collection(self, MISSED)?.delete_many(chosen).session(self).await.map_err(failed)?;
+        let deleted = answer(collection(self, MISSED)?.delete_many(chosen).session(self)).await?;
         Ok(deleted.deleted_count == events.len() as u64)
     }
 
@@ -160,7 +197,7 @@ impl Records for ClientSession {
         let checkpoints = collection(self, CHECKPOINTS)?;
         let write =
             checkpoints.update_one(doc! { "_id": name }, doc! { "$inc": { "writes": 1_i64 } });
-        write.upsert(true).session(self).await.map(drop).map_err(failed)
+        answer(write.upsert(true).session(self)).await.map(drop)
     }
 
     async fn set_checkpoint(&mut self, name: &str, to: Checkpoint) -> Result<()> {
@@ -174,7 +211,7 @@ fn stream(at: &Address) -> Document {
 }
 
 fn document(at: &Address) -> Document {
-    doc! { "kind": &at.kind, "tenant": &at.tenant, "id": &at.id }
+    doc! { "kind": &at.kind, "tenant": &at.tenant, "id": &*at.stored_id() }
 }
 
 fn unchanged(at: &Address, was: &Revision) -> Document {

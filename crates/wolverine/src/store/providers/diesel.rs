@@ -15,7 +15,7 @@ use diesel_async::{
 
 use super::{LEFT_OPEN, RELEASE};
 use crate::base::{BoxError, Error};
-use crate::store::sql::dialect::POSTGRES;
+use crate::store::sql::dialect::{POSTGRES, postgres_begin};
 use crate::store::sql::{Dialect, Driver, Statement, Value};
 use crate::store::{Backend, Capacity, Connection, Result, Session};
 
@@ -60,20 +60,23 @@ pub async fn roll_back(mut connection: Transaction) -> QueryResult<()> {
 /// Whether a failed commit proves that nothing landed.
 pub fn refused(error: &DieselError) -> bool {
     use DatabaseErrorKind::{
-        CheckViolation, ExclusionViolation, ForeignKeyViolation, SerializationFailure,
-        UniqueViolation,
+        CheckViolation, ExclusionViolation, ForeignKeyViolation, UniqueViolation,
     };
-    matches!(
-        error,
-        DieselError::DatabaseError(
-            CheckViolation
-                | ExclusionViolation
-                | ForeignKeyViolation
-                | SerializationFailure
-                | UniqueViolation,
-            _
+    is_conflict(error)
+        || matches!(
+            error,
+            DieselError::DatabaseError(
+                CheckViolation | ExclusionViolation | ForeignKeyViolation | UniqueViolation,
+                _
+            )
         )
-    )
+}
+
+/// A deadlock, or a failure to serialise.
+pub(in crate::store) fn is_conflict(error: &(dyn std::error::Error + 'static)) -> bool {
+    use diesel::pg::sql_state::{T_R_DEADLOCK_DETECTED, T_R_SERIALIZATION_FAILURE};
+    let Some(DieselError::DatabaseError(_, details)) = error.downcast_ref() else { return false };
+    matches!(details.sqlstate(), Some(T_R_DEADLOCK_DETECTED | T_R_SERIALIZATION_FAILURE))
 }
 
 fn is_outermost(connection: &mut AsyncPgConnection) -> bool {
@@ -93,9 +96,7 @@ impl Backend for Pool {
     }
 
     async fn transaction(&self) -> Result<Box<dyn Connection>> {
-        Ok(Box::new(
-            begin_with(self, "BEGIN ISOLATION LEVEL READ COMMITTED").await.map_err(failed)?,
-        ))
+        Ok(Box::new(begin_with(self, &postgres_begin()).await.map_err(failed)?))
     }
 }
 
@@ -110,7 +111,10 @@ impl Session for bb8::PooledConnection<'_, AsyncPgConnection> {
 #[async_trait]
 impl Connection for Transaction {
     async fn commit(self: Box<Self>) -> Result<()> {
-        commit(*self).await.map_err(Error::commit_unknown)
+        let committed = commit(*self).await;
+        committed.map_err(|error| {
+            if refused(&error) { failed(error) } else { Error::commit_unknown(error) }
+        })
     }
 }
 
@@ -120,6 +124,10 @@ macro_rules! driver {
         impl Driver for $holder {
             fn dialect(&self) -> &'static Dialect {
                 &POSTGRES
+            }
+
+            fn abandon(&mut self) {
+                AnsiTransactionManager::transaction_manager_status_mut(self as &mut AsyncPgConnection).set_in_error();
             }
 
             async fn run_script(&mut self, script: &'static str) -> Result<()> {
@@ -167,5 +175,6 @@ impl QueryableByName<Pg> for Values {
 }
 
 fn failed(error: impl Into<BoxError>) -> Error {
-    Error::of_store(false, error)
+    let error = error.into();
+    Error::of_store(is_conflict(&*error), error)
 }

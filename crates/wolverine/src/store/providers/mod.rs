@@ -6,6 +6,8 @@ pub mod diesel;
 pub mod mongodb;
 #[cfg(feature = "mysql")]
 pub mod mysql;
+#[cfg(any(feature = "mysql", feature = "postgres"))]
+mod pooled;
 #[cfg(feature = "postgres")]
 pub mod postgres;
 #[cfg(feature = "sea-orm")]
@@ -13,7 +15,7 @@ pub mod sea_orm;
 #[cfg(feature = "sqlite")]
 pub mod sqlite;
 #[cfg(feature = "__sqlx")]
-mod with_sqlx;
+pub(super) mod with_sqlx;
 
 use crate::base::BoxError;
 

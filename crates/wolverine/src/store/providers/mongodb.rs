@@ -7,7 +7,7 @@ use mongodb::bson::doc;
 use mongodb::error::{TRANSIENT_TRANSACTION_ERROR, UNKNOWN_TRANSACTION_COMMIT_RESULT};
 
 use crate::base::{BoxError, Error};
-use crate::store::mongodb::{GUARDS, collection, failed};
+use crate::store::mongodb::{GUARDS, collection, failed, start, write_marker};
 use crate::store::{Backend, Capacity, Connection, Result, Session, retry_on_conflict};
 
 /// What the provider's `begin` yields.
@@ -18,13 +18,7 @@ pub async fn begin(client: &Client) -> Result<ClientSession> {
     // Transactions that each create the collection conflict, which only the first few can.
     retry_on_conflict(|| async {
         let mut session = start(client).await?;
-        let marker = doc! { "_id": session.id() };
-        collection(&session, GUARDS)?
-            .replace_one(marker, doc! { "at": mongodb::bson::oid::ObjectId::new() })
-            .upsert(true)
-            .session(&mut session)
-            .await
-            .map_err(failed)?;
+        write_marker(&mut session).await?;
         Ok(session)
     })
     .await
@@ -54,22 +48,11 @@ pub fn refused(error: &mongodb::error::Error) -> bool {
         && !error.contains_label(UNKNOWN_TRANSACTION_COMMIT_RESULT)
 }
 
-async fn start(client: &Client) -> Result<ClientSession> {
-    let mut session = client.start_session().await.map_err(failed)?;
-    session.start_transaction().await.map_err(failed)?;
-    Ok(session)
-}
-
 #[async_trait]
 impl Backend for Client {
     fn capacity(&self) -> Capacity {
         // A transaction holds no connection between its operations.
         Capacity(64)
-    }
-
-    fn is_contention(&self, failure: &str) -> bool {
-        // By its text, since an error that has passed through anyhow cannot be downcast.
-        failure.contains("(WriteConflict)") && failure.contains(TRANSIENT_TRANSACTION_ERROR)
     }
 
     async fn connect(&self) -> Result<Box<dyn Connection>> {

@@ -3,16 +3,17 @@
 use async_trait::async_trait;
 pub use sea_orm::DatabaseConnection;
 use sea_orm::{
-    ConnectionTrait, DatabaseTransaction, DbBackend, DbErr, IsolationLevel, QueryResult,
-    SqliteTransactionMode, TransactionOptions, TransactionTrait,
+    ConnectionTrait, DatabaseConnectionType, DatabaseTransaction, DbBackend, DbErr, QueryResult,
+    RuntimeErr, SqliteTransactionMode, TransactionOptions, TransactionTrait,
 };
+use sqlx::PgPool;
 
-use super::{RELEASE, uncancelled};
+use super::{RELEASE, uncancelled, with_sqlx};
 use crate::base::error::Kind;
 use crate::base::{BoxError, Error};
-use crate::store::sql::dialect::{POSTGRES, SQLITE, SQLITE_FILE};
+use crate::store::sql::dialect::{POSTGRES, SQLITE, SQLITE_FILE, SQLITE_IS_WAL};
 use crate::store::sql::{Dialect, Driver, Statement, Value};
-use crate::store::{Backend, Capacity, Connection, KeepAlive, Result, Session};
+use crate::store::{Backend, Capacity, Connection, KeepAlive, Result, Session, is_contention};
 
 /// What the provider's `begin` yields.
 pub type Transaction = DatabaseTransaction;
@@ -21,7 +22,19 @@ pub type Transaction = DatabaseTransaction;
 pub async fn begin(
     pool: &DatabaseConnection,
 ) -> std::result::Result<DatabaseTransaction, BoxError> {
-    let transaction = begin_at(pool, None).await?;
+    with_savepoint(begin_in(pool, SqliteTransactionMode::Immediate).await?).await
+}
+
+/// The same for a chain that writes nothing. On SQLite it does not wait for the writer.
+pub async fn begin_reading(
+    pool: &DatabaseConnection,
+) -> std::result::Result<DatabaseTransaction, BoxError> {
+    with_savepoint(begin_in(pool, SqliteTransactionMode::Deferred).await?).await
+}
+
+async fn with_savepoint(
+    transaction: DatabaseTransaction,
+) -> std::result::Result<DatabaseTransaction, BoxError> {
     transaction.execute_unprepared("SAVEPOINT wolverine").await?;
     Ok(transaction)
 }
@@ -33,38 +46,68 @@ pub async fn guard(transaction: &DatabaseTransaction) -> std::result::Result<(),
 
 /// Whether a failed commit proves that nothing landed.
 pub fn refused(error: &DbErr) -> bool {
-    error.sql_err().is_some()
+    error.sql_err().is_some() || is_contention(error)
 }
 
-async fn begin_at(
+/// A deadlock, or a failure to serialise.
+pub(in crate::store) fn is_conflict(error: &(dyn std::error::Error + 'static)) -> bool {
+    matches!(error.downcast_ref(), Some(RuntimeErr::SqlxError(inner)) if with_sqlx::is_conflict(&**inner))
+}
+
+async fn begin_in(
     pool: &DatabaseConnection,
-    isolation_level: Option<IsolationLevel>,
+    mode: SqliteTransactionMode,
 ) -> std::result::Result<DatabaseTransaction, BoxError> {
-    let sqlite_transaction_mode = Some(SqliteTransactionMode::Immediate);
     let pool = pool.clone();
-    let options =
-        TransactionOptions { isolation_level, access_mode: None, sqlite_transaction_mode };
+    let options = TransactionOptions { sqlite_transaction_mode: Some(mode), ..Default::default() };
     uncancelled(async move { pool.begin_with_options(options).await }).await
+}
+
+/// On PostgreSQL, the runtime's own statements go to the pool that SeaORM wraps.
+fn postgres(connection: &DatabaseConnection) -> Option<&PgPool> {
+    matches!(connection.inner, DatabaseConnectionType::SqlxPostgresPoolConnection(_))
+        .then(|| connection.get_postgres_connection_pool())
 }
 
 #[async_trait]
 impl Backend for DatabaseConnection {
     fn capacity(&self) -> Capacity {
-        // SeaORM does not tell the size of its pool, so the pool's own queue has to do.
-        Capacity(if self.get_database_backend() == DbBackend::Sqlite { 1 } else { 64 })
+        postgres(self).map_or(Capacity(1), Backend::capacity)
+    }
+
+    async fn readers(&self) -> Result<Capacity> {
+        if self.get_database_backend() != DbBackend::Sqlite {
+            return Ok(Capacity(0));
+        }
+        let ask = sea_orm::Statement::from_string(DbBackend::Sqlite, SQLITE_IS_WAL);
+        let row = self.query_one_raw(ask).await.map_err(failed)?;
+        let is_wal = row.is_some_and(|row| row.try_get_by_index(0) == Ok(true));
+        // SeaORM does not tell the size of this pool, so the pool's own queue has to do.
+        Ok(Capacity(if is_wal { 4 } else { 0 }))
     }
 
     async fn connect(&self) -> Result<Box<dyn Connection>> {
-        Ok(Box::new(self.clone()))
+        match postgres(self) {
+            Some(pool) => Backend::connect(pool).await,
+            None => Ok(Box::new(self.clone())),
+        }
     }
 
     async fn transaction(&self) -> Result<Box<dyn Connection>> {
-        let level = match self.get_database_backend() {
-            DbBackend::Sqlite => None,
-            DbBackend::Postgres => Some(IsolationLevel::ReadCommitted),
-            _ => return Err(failed("the store `sea-orm` takes SQLite or PostgreSQL")),
-        };
-        Ok(Box::new(begin_at(self, level).await.map_err(failed)?))
+        match postgres(self) {
+            Some(pool) => Backend::transaction(pool).await,
+            None if self.get_database_backend() == DbBackend::Sqlite => Ok(Box::new(
+                begin_in(self, SqliteTransactionMode::Immediate).await.map_err(failed)?,
+            )),
+            None => Err(failed("the store `sea-orm` takes SQLite or PostgreSQL")),
+        }
+    }
+
+    async fn listen(&self, heard: &(dyn for<'n> Fn(&'n str) + Send + Sync)) -> Result<()> {
+        match postgres(self) {
+            Some(pool) => pool.listen(heard).await,
+            None => Ok(()),
+        }
     }
 
     /// SeaORM gives no connection outside its pool, so a database without a file cannot be kept.
@@ -145,5 +188,6 @@ fn values(row: &QueryResult, columns: &[Value]) -> std::result::Result<Vec<Value
 }
 
 fn failed(error: impl Into<BoxError>) -> Error {
-    Error::of_store(false, error)
+    let error = error.into();
+    Error::of_store(is_contention(&*error), error)
 }

@@ -2,12 +2,14 @@
 
 use async_trait::async_trait;
 pub use sqlx::SqlitePool;
+use sqlx::pool::PoolConnection;
 use sqlx::{ConnectOptions, Executor, SqliteConnection};
 
 use super::with_sqlx::{failed, sqlx_driver};
 pub use super::with_sqlx::{guard, roll_back};
+use crate::base::Error;
 use crate::base::error::Kind;
-use crate::store::sql::dialect::{SQLITE, SQLITE_FILE};
+use crate::store::sql::dialect::{SQLITE, SQLITE_FILE, SQLITE_IS_WAL};
 use crate::store::{Backend, Capacity, Connection, KeepAlive, Result};
 
 /// What the provider's `begin` yields.
@@ -23,12 +25,30 @@ pub fn refused(error: &sqlx::Error) -> bool {
     code.is_some_and(|code| matches!(code & 0xff, BUSY | LOCKED | CONSTRAINT))
 }
 
-sqlx_driver!(sqlx::Sqlite, sqlx::SqliteConnection, &SQLITE);
+sqlx_driver!(sqlx::Sqlite, SqliteConnection, PoolConnection<sqlx::Sqlite>, &SQLITE);
+
+impl Connection for PoolConnection<sqlx::Sqlite> {}
+
+#[async_trait]
+impl Connection for Transaction {
+    async fn commit(self: Box<Self>) -> Result<()> {
+        let committed = Self::commit(*self).await;
+        committed.map_err(|error| {
+            if refused(&error) { failed(error) } else { Error::commit_unknown(error) }
+        })
+    }
+}
 
 #[async_trait]
 impl Backend for SqlitePool {
     fn capacity(&self) -> Capacity {
         Capacity(1)
+    }
+
+    async fn readers(&self) -> Result<Capacity> {
+        let is_wal = sqlx::query_scalar(SQLITE_IS_WAL).fetch_one(self).await.map_err(failed)?;
+        let others = self.options().get_max_connections().saturating_sub(1);
+        Ok(Capacity(if is_wal { others } else { 0 }))
     }
 
     async fn connect(&self) -> Result<Box<dyn Connection>> {

@@ -1,18 +1,31 @@
 //! What the three sqlx providers share.
 
+use sqlx::error::DatabaseError;
 use sqlx::{AssertSqlSafe, Database, Executor, Transaction};
 use sqlx_core::transaction::{TransactionManager, begin_ansi_transaction_sql};
 
 use super::{LEFT_OPEN, RELEASE};
-use crate::base::BoxError;
+use crate::base::error::Kind;
+use crate::base::{BoxError, Error};
 
 /// Fails unless the transaction that `begin` opened is still the current one.
 pub async fn guard<DB: Database>(transaction: &mut Transaction<'static, DB>) -> Result<(), BoxError>
 where
     for<'c> &'c mut DB::Connection: Executor<'c, Database = DB>,
 {
+    guard_by(transaction, RELEASE).await
+}
+
+/// The same, with a script that releases the savepoint.
+pub(super) async fn guard_by<DB: Database>(
+    transaction: &mut Transaction<'static, DB>,
+    release: &'static str,
+) -> Result<(), BoxError>
+where
+    for<'c> &'c mut DB::Connection: Executor<'c, Database = DB>,
+{
     // First, since the depth is current only once a dropped transaction's rollback has run.
-    (&mut **transaction).execute(RELEASE).await?;
+    (&mut **transaction).execute(release).await?;
     if DB::TransactionManager::get_transaction_depth(transaction) > 1 {
         // sqlx would commit the nested transaction in place of ours.
         return Err(LEFT_OPEN.into());
@@ -41,26 +54,42 @@ where
     transaction.rollback().await
 }
 
-/// A deadlock, or a failure to serialize. Either has rolled the transaction back.
-pub(super) fn is_conflict(error: &sqlx::Error) -> bool {
-    let code = error.as_database_error().and_then(|error| error.code());
-    matches!(code.as_deref(), Some("40001" | "40P01"))
+/// A deadlock, or a failure to serialise.
+pub(in crate::store) fn is_conflict(error: &(dyn std::error::Error + 'static)) -> bool {
+    // Some wrappers show only the source of sqlx's error.
+    let database = match error.downcast_ref::<sqlx::Error>() {
+        Some(error) => error.as_database_error(),
+        None => error.downcast_ref::<Box<dyn DatabaseError>>().map(|error| &**error),
+    };
+    let Some(database) = database else { return false };
+    #[cfg(feature = "mysql")]
+    if let Some(error) = database.try_downcast_ref::<sqlx::mysql::MySqlDatabaseError>() {
+        // The second is MariaDB's under `innodb_snapshot_isolation`, which has no state of its own.
+        const DEADLOCK: u16 = 1213;
+        const CHANGED_SINCE_READ: u16 = 1020;
+        return matches!(error.number(), DEADLOCK | CHANGED_SINCE_READ);
+    }
+    matches!(database.code().as_deref(), Some("40001" | "40P01"))
 }
 
-pub(super) fn failed(error: sqlx::Error) -> crate::base::Error {
-    crate::base::Error::of_store(is_conflict(&error), error)
+pub(super) fn failed(error: sqlx::Error) -> Error {
+    match error.as_database_error().and_then(DatabaseError::code).as_deref() {
+        // A prepared statement is there twice, or not at all.
+        Some("42P05" | "26000") => Error::of_store(false, Kind::Pooler(error.into())),
+        _ => Error::of_store(is_conflict(&error), error),
+    }
 }
 
 /// Makes the connections and transactions of one sqlx database the runtime's.
 macro_rules! sqlx_driver {
-    ($database:ty, $connection:ty, $dialect:expr) => {
+    ($database:ty, $connection:ty, $own:ty, $dialect:expr) => {
         const _: () = {
             use async_trait::async_trait;
-            use sqlx::pool::PoolConnection;
+
             use sqlx::{AssertSqlSafe, Executor, Row, Transaction};
             use $crate::store::providers::with_sqlx::{failed, sqlx_driver};
             use $crate::store::sql::{Dialect, Driver, Statement, Value};
-            use $crate::store::{Connection, Result, Session};
+            use $crate::store::{Result, Session};
 
             type Query =
                 sqlx::query::Query<'static, $database, <$database as sqlx::Database>::Arguments>;
@@ -88,7 +117,7 @@ macro_rules! sqlx_driver {
             }
 
     sqlx_driver!(@driver $connection, $connection, $dialect);
-    sqlx_driver!(@driver PoolConnection<$database>, $connection, $dialect);
+    sqlx_driver!(@driver $own, $connection, $dialect);
     sqlx_driver!(@driver Transaction<'_, $database>, $connection, $dialect);
 
             impl Session for $connection {
@@ -97,22 +126,6 @@ macro_rules! sqlx_driver {
 
             impl Session for Transaction<'_, $database> {
                 type Pool = sqlx::Pool<$database>;
-            }
-
-            impl Connection for PoolConnection<$database> {}
-
-            #[async_trait]
-            impl Connection for Transaction<'static, $database> {
-                async fn commit(self: Box<Self>) -> Result<()> {
-                    let committed = Transaction::commit(*self).await;
-                    committed.map_err(|error| {
-                        if refused(&error) {
-                            failed(error)
-                        } else {
-                            $crate::base::Error::commit_unknown(error)
-                        }
-                    })
-                }
             }
         };
     };

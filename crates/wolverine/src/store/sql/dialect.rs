@@ -1,6 +1,6 @@
 //! All that differs between the SQL databases.
 
-use crate::store::schema;
+use crate::store::{deadline, schema};
 
 /// The fragments that a statement's `{name}` stands for, and the few whole statements that differ.
 pub struct Dialect {
@@ -15,9 +15,7 @@ pub struct Dialect {
     pub(super) delete_lanes: [&'static str; 2],
     /// Starts a deletion of deliveries by their ids, likewise.
     pub(super) delete_deliveries: &'static str,
-    /// If an `UPDATE` can return its rows, the text around the query for their ids. With a plain
-    /// `IN`, PostgreSQL may run that query once for each row of the table.
-    pub(super) among: Option<[&'static str; 2]>,
+    pub(super) updates_return_rows: bool,
     /// Has the database plan its statements anew, if the backlog has outgrown their plans.
     pub(super) replan: Option<&'static str>,
     /// Keeps the rest of a transaction on indexes. The table of lanes changes too fast for its
@@ -27,6 +25,13 @@ pub struct Dialect {
     /// The text around a queue's name, and ahead of the id in the order. With a plain `=`,
     /// PostgreSQL may walk the primary key for an empty queue, through all the others' backlogs.
     pub(super) by_queue: [&'static str; 3],
+    /// Compares `state` in a query on lanes. PostgreSQL's second migration says why.
+    pub(super) is: &'static str,
+    /// The size of a delivery.
+    pub(super) bytes: &'static str,
+    /// Whether a query on several lanes needs a lateral join to come in the order of their index.
+    pub(super) joins_lanes: bool,
+    pub(super) locking: Locking,
     /// How a deletion and an insert can share one round trip.
     pub(super) joining: Joining,
     /// Ends an insert of lanes, so that it passes over those that are taken.
@@ -37,7 +42,7 @@ pub struct Dialect {
     pub(super) for_update: &'static str,
     /// PostgreSQL takes the order of events without a position from their index only if it is named whole.
     pub(super) by_position: &'static str,
-    /// A condition that is true, and that makes the server end the transaction if its client falls
+    /// A condition that is true, and that makes the server end a chain's transaction if its client falls
     /// silent. Otherwise a paused node's locks would keep the others from taking over.
     pub(super) fence: &'static str,
     /// Makes concurrent first starts take turns.
@@ -63,18 +68,45 @@ pub(super) enum Joining {
     With,
 }
 
+/// How a transaction locks rows of `wolverine_locks`, and has the server end it if it falls silent.
+#[derive(Clone, Copy)]
+pub(super) enum Locking {
+    /// There is only one writer.
+    Needless,
+    Postgres,
+    MySql,
+}
+
+/// Begins one of the runtime's own transactions on PostgreSQL. The server keeps to its deadlines too, so that
+/// no statement waits on, and no lock stays, for a client that has gone.
+pub(crate) fn postgres_begin() -> String {
+    format!(
+        "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = {}; \
+         SET LOCAL idle_in_transaction_session_timeout = {}",
+        deadline::current().as_millis(),
+        deadline::idle_limit().as_millis()
+    )
+}
+
 /// Asks for the database's file. The answer is empty if it is in memory or temporary.
 pub(crate) const SQLITE_FILE: &str = "SELECT file FROM pragma_database_list WHERE name = 'main'";
+
+/// Asks whether readers can run beside the writer.
+pub(crate) const SQLITE_IS_WAL: &str = "SELECT journal_mode = 'wal' FROM pragma_journal_mode";
 
 pub(crate) static SQLITE: Dialect = Dialect {
     numbers_parameters: false,
     now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
     index: Some(("INDEXED BY ", "")),
     delete_deliveries: "DELETE FROM wolverine_deliveries",
-    among: Some(["IN (", ")"]),
+    updates_return_rows: true,
     replan: None,
     keep_to_indexes: None,
     by_queue: [""; 3],
+    is: "=",
+    bytes: "CAST(octet_length(body) AS bigint) + octet_length(envelope)",
+    joins_lanes: false,
+    locking: Locking::Needless,
     joining: Joining::Script,
     delete_lanes: ["DELETE FROM wolverine_lanes"; 2],
     unless_taken: "ON CONFLICT DO NOTHING",
@@ -99,7 +131,7 @@ pub(crate) static POSTGRES: Dialect = Dialect {
     now: "CAST(floor(extract(epoch FROM statement_timestamp()) * 1000) AS bigint)",
     index: None,
     delete_deliveries: "DELETE FROM wolverine_deliveries",
-    among: Some(["= ANY (ARRAY(", "))"]),
+    updates_return_rows: true,
     // A plan that was cached for an empty queue scans the table, until autovacuum comes by.
     replan: Some("DO $$ BEGIN
         IF (SELECT pg_relation_size(oid) / 8192 > 4.0 * relpages + 16 AND pg_has_role(relowner, 'USAGE')
@@ -110,10 +142,13 @@ pub(crate) static POSTGRES: Dialect = Dialect {
         SET LOCAL enable_sort = off; SET LOCAL enable_material = off; SET LOCAL jit = off;
         SET LOCAL max_parallel_workers_per_gather = 0; SET LOCAL plan_cache_mode = force_custom_plan"),
     by_queue: ["ANY (ARRAY[", "])", "d.queue,"],
+    is: "LIKE",
+    bytes: "CAST(octet_length(body) AS bigint) + octet_length(envelope)",
+    joins_lanes: true,
+    locking: Locking::Postgres,
     joining: Joining::With,
     delete_lanes: ["DELETE FROM wolverine_lanes"; 2],
-    // An insert has no `WHERE` for the fence.
-    unless_taken: "ON CONFLICT DO NOTHING RETURNING set_config('idle_in_transaction_session_timeout', '15s', true)",
+    unless_taken: "ON CONFLICT DO NOTHING",
     unless_duplicate: ["", "ON CONFLICT DO NOTHING"],
     for_update: "FOR UPDATE",
     by_position: "place,",
@@ -138,10 +173,14 @@ pub(crate) static MYSQL: Dialect = Dialect {
     now: "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000)",
     index: Some(("FORCE INDEX (", ")")),
     delete_deliveries: "DELETE d FROM wolverine_deliveries d FORCE INDEX (PRIMARY)",
-    among: None,
+    updates_return_rows: false,
     replan: None,
     keep_to_indexes: None,
     by_queue: [""; 3],
+    is: "=",
+    bytes: "bytes",
+    joins_lanes: false,
+    locking: Locking::MySql,
     joining: Joining::None,
     delete_lanes: [
         "DELETE l FROM wolverine_lanes l FORCE INDEX (PRIMARY)",

@@ -1,7 +1,7 @@
 //! Appends and deletes deliveries in as few statements as the dialect allows.
 
 use super::dialect::Joining;
-use super::{Argument, Driver, I, LIST_LIMIT, first_integer, record};
+use super::{Argument, Driver, I, execute, first_integer, query};
 use crate::store::{Claim, NewRow, Result};
 
 const DELETE: &str = "{delete_deliveries} WHERE id IN (?) AND token = ? AND {fence}";
@@ -14,7 +14,8 @@ const BYTE_LIMIT: usize = 1 << 20;
 pub(super) async fn insert(driver: &mut impl Driver, mut rows: &[NewRow]) -> Result<()> {
     while !rows.is_empty() {
         let (sql, arguments) = next_insert(&mut rows);
-        driver.change(driver.dialect().statement(&sql, arguments)?).await?;
+        let statement = driver.dialect().statement(&sql, arguments)?;
+        execute(driver, statement).await?;
     }
     Ok(())
 }
@@ -25,24 +26,23 @@ pub(super) async fn acknowledge_and_insert(
     mut rows: &[NewRow],
 ) -> Result<bool> {
     let dialect = driver.dialect();
-    for claims in claims.chunk_by(|a, b| a.token == b.token).flat_map(|it| it.chunks(LIST_LIMIT)) {
-        let ids: Vec<_> = claims.iter().map(|claim| claim.id).collect();
-        let mut arguments = vec![ids[..].into(), (&*claims[0].token).into()];
+    for (ids, token) in Claim::by_token(claims) {
+        let mut arguments = vec![ids[..].into(), token.into()];
         // Only for one claim, or each pair of sizes would be a statement to prepare.
         let deleted = if dialect.joining == Joining::None || ids.len() > 1 || rows.is_empty() {
-            driver.change(dialect.statement(DELETE, arguments)?).await?
+            execute(driver, dialect.statement(DELETE, arguments)?).await?
         } else {
             let (before, (insert, more)) = (rows.len(), next_insert(&mut rows));
             arguments.extend(more);
             if dialect.joining == Joining::Script {
                 let both = dialect.statement(&format!("{DELETE}; {insert}"), arguments)?;
-                driver.change(both).await?.saturating_sub((before - rows.len()) as u64)
+                execute(driver, both).await?.saturating_sub((before - rows.len()) as u64)
             } else {
                 let both = format!(
                     "WITH gone AS ({DELETE} RETURNING 1), sent AS ({insert}) SELECT count(*) FROM gone"
                 );
-                let counted = driver.select(dialect.statement(&both, arguments)?, &[I]).await?;
-                first_integer(counted.into_iter().map(record)).map_or(0, i64::unsigned_abs)
+                let counted = query(driver, dialect.statement(&both, arguments)?, &[I]).await?;
+                first_integer(counted).map_or(0, i64::unsigned_abs)
             }
         };
         if deleted != ids.len() as u64 {

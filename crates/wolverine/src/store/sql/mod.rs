@@ -1,5 +1,6 @@
 //! The tables of every SQL store, over the little that a driver has to do.
 
+mod candidates;
 pub(crate) mod dialect;
 mod exchange;
 mod nodes;
@@ -14,6 +15,7 @@ use async_trait::async_trait;
 pub(crate) use self::dialect::Dialect;
 use self::statement::Argument;
 pub(crate) use self::statement::{Statement, Value};
+use super::deadline::timed;
 use super::{Result, RoutingKey};
 
 /// Far below any database's limit on parameters.
@@ -25,7 +27,7 @@ const T: Value = Value::Text(None);
 macro_rules! change {
     ($driver:expr, $sql:expr $(, $argument:expr)* $(,)?) => {{
         let statement = $driver.dialect().statement(&($sql), vec![$(Argument::from($argument)),*])?;
-        $driver.change(statement).await.map(|rows| rows > 0)
+        super::execute($driver, statement).await.map(|rows| rows > 0)
     }};
 }
 
@@ -33,14 +35,35 @@ macro_rules! change {
 macro_rules! select {
     ($driver:expr, $columns:expr, $sql:expr $(, $argument:expr)* $(,)?) => {{
         let statement = $driver.dialect().statement(&($sql), vec![$(Argument::from($argument)),*])?;
-        $driver.select(statement, &$columns).await?.into_iter().map(super::record)
+        super::query($driver, statement, &$columns).await?
     }};
 }
 
 use {change, select};
 
-fn record(values: Vec<Value>) -> Record {
-    Record(values.into_iter())
+/// Every statement goes through one of these three, and so has a deadline.
+async fn execute(driver: &mut impl Driver, statement: Statement) -> Result<u64> {
+    timed(driver.change(statement)).await.inspect_err(|error| abandon_if_silent(driver, error))
+}
+
+async fn query(
+    driver: &mut impl Driver,
+    statement: Statement,
+    columns: &[Value],
+) -> Result<std::vec::IntoIter<Record>> {
+    let rows = timed(driver.select(statement, columns)).await;
+    let rows = rows.inspect_err(|error| abandon_if_silent(driver, error))?;
+    Ok(Vec::from_iter(rows.into_iter().map(|values| Record(values.into_iter()))).into_iter())
+}
+
+async fn script(driver: &mut impl Driver, script: &'static str) -> Result<()> {
+    timed(driver.run_script(script)).await.inspect_err(|error| abandon_if_silent(driver, error))
+}
+
+fn abandon_if_silent(driver: &mut impl Driver, error: &crate::base::Error) {
+    if error.is_unanswered() {
+        driver.abandon();
+    }
 }
 
 fn first_integer(mut records: impl Iterator<Item = Record>) -> Option<i64> {
@@ -52,6 +75,9 @@ fn first_integer(mut records: impl Iterator<Item = Record>) -> Option<i64> {
 pub trait Driver: Send {
     /// The dialect of its database.
     fn dialect(&self) -> &'static Dialect;
+    /// Keeps a connection that has fallen silent from going back to its pool, if the library would let it.
+    fn abandon(&mut self) {}
+
     /// Runs statements that have no parameters.
     async fn run_script(&mut self, script: &'static str) -> Result<()>;
     /// Runs a statement, and returns how many rows it matched.

@@ -13,14 +13,14 @@ impl<D: Driver> NodeTables for D {
     async fn renew(&mut self, node: &str, lease: Duration) -> Result<bool> {
         let known = change!(
             self,
-            "UPDATE wolverine_nodes SET expires_at = {now} + ? WHERE id = ? AND {fence}",
+            "UPDATE wolverine_nodes SET expires_at = {now} + ? WHERE id = ?",
             lease,
             node
         )?;
         if !known {
             change!(
                 self,
-                "INSERT INTO wolverine_nodes (id, expires_at) SELECT ?, {now} + ? WHERE {fence}",
+                "INSERT INTO wolverine_nodes (id, expires_at) VALUES (?, {now} + ?)",
                 node,
                 lease
             )?;
@@ -40,18 +40,13 @@ impl<D: Driver> NodeTables for D {
 
     async fn remove_node(&mut self, node: &str, only_if_expired: bool) -> Result<bool> {
         let expired = if only_if_expired { "AND expires_at <= {now}" } else { "" };
-        change!(
-            self,
-            ["DELETE FROM wolverine_nodes WHERE id = ? AND {fence} ", expired].concat(),
-            node
-        )
+        change!(self, ["DELETE FROM wolverine_nodes WHERE id = ? ", expired].concat(), node)
     }
 
-    async fn free_work(&mut self, node: &str, crashed: bool) -> Result<()> {
-        let free = "UPDATE wolverine_deliveries
-                    SET state = 'ready', node = NULL, token = NULL, crashes = CASE crashes WHEN 0 THEN ? ELSE crashes END
-                    WHERE state = 'claimed' AND node = ?";
-        change!(self, free, i64::from(crashed), node)?;
+    async fn free_work(&mut self, node: &str) -> Result<()> {
+        let free = "UPDATE wolverine_deliveries SET state = 'ready', node = NULL, token = NULL
+            WHERE state = 'claimed' AND node = ?";
+        change!(self, free, node)?;
         change!(
             self,
             "DELETE FROM wolverine_pushes WHERE node NOT IN (SELECT id FROM wolverine_nodes)"
@@ -76,7 +71,7 @@ impl<D: Driver> NodeTables for D {
     }
 
     async fn set_metadata(&mut self, name: &str, value: Option<&str>) -> Result<()> {
-        change!(self, "DELETE FROM wolverine_metadata WHERE name = ? AND {fence}", name)?;
+        change!(self, "DELETE FROM wolverine_metadata WHERE name = ?", name)?;
         if let Some(value) = value {
             change!(
                 self,
@@ -129,7 +124,7 @@ impl<D: Driver> NodeTables for D {
     async fn delete_pushes(&mut self, ids: &[i64]) -> Result<()> {
         // One at a time, since MariaDB would scan for a list and wait for other nodes' rows.
         for &id in ids {
-            change!(self, "DELETE FROM wolverine_pushes WHERE id = ? AND {fence}", id)?;
+            change!(self, "DELETE FROM wolverine_pushes WHERE id = ?", id)?;
         }
         Ok(())
     }

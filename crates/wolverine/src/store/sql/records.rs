@@ -1,11 +1,16 @@
 //! Events, documents and checkpoints, in the SQL that all three dialects share.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{Argument, Driver, I, LIST_LIMIT, T, change, first_integer, select};
-use crate::store::{Address, Checkpoint, EventRow, Mode, Records, Result, Revision, Sequence};
+use super::dialect::Locking;
+use super::{Argument, Driver, I, LIST_LIMIT, T, change, execute, first_integer, select};
+use crate::store::{
+    Address, Checkpoint, EventRow, Lock, Mode, Records, Result, Revision, Sequence, millis,
+};
 
 const EVENT: &str =
     "aggregate, tenant, stream, version, name, body, correlation_id, causation_id, recorded_at";
@@ -50,6 +55,38 @@ impl<D: Driver> Records for D {
         Ok(events.collect())
     }
 
+    async fn lock(&mut self, locks: &[Lock], idle_limit: Duration) -> Result<()> {
+        // Both servers refuse more than about 24 days.
+        let idle_limit = idle_limit.min(Duration::from_secs(86_400));
+        let ids: Vec<_> = locks.iter().map(|lock| lock.0).collect();
+        for ids in ids.chunks(LIST_LIMIT) {
+            // Neither changes a row that is there, so neither conflicts with an earlier snapshot.
+            match self.dialect().locking {
+                Locking::Needless => {}
+                Locking::Postgres => {
+                    let lock = "INSERT INTO wolverine_locks (id) SELECT DISTINCT id FROM unnest(ARRAY[?]) id
+                        WHERE set_config('idle_in_transaction_session_timeout', CAST(? AS text), true) <> ''
+                        ORDER BY id ON CONFLICT (id) DO UPDATE SET id = excluded.id WHERE FALSE";
+                    change!(self, lock, ids, idle_limit)?;
+                }
+                Locking::MySql => {
+                    let seconds = millis(idle_limit) / 1000 + 1;
+                    change!(self, "SET SESSION wait_timeout = ?", seconds)?;
+                    let rows = vec!["(?)"; ids.len().next_power_of_two()];
+                    let padded = ids.iter().chain(ids.last().into_iter().cycle()).take(rows.len());
+                    let lock = format!(
+                        "INSERT INTO wolverine_locks (id) VALUES {} ON DUPLICATE KEY UPDATE id = id",
+                        rows.join(", ")
+                    );
+                    let lock =
+                        self.dialect().statement(&lock, padded.map(|&id| id.into()).collect())?;
+                    execute(self, lock).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     async fn stream_version(&mut self, Address { kind, tenant, id }: &Address) -> Result<i64> {
         let last = format!("SELECT max(version) FROM wolverine_events WHERE {STREAM}");
         Ok(first_integer(select!(self, [I], last, kind, tenant, id)).unwrap_or(0))
@@ -73,7 +110,7 @@ impl<D: Driver> Records for D {
                 "INSERT {{ignore}} INTO wolverine_events ({EVENT}) VALUES {rows} {{or_nothing}}"
             );
             let insert = self.dialect().statement(&insert, arguments.collect())?;
-            if self.change(insert).await? != events.len() as u64 {
+            if execute(self, insert).await? != events.len() as u64 {
                 return Ok(false);
             }
         }
@@ -107,7 +144,7 @@ impl<D: Driver> Records for D {
         let read = format!(
             "SELECT instance, version, body FROM wolverine_documents WHERE {DOCUMENT} {lock}"
         );
-        let found = select!(self, [T, I, T], read, &at.kind, &at.tenant, &at.id).next();
+        let found = select!(self, [T, I, T], read, &at.kind, &at.tenant, &*at.stored_id()).next();
         Ok(found
             .map(|mut row| (Revision { instance: row.text(), version: row.integer() }, row.text())))
     }
@@ -123,18 +160,50 @@ impl<D: Driver> Records for D {
         let update = format!(
             "UPDATE wolverine_documents SET version = version + 1, body = ? WHERE {DOCUMENT} AND instance = ? AND version = ?"
         );
-        change!(self, update, body, &at.kind, &at.tenant, &at.id, &was.instance, was.version)
+        change!(
+            self,
+            update,
+            body,
+            &at.kind,
+            &at.tenant,
+            &*at.stored_id(),
+            &was.instance,
+            was.version
+        )
     }
 
     async fn delete_document(&mut self, at: &Address, was: &Revision) -> Result<bool> {
         let delete = format!(
             "DELETE FROM wolverine_documents WHERE {DOCUMENT} AND instance = ? AND version = ?"
         );
-        change!(self, delete, &at.kind, &at.tenant, &at.id, &was.instance, was.version)
+        change!(self, delete, &at.kind, &at.tenant, &*at.stored_id(), &was.instance, was.version)
     }
 
-    async fn delete_documents(&mut self, kind: &str) -> Result<()> {
-        change!(self, "DELETE FROM wolverine_documents WHERE kind = ?", kind).map(drop)
+    async fn delete_documents(&mut self, kind: &str) -> Result<bool> {
+        change!(self, "DELETE FROM wolverine_documents WHERE kind = ?", kind).map(|_| true)
+    }
+
+    async fn held_tenants(&mut self, projection: &str) -> Result<BTreeMap<String, Checkpoint>> {
+        let read = "SELECT tenant, reached, sent FROM wolverine_held_tenants WHERE projection = ?";
+        let rows = select!(self, [T, I, I], read, projection);
+        Ok(rows
+            .map(|mut row| (row.text(), Checkpoint::of_tenant(row.integer(), row.integer())))
+            .collect())
+    }
+
+    async fn set_held_tenant(
+        &mut self,
+        projection: &str,
+        tenant: &str,
+        checkpoint: Option<Checkpoint>,
+    ) -> Result<()> {
+        let delete = "DELETE FROM wolverine_held_tenants WHERE projection = ? AND tenant = ?";
+        change!(self, delete, projection, tenant)?;
+        if let Some(Checkpoint { reached, sent, .. }) = checkpoint {
+            let insert = "INSERT INTO wolverine_held_tenants (projection, tenant, reached, sent) VALUES (?, ?, ?, ?)";
+            change!(self, insert, projection, tenant, reached, sent)?;
+        }
+        Ok(())
     }
 
     async fn add_missed(&mut self, projection: &str, at: &Address, first: i64) -> Result<()> {
@@ -159,7 +228,7 @@ impl<D: Driver> Records for D {
     async fn delete_missed(&mut self, projection: &str, events: &[i64]) -> Result<bool> {
         let delete = "DELETE FROM wolverine_missed WHERE projection = ? AND event IN (?)";
         let delete = self.dialect().statement(delete, vec![projection.into(), events.into()])?;
-        Ok(self.change(delete).await? == events.len() as u64)
+        Ok(execute(self, delete).await? == events.len() as u64)
     }
 
     async fn checkpoint(&mut self, name: &str) -> Result<Checkpoint> {

@@ -81,7 +81,9 @@ impl Dialect {
             "by_queue" => self.by_queue[2],
             "by_position" => self.by_position,
             "kind" => "concat(chain, ' ', name, ' ', keyed_by)",
-            "wolverine_lane" | "wolverine_ready" | "wolverine_waiting" => {
+            "is" => self.is,
+            "bytes" => self.bytes,
+            "wolverine_lane" | "wolverine_ready" | "wolverine_retrying" | "wolverine_waiting" => {
                 let hint = self.index.map(|(before, after)| [before, name, after].concat());
                 return Some(hint.unwrap_or_default().into());
             }
@@ -124,7 +126,7 @@ arguments_from! {
     it: Duration => millis(it).into();
     it: &str => Self(vec![text(it)]);
     it: &String => it.as_str().into();
-    it: &Address => Self([&it.kind, &it.tenant, &it.id].map(|it| text(it)).into());
+    it: &Address => Self([&*it.kind, &it.tenant, &it.stored_id()].map(text).into());
     it: Option<&str> => Self(vec![it.map_or(Value::Text(None), text)]);
     it: &RoutingKey => Self([&it.queue, &it.keyed_by, &it.chain, &it.name].map(|it| text(it)).into());
     it: &[i64] => Self::list(it.iter().map(|id| Value::Integer(Some(*id))), Value::Integer(Some(-1)));

@@ -8,46 +8,28 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::{
-    Argument, Driver, I, LIST_LIMIT, Record, T, Value, change, exchange, first_integer, record,
-    select,
+    Argument, Driver, I, LIST_LIMIT, Record, T, Value, candidates, change, exchange, execute,
+    first_integer, query, script, select,
 };
 use crate::base::Error;
 use crate::store::{
-    Claim, ClaimFilter, DeadRow, Due, Holder, Known, LaneLease, NewRow, Result, Retry, RoutingKey,
-    Row, Tables, UnclaimedRow, count, duration, system_time,
+    Candidate, Claim, ClaimedRow, DeadRow, Due, Holder, Known, LaneLease, NewRow, Result, Retry,
+    RoutingKey, Row, Tables, UnclaimedRow, count, duration, page_length, size, system_time,
 };
 
 /// Its arguments are the kinds and the events.
 const KNOWN: &str = "({kind} IN (?) AND (needs IS NULL OR needs IN (?)))";
 
-const ROW: &str = "queue, keyed_by, chain, name, id, lane, body, envelope, attempts, crashes, needs, due_at - {now}";
-const ROW_TYPES: [Value; 12] = [T, T, T, T, I, T, T, T, I, I, T, I];
+const ROW: &str = "queue, keyed_by, chain, name, id, lane, body, envelope, attempts, crashes";
+const ROW_TYPES: [Value; 10] = [T, T, T, T, I, T, T, T, I, I];
 
 /// The condition that `d` is known, and that no unknown delivery is ahead of it on its lane.
 fn runnable(Known { kinds, events }: Known<'_>) -> (String, Vec<Argument>) {
     let condition = format!(
         "{KNOWN} AND NOT EXISTS (SELECT 1 FROM wolverine_deliveries u {{wolverine_lane}}
-        WHERE u.state = 'ready' AND u.queue = d.queue AND u.lane = d.lane AND u.id < d.id AND NOT {KNOWN})"
+        WHERE u.state {{is}} 'ready' AND u.queue = d.queue AND u.lane = d.lane AND u.id < d.id AND NOT {KNOWN})"
     );
     (condition, [kinds, events, kinds, events].map(Argument::from).into())
-}
-
-/// What follows the columns of a query for the deliveries that `filter` lets through.
-fn claimable(filter: &ClaimFilter<'_>) -> (String, Vec<Argument>) {
-    let (wanted, of_wanted) = match filter.stops_at_unknown {
-        true => runnable(filter.known),
-        false => ("d.lane IS NOT NULL OR {kind} IN (?)".into(), vec![filter.known.kinds.into()]),
-    };
-    // Without the `CASE`, PostgreSQL expects few rows of the kinds, and sorts the whole backlog.
-    let text = format!(
-        "FROM wolverine_deliveries d {{wolverine_ready}}
-        LEFT JOIN wolverine_lanes l ON l.queue = d.queue AND l.lane = d.lane
-        WHERE d.state = 'ready' AND d.queue = {{before_queue}}?{{after_queue}}
-        AND (d.lane IS NULL OR d.lane NOT IN (?)) AND d.id > ? AND CASE WHEN {wanted} THEN TRUE ELSE FALSE END"
-    );
-    let mut arguments = vec![filter.queue.into(), filter.full_lanes.into(), filter.above.into()];
-    arguments.extend(of_wanted);
-    (text, arguments)
 }
 
 impl Record {
@@ -60,8 +42,6 @@ impl Record {
             envelope: self.text(),
             attempts: count(self.integer()),
             crashes: count(self.integer()),
-            needs: self.optional_text(),
-            wait: duration(self.integer()),
         }
     }
 }
@@ -71,7 +51,7 @@ impl<D: Driver> Tables for D {
     async fn format(&mut self) -> Result<Option<i64>> {
         let dialect = self.dialect();
         if let Some(lock) = dialect.lock_schema {
-            self.run_script(lock).await?;
+            script(self, lock).await?;
         }
         if first_integer(select!(self, [I], dialect.count_format_tables)) == Some(0) {
             return Ok(None);
@@ -81,12 +61,12 @@ impl<D: Driver> Tables for D {
 
     async fn migrate_to(&mut self, format: i64) -> Result<()> {
         let mut numbered = self.dialect().migrations.iter().zip(1..);
-        let (script, _) = numbered
+        let (text, _) = numbered
             .find(|(_, number)| *number == format)
             .ok_or_else(|| Error::of_store(false, format!("there is no migration {format}")))?;
-        match self.run_script(script).await {
+        match script(self, text).await {
             // Where the schema has no lock, another start may have come between two steps.
-            Err(_) if self.dialect().can_repeat_migrations => self.run_script(script).await,
+            Err(_) if self.dialect().can_repeat_migrations => script(self, text).await,
             ran => ran,
         }
     }
@@ -99,13 +79,13 @@ impl<D: Driver> Tables for D {
     }
 
     async fn replan(&mut self) -> Result<()> {
-        let Some(script) = self.dialect().replan else { return Ok(()) };
-        self.run_script(script).await
+        let Some(text) = self.dialect().replan else { return Ok(()) };
+        script(self, text).await
     }
 
     async fn keep_to_indexes(&mut self) -> Result<()> {
-        let Some(script) = self.dialect().keep_to_indexes else { return Ok(()) };
-        self.run_script(script).await
+        let Some(text) = self.dialect().keep_to_indexes else { return Ok(()) };
+        script(self, text).await
     }
 
     async fn insert(&mut self, rows: &[NewRow]) -> Result<()> {
@@ -118,10 +98,16 @@ impl<D: Driver> Tables for D {
     }
 
     async fn due(&mut self, limit: usize) -> Result<Vec<Due>> {
-        let due = "SELECT id, attempts FROM wolverine_deliveries {wolverine_waiting}
-                   WHERE state = 'waiting' AND due_at <= {now} AND {fence} ORDER BY due_at, id LIMIT ? {for_update}";
-        let rows = select!(self, [I, I], due, limit);
-        Ok(rows.map(|mut row| Due { id: row.integer(), is_retry: row.integer() > 0 }).collect())
+        let due = "SELECT id, attempts, queue, lane, {bytes} FROM wolverine_deliveries {wolverine_waiting}
+            WHERE state = 'waiting' AND due_at <= {now} ORDER BY due_at, id LIMIT ? {for_update}";
+        let rows = select!(self, [I, I, T, T, I], due, limit).map(|mut row| Due {
+            id: row.integer(),
+            is_retry: row.integer() > 0,
+            queue: row.text(),
+            lane: row.optional_text(),
+            bytes: size(row.integer()),
+        });
+        Ok(rows.collect())
     }
 
     async fn wake_in_place(&mut self, ids: &[i64]) -> Result<()> {
@@ -156,31 +142,35 @@ impl<D: Driver> Tables for D {
         let count = self
             .dialect()
             .statement(&format!("SELECT count(*) WHERE {}", any.join(" OR ")), arguments)?;
-        Ok(first_integer(self.select(count, &[I]).await?.into_iter().map(record)) > Some(0))
+        Ok(first_integer(query(self, count, &[I]).await?) > Some(0))
     }
 
-    async fn peek(&mut self, filter: &ClaimFilter<'_>) -> Result<Vec<Option<String>>> {
-        let (claimable, mut arguments) = claimable(filter);
-        arguments.push(filter.node.into());
-        // A plan that is cached for an unknown limit may start parallel workers for one row.
-        let limit = if filter.limit == 1 { "1" } else { "?" };
-        arguments.extend((filter.limit != 1).then(|| filter.limit.into()));
-        let peek = format!(
-            "SELECT d.lane {claimable} AND (l.node IS NULL OR l.node = ?) ORDER BY {{by_queue}} d.id LIMIT {limit}"
-        );
-        let lanes = self.select(self.dialect().statement(&peek, arguments)?, &[T]).await?;
-        Ok(lanes.into_iter().map(|row| record(row).optional_text()).collect())
+    async fn scan(&mut self, queue: &str, above: i64, limit: usize) -> Result<Vec<Candidate>> {
+        candidates::scan(self, queue, above, limit).await
+    }
+
+    async fn on_lanes(
+        &mut self,
+        queue: &str,
+        lanes: &[String],
+        ceiling: i64,
+        limit: usize,
+    ) -> Result<Vec<Candidate>> {
+        candidates::on_lanes(self, queue, lanes, ceiling, limit).await
+    }
+
+    async fn closed_lanes(
+        &mut self,
+        queue: &str,
+        lanes: &[String],
+        node: &str,
+    ) -> Result<Vec<String>> {
+        candidates::closed_lanes(self, queue, lanes, node).await
     }
 
     async fn held_elsewhere(&mut self, queue: &str, node: &str) -> Result<Vec<String>> {
         let read = "SELECT lane FROM wolverine_lanes WHERE queue = ? AND node <> ?";
         Ok(select!(self, [T], read, queue, node).map(|mut row| row.text()).collect())
-    }
-
-    async fn is_held_elsewhere(&mut self, (queue, lane): (&str, &str), node: &str) -> Result<bool> {
-        let count =
-            "SELECT count(*) FROM wolverine_lanes WHERE queue = ? AND lane = ? AND node <> ?";
-        Ok(first_integer(select!(self, [I], count, queue, lane, node)) > Some(0))
     }
 
     async fn take_lanes(
@@ -200,7 +190,7 @@ impl<D: Driver> Tables for D {
             let rows = vec!["(?, ?, ?, ?)"; arguments.len() / 4].join(", ");
             let insert = self.dialect().statement(
                 &format!("INSERT INTO wolverine_lanes (queue, lane, node, token) VALUES {rows} {{unless_taken}}"), arguments)?;
-            self.change(insert).await?;
+            execute(self, insert).await?;
         }
         Ok(())
     }
@@ -226,7 +216,7 @@ impl<D: Driver> Tables for D {
         for lanes in lanes.chunks(LIST_LIMIT) {
             change!(
                 self,
-                "{delete_lanes_by_key} WHERE queue = ? AND lane IN (?) AND node = ? AND {fence}",
+                "{delete_lanes_by_key} WHERE queue = ? AND lane IN (?) AND node = ?",
                 queue,
                 lanes,
                 node
@@ -235,79 +225,66 @@ impl<D: Driver> Tables for D {
         Ok(())
     }
 
-    async fn claim(&mut self, filter: &ClaimFilter<'_>, token: &str) -> Result<Vec<Row>> {
-        let node = filter.node;
-        let (claimable, mut arguments) = claimable(filter);
-        arguments.extend([node.into(), filter.limit.into()]);
-        let oldest = format!(
-            "SELECT d.id {claimable} AND (d.lane IS NULL OR l.node = ?) ORDER BY {{by_queue}} d.id LIMIT ?"
-        );
+    async fn claim(&mut self, ids: &[i64], Holder { node, token }: Holder<'_>) -> Result<Vec<Row>> {
         // `state` stands in a function, so that no planner prefers its index to the ids.
-        let claim = |ids: &str| {
-            format!(
-                "UPDATE wolverine_deliveries SET state = 'claimed', node = ?, token = ? WHERE id {ids} AND lower(state) = 'ready' AND {{fence}}"
-            )
-        };
-        if let Some([before, after]) = self.dialect().among {
-            let claim = format!("{} RETURNING {ROW}", claim(&[before, &oldest, after].concat()));
-            arguments.splice(..0, [node.into(), token.into()]);
-            let rows =
-                self.select(self.dialect().statement(&claim, arguments)?, &ROW_TYPES).await?;
-            return Ok(rows.into_iter().map(|row| record(row).row()).collect());
-        }
-        let ids = self.select(self.dialect().statement(&oldest, arguments)?, &[I]).await?;
-        let ids: Vec<_> = ids.into_iter().map(|row| record(row).integer()).collect();
+        let claim = "UPDATE wolverine_deliveries SET state = 'claimed', node = ?, token = ?
+            WHERE id IN (?) AND lower(state) = 'ready'";
         let mut rows = Vec::new();
         for ids in ids.chunks(LIST_LIMIT) {
-            change!(self, claim("IN (?)"), node, token, ids)?;
-            let read =
-                format!("SELECT {ROW} FROM wolverine_deliveries WHERE id IN (?) AND token = ?");
-            rows.extend(select!(self, ROW_TYPES, read, ids, token).map(Record::row));
+            let claimed = if self.dialect().updates_return_rows {
+                select!(self, ROW_TYPES, format!("{claim} RETURNING {ROW}"), node, token, ids)
+            } else {
+                change!(self, claim, node, token, ids)?;
+                let read =
+                    format!("SELECT {ROW} FROM wolverine_deliveries WHERE id IN (?) AND token = ?");
+                select!(self, ROW_TYPES, read, ids, token)
+            };
+            rows.extend(claimed.map(Record::row));
         }
+        Ok(rows)
+    }
+
+    async fn claimed_by(&mut self, node: &str) -> Result<Vec<ClaimedRow>> {
+        let read = "SELECT id, token, queue, lane, chain, crashes FROM wolverine_deliveries
+            WHERE state = 'claimed' AND node = ?";
+        let rows = select!(self, [I, T, T, T, T, I], read, node).map(|mut row| ClaimedRow {
+            claim: Claim { id: row.integer(), token: row.text().into() },
+            queue: row.text(),
+            lane: row.optional_text(),
+            is_batched: row.text() == RoutingKey::BATCH,
+            crashes: count(row.integer()),
+        });
+        // Not in the query, where the planner would take the order from the primary key.
+        let mut rows: Vec<_> = rows.collect();
+        rows.sort_unstable_by_key(|row| row.claim.id);
         Ok(rows)
     }
 
     async fn unclaim(&mut self, node: &str, token: &str) -> Result<()> {
         let free = "UPDATE wolverine_deliveries SET state = 'ready', node = NULL, token = NULL
-                    WHERE state = 'claimed' AND node = ? AND token = ? AND {fence}";
+                    WHERE state = 'claimed' AND node = ? AND token = ?";
         change!(self, free, node, token).map(drop)
     }
 
     async fn claim_one(&mut self, id: i64, Holder { node, token }: Holder<'_>) -> Result<bool> {
-        let claim = "UPDATE wolverine_deliveries SET state = 'claimed', node = ?, token = ? WHERE id = ? AND state <> 'claimed' AND {fence}";
+        let claim = "UPDATE wolverine_deliveries SET state = 'claimed', node = ?, token = ? WHERE id = ? AND state <> 'claimed'";
         change!(self, claim, node, token, id)
     }
 
-    async fn hand_back(&mut self, Claim { id, token }: &Claim, needs: Option<&str>) -> Result<()> {
-        let free = "UPDATE wolverine_deliveries SET state = 'ready', node = NULL, token = NULL, needs = ? WHERE id = ? AND token = ? AND {fence}";
-        change!(self, free, needs, *id, &**token).map(drop)
+    async fn hand_back(&mut self, claims: &[Claim], needs: Option<&str>) -> Result<()> {
+        let free =
+            "UPDATE wolverine_deliveries SET state = 'ready', node = NULL, token = NULL, needs = ?
+            WHERE id IN (?) AND token = ?";
+        for (ids, token) in Claim::by_token(claims) {
+            change!(self, free, needs, &ids[..], token)?;
+        }
+        Ok(())
     }
 
-    async fn last_ready(
-        &mut self,
-        (queue, lane): (&str, &str),
-        ceiling: i64,
-        except: Option<Known<'_>>,
-    ) -> Result<Option<i64>> {
-        let last = |more: &str| {
-            format!(
-            "SELECT d.id FROM wolverine_deliveries d {{wolverine_lane}}
-            WHERE d.state = 'ready' AND d.queue = ? AND d.lane = ? AND d.id <= ? {more} ORDER BY d.id DESC LIMIT 1"
-        )
-        };
-        Ok(first_integer(match except {
-            Some(Known { kinds, events }) => select!(
-                self,
-                [I],
-                last(&format!("AND NOT {KNOWN}")),
-                queue,
-                lane,
-                ceiling,
-                kinds,
-                events
-            ),
-            None => select!(self, [I], last(""), queue, lane, ceiling),
-        }))
+    async fn last_ready(&mut self, queue: &str, lane: &str) -> Result<Option<i64>> {
+        let last = "SELECT id FROM wolverine_deliveries {wolverine_lane}
+            WHERE state {is} 'ready' AND queue = ? AND lane = ? ORDER BY id DESC LIMIT 1";
+        Ok(first_integer(select!(self, [I], last, queue, lane)))
     }
 
     async fn confirm_lane(
@@ -323,22 +300,27 @@ impl<D: Driver> Tables for D {
         exchange::acknowledge_and_insert(self, claims, rows).await
     }
 
-    async fn set_crashes(&mut self, Claim { id, token }: &Claim, crashes: u32) -> Result<bool> {
-        change!(
-            self,
-            "UPDATE wolverine_deliveries SET crashes = ? WHERE id = ? AND token = ? AND {fence}",
-            crashes,
-            *id,
-            &**token
-        )
+    async fn set_crashes(&mut self, claims: &[Claim], crashes: u32) -> Result<()> {
+        let set = "UPDATE wolverine_deliveries SET crashes = ? WHERE id IN (?) AND token = ?";
+        for (ids, token) in Claim::by_token(claims) {
+            change!(self, set, crashes, &ids[..], token)?;
+        }
+        Ok(())
     }
 
-    async fn postpone(&mut self, Claim { id, token }: &Claim, retry: &Retry<'_>) -> Result<bool> {
-        let release =
-            if retry.release { ", state = 'waiting', node = NULL, token = NULL" } else { "" };
+    async fn postpone(&mut self, claims: &[Claim], retry: &Retry) -> Result<()> {
         let set = "UPDATE wolverine_deliveries SET attempts = ?, crashes = 0, error = ?, due_at = {now} + ? + 1";
-        let postpone = [set, release, " WHERE id = ? AND token = ? AND {fence}"].concat();
-        change!(self, postpone, retry.attempts, retry.error, retry.wait, *id, &**token)
+        let release = if retry.wait.is_some() {
+            ", state = 'waiting', node = NULL, token = NULL"
+        } else {
+            ""
+        };
+        let postpone = [set, release, " WHERE id IN (?) AND token = ?"].concat();
+        let wait = retry.wait.unwrap_or_default();
+        for (ids, token) in Claim::by_token(claims) {
+            change!(self, postpone, retry.attempts, &retry.error, wait, &ids[..], token)?;
+        }
+        Ok(())
     }
 
     async fn move_to_dead_letters(
@@ -348,7 +330,8 @@ impl<D: Driver> Tables for D {
         error: &str,
     ) -> Result<bool> {
         // The write locks the row, so it cannot be taken over between the copy and the deletion.
-        if !self.set_crashes(claim, 0).await? {
+        let lock = "UPDATE wolverine_deliveries SET crashes = 0 WHERE id = ? AND token = ?";
+        if !change!(self, lock, claim.id, &*claim.token)? {
             return Ok(false);
         }
         let copy = "INSERT INTO wolverine_dead_letters (queue, keyed_by, lane, chain, name, body, envelope, attempts, error, failed_at)
@@ -412,15 +395,19 @@ impl<D: Driver> Tables for D {
         after: i64,
         limit: usize,
     ) -> Result<Vec<UnclaimedRow>> {
-        let page = "SELECT id, body FROM wolverine_deliveries
-                    WHERE (queue, keyed_by, chain, name) = (?) AND state <> 'claimed' AND id > ? ORDER BY id LIMIT ?";
-        Ok(select!(self, [I, T], page, routing, after, limit)
-            .map(|mut row| UnclaimedRow { id: row.integer(), body: row.text() })
-            .collect())
+        let page = "SELECT id, {bytes} FROM wolverine_deliveries
+            WHERE (queue, keyed_by, chain, name) = (?) AND state <> 'claimed' AND id > ? ORDER BY id LIMIT ?";
+        let sizes = select!(self, [I, I], page, routing, after, limit);
+        let (mut ids, sizes): (Vec<_>, Vec<_>) =
+            sizes.map(|mut row| (row.integer(), size(row.integer()))).unzip();
+        ids.truncate(page_length(sizes.into_iter()));
+        let read = "SELECT id, body FROM wolverine_deliveries WHERE id IN (?) ORDER BY id";
+        let rows = select!(self, [I, T], read, &ids[..]);
+        Ok(rows.map(|mut row| UnclaimedRow { id: row.integer(), body: row.text() }).collect())
     }
 
     async fn reroute(&mut self, id: i64, routing: &RoutingKey, lane: Option<&str>) -> Result<()> {
-        let reroute = "UPDATE wolverine_deliveries SET queue = ?, keyed_by = ?, name = ?, lane = ? WHERE id = ? AND state <> 'claimed' AND {fence}";
+        let reroute = "UPDATE wolverine_deliveries SET queue = ?, keyed_by = ?, name = ?, lane = ? WHERE id = ? AND state <> 'claimed'";
         change!(
             self,
             reroute,

@@ -10,8 +10,8 @@ use super::{Dialect, Driver, Statement, Value};
 use crate::message::{NewRow, RoutingKey};
 use crate::store::migrations::FORMAT;
 use crate::store::{
-    Address, Checkpoint, Claim, ClaimFilter, EventRow, Holder, Known, LaneLease, NodeTables,
-    Records, Result, Retry, Revision, Sequence, Tables,
+    Address, Checkpoint, Claim, EventRow, Holder, Known, LaneLease, Lock, NodeTables, Records,
+    Result, Retry, Revision, Sequence, Tables,
 };
 
 static DIALECTS: [&Dialect; 3] = [&SQLITE, &POSTGRES, &MYSQL];
@@ -108,9 +108,10 @@ async fn run_tables(db: &mut Checker) -> Result<()> {
     db.other_nodes("n").await?;
     for flag in [false, true] {
         db.remove_node("n", flag).await?;
-        db.free_work("n", flag).await?;
-        db.postpone(&claims[0], &Retry { attempts: 1, error: "e", wait, release: flag }).await?;
+        let retry = Retry { attempts: 1, error: "e".into(), wait: flag.then_some(wait) };
+        db.postpone(&claims, &retry).await?;
     }
+    db.free_work("n").await?;
     db.notify("n").await?;
     db.insert(&rows).await?;
     db.next_due().await?;
@@ -120,29 +121,21 @@ async fn run_tables(db: &mut Checker) -> Result<()> {
     let known = Known { kinds: texts, events: texts };
     db.has_work("q", known).await?;
     for limit in [1, 2] {
-        let filter = ClaimFilter {
-            node: "n",
-            queue: "q",
-            known,
-            stops_at_unknown: limit == 2,
-            full_lanes: &[],
-            limit,
-            above: 0,
-        };
-        db.peek(&filter).await?;
-        db.claim(&filter, "t").await?;
         db.acknowledge_and_insert(&claims[..limit], &rows).await?;
     }
     db.take_lanes("q", texts, Holder { node: "n", token: "t" }).await?;
     db.leases("q", texts, "n").await?;
     db.release_lanes("q", texts, "n").await?;
     db.unclaim("n", "t").await?;
-    db.last_ready(("q", "l"), 1, None).await?;
-    db.last_ready(("q", "l"), 1, Some(known)).await?;
+    db.last_ready("q", "l").await?;
+    db.scan("q", 0, 1).await?;
+    db.on_lanes("q", texts, 1, 1).await?;
+    db.claim(&[1, 2, 3], Holder { node: "n", token: "t" }).await?;
+    db.claimed_by("n").await?;
     db.held_elsewhere("q", "n").await?;
-    db.is_held_elsewhere(("q", "l"), "n").await?;
+    db.closed_lanes("q", texts, "n").await?;
     db.claim_one(1, Holder { node: "n", token: "t" }).await?;
-    db.hand_back(&claims[0], None).await?;
+    db.hand_back(&claims, None).await?;
     db.count_needing(texts).await?;
     db.file().await?;
     db.metadata("m").await?;
@@ -153,7 +146,7 @@ async fn run_tables(db: &mut Checker) -> Result<()> {
     db.pushes("n", 1).await?;
     db.delete_pushes(&[1]).await?;
     db.confirm_lane("q", &LaneLease { lane: "l".into(), token: "t".into() }).await?;
-    db.set_crashes(&claims[0], 1).await?;
+    db.set_crashes(&claims, 1).await?;
     db.move_to_dead_letters(&claims[0], 1, "e").await?;
     db.dead_letters(0, 1).await?;
     db.delete_dead_letter(1).await?;
@@ -178,6 +171,9 @@ async fn run_records(db: &mut Checker) -> Result<()> {
     for sequence in [Sequence::Stream(&at), Sequence::Inserted, Sequence::Positioned] {
         db.events(sequence, 0, 1).await?;
     }
+    db.lock(&Lock::of_all([&at].into_iter()), Duration::ZERO).await?;
+    db.held_tenants("p").await?;
+    db.set_held_tenant("p", "t", Some(Checkpoint::default())).await?;
     db.stream_version(&at).await?;
     db.append(&[event.clone(), event]).await?;
     db.last_event().await?;

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::fmt;
 
 use axum::http::StatusCode;
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{CONTENT_TYPE, RETRY_AFTER};
 use axum::response::{ErrorResponse, IntoResponse, Response};
 use parking_lot::Mutex;
 use serde_json::json;
@@ -12,6 +12,7 @@ use serde_json::json;
 use super::commit::asks_to_commit;
 use crate::base::error::report;
 use crate::base::{BoxError, Error, StateError};
+use crate::store::is_contention;
 
 /// A closure that boxes a step's error, and keeps the response that it makes if it implements `IntoResponse`.
 ///
@@ -148,8 +149,10 @@ pub(super) fn respond_to(error: &Error) -> Response {
             std::mem::take(&mut *own.response.lock())
         }
         (_, Some(StateError::StreamNotFound { .. })) => problem(StatusCode::NOT_FOUND, None),
-        (_, Some(StateError::UnexpectedVersion { .. } | StateError::Conflict { .. })) => {
-            problem(StatusCode::CONFLICT, None)
+        (_, Some(StateError::UnexpectedVersion { .. })) => problem(StatusCode::CONFLICT, None),
+        // Nothing was wrong with the request, and nothing of it has landed.
+        _ if error.lost_race() || is_contention(error) => {
+            ([(RETRY_AFTER, "1")], problem(StatusCode::SERVICE_UNAVAILABLE, None)).into_response()
         }
         (_, Some(invalid @ (StateError::InvalidId { .. } | StateError::InvalidVersion { .. }))) => {
             problem(StatusCode::BAD_REQUEST, Some(&invalid.to_string()))

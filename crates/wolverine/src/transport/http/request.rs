@@ -118,7 +118,7 @@ impl<S: Send + Sync + 'static> Request<S> {
         let runner = queues.runner.clone();
         let lifecycle = runner.lifecycle.clone();
         let call = lifecycle.admit().map_err(|_| problem(StatusCode::SERVICE_UNAVAILABLE, None))?;
-        let monitor = Monitor::new(name, "http", "");
+        let monitor = Monitor::of_endpoint(name);
         let span = monitor.span(&envelope);
         let input = Input { queues, envelope, ack: Ack::default(), outbox: Outbox::default() };
         let attempt = async move {

@@ -118,8 +118,9 @@ impl Connection<'_> {
                 return match socket.next().await {
                     Some(Ok(Message::Text(frame))) => Ok(frame),
                     Some(Ok(Message::Ping(_) | Message::Pong(_))) => continue,
-                    Some(Ok(Message::Binary(_))) => {
-                        Err("this hub takes only text frames".to_owned().into())
+                    // Microsoft's client for Java sends its JSON in binary frames.
+                    Some(Ok(Message::Binary(frame))) => {
+                        frame.try_into().map_err(|_| "a frame is not UTF-8".to_owned().into())
                     }
                     Some(Ok(Message::Close(_))) | None => Err(Ending::Left),
                     Some(Err(error)) => Err(unreadable(error)),

@@ -8,7 +8,7 @@ use axum::extract::{FromRequestParts, Request};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
+use axum::routing::{MethodFilter, on, post};
 use serde_json::json;
 
 use super::RunningHub;
@@ -38,9 +38,11 @@ pub(crate) fn mount<S>(mut router: Router, app: &Entry<S>, hubs: &[Arc<RunningHu
         let own = mounted.clone();
         let negotiate =
             move |request: Request| async move { own.negotiate(&request.into_parts().0) };
+        // Over HTTP/2, a socket is opened by CONNECT.
+        let opening = MethodFilter::GET.or(MethodFilter::CONNECT);
         router = router
             .route(&format!("{path}/negotiate"), post(negotiate.clone()).options(negotiate))
-            .route(path, get(move |request: Request| mounted.open(request.into_parts().0)));
+            .route(path, on(opening, move |request: Request| mounted.open(request.into_parts().0)));
     }
     router
 }
@@ -54,12 +56,19 @@ impl Mounted {
             return (StatusCode::NO_CONTENT, permission(request)).into_response();
         }
         let (id, token) = self.hub.tokens.issue();
-        let answer = json!({
-            "negotiateVersion": 1,
-            "connectionId": id,
-            "connectionToken": token,
+        let mut answer = json!({
+            "negotiateVersion": 0,
+            "connectionId": token,
             "availableTransports": [{ "transport": "WebSockets", "transferFormats": ["Text"] }],
         });
+        // A client of version 0 knows of no token, and connects with what it takes for the id.
+        let version =
+            parameter(request, "negotiateVersion").and_then(|text| text.parse::<u32>().ok());
+        if version.is_some_and(|version| version > 0) {
+            answer["negotiateVersion"] = 1.into();
+            answer["connectionId"] = id.into();
+            answer["connectionToken"] = token.into();
+        }
         (permission(request), [(header::CONTENT_TYPE, "application/json")], answer.to_string())
             .into_response()
     }
@@ -68,12 +77,7 @@ impl Mounted {
         if let Some(refusal) = self.refusal(&request) {
             return refusal;
         }
-        let token = request
-            .uri
-            .query()
-            .unwrap_or_default()
-            .split('&')
-            .find_map(|pair| pair.strip_prefix("id="));
+        let token = parameter(&request, "id");
         let Some(id) =
             token.map_or_else(|| Some(fresh_id()), |token| self.hub.tokens.redeem(token))
         else {
@@ -119,6 +123,11 @@ impl Mounted {
         );
         Some(problem(StatusCode::FORBIDDEN, Some("pages from this origin cannot connect")))
     }
+}
+
+fn parameter<'r>(request: &'r Parts, name: &str) -> Option<&'r str> {
+    let mut pairs = request.uri.query().unwrap_or_default().split('&');
+    pairs.find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
 }
 
 /// The CORS headers for a request whose origin is allowed.

@@ -86,6 +86,7 @@ async fn a_batch_never_mixes_tenants_and_shutdown_flushes_it() {
         for (key, tenant) in (1..).zip(["a", "b", "a", "b"]) {
             let app = world.app.with(MessageMetadata::new().tenant(tenant));
             app.publish(Reading { key, id: key.into() }).await.unwrap();
+            world.probe.until(&format!("reading {key}")).await;
         }
         world.app.shutdown().await.unwrap();
         assert_eq!(

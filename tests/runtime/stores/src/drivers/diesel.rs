@@ -65,6 +65,10 @@ pub async fn insert(db: Session<'_>, lane: i64, number: i64, note: &str) -> Resu
     Ok(diesel::insert_into(item::table).values(values).execute(db).await.map(drop)?)
 }
 
+pub async fn bump(db: Session<'_>, id: i64) -> Result<()> {
+    Ok(db.batch_execute(&sql::bump(id)).await?)
+}
+
 pub async fn rows(pool: &Pool) -> Result<Vec<(i64, i64)>> {
     Ok(item::table
         .select((item::lane, item::number))

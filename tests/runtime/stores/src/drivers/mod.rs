@@ -1,5 +1,5 @@
 //! How each library does the few things that the suite needs: `SERVERS`, `create`,
-//! `connect`, `begin`, `end`, `insert`, `rows`, `count`, `execute`, `MISCHIEF` and `make_mischief`.
+//! `connect`, `begin`, `end`, `insert`, `bump`, `rows`, `count`, `execute`, `MISCHIEF` and `make_mischief`.
 
 #[cfg(feature = "diesel")]
 mod diesel;
@@ -54,4 +54,10 @@ pub enum Ending {
     Lands,
     Fails,
     Unknown { has_landed: bool },
+}
+
+/// Makes the delayed messages due, up to an id.
+#[cfg(not(feature = "mongodb"))]
+pub async fn make_due(pool: &crate::Pool, last: i64) -> anyhow::Result<()> {
+    execute(pool, &sql::make_due(last)).await
 }

@@ -66,6 +66,10 @@ pub async fn insert(db: Session<'_>, lane: i64, number: i64, note: &str) -> Resu
     Ok(db.execute_raw(Statement::from_sql_and_values(backend, insert, values)).await.map(drop)?)
 }
 
+pub async fn bump(db: Session<'_>, id: i64) -> Result<()> {
+    Ok(db.execute_unprepared(&sql::bump(id)).await.map(drop)?)
+}
+
 pub async fn rows(pool: &Pool) -> Result<Vec<(i64, i64)>> {
     let rows =
         pool.query_all_raw(Statement::from_string(pool.get_database_backend(), sql::ROWS)).await?;

@@ -3,9 +3,7 @@
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use sqlx::Executor;
 
-use crate::Pool;
 use crate::drivers::Server;
 use crate::world::World;
 
@@ -30,8 +28,4 @@ pub async fn dump(world: &World) -> Result<String> {
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let is_kept = |line: &&str| *line != "\n" && !NOISE.iter().any(|it| line.starts_with(it));
     Ok(String::from_utf8(output.stdout)?.split_inclusive('\n').filter(is_kept).collect())
-}
-
-pub async fn make_due(pool: &Pool) -> Result<()> {
-    Ok(pool.execute("update wolverine_deliveries set due_at = 0").await.map(drop)?)
 }

@@ -1,6 +1,6 @@
 //! The suite on SQLite, through sqlx.
 
-pub use super::with_sqlx::{begin, connect, count, create, end, execute, insert, rows};
+pub use super::with_sqlx::{begin, bump, connect, count, create, end, execute, insert, rows};
 use super::{Ending, Server, sql, with_sqlx};
 use crate::{Pool, Session};
 

@@ -40,6 +40,10 @@ pub async fn insert(db: crate::Session<'_>, lane: i64, number: i64, note: &str) 
     Ok(())
 }
 
+pub async fn bump(db: crate::Session<'_>, id: i64) -> Result<()> {
+    Ok(crate::drivers::connection(db).execute(AssertSqlSafe(sql::bump(id))).await.map(drop)?)
+}
+
 pub async fn rows(pool: &Pool) -> Result<Vec<(i64, i64)>> {
     Ok(sqlx::query_as(sql::ROWS).fetch_all(pool).await?)
 }

@@ -36,8 +36,6 @@ pub struct Host<S> {
     pub app: App<S>,
     pub trace: Arc<Trace>,
     pub writers: Writers,
-    /// Whether the store refuses a second writer while the first may yet roll back, as MongoDB does.
-    pub refuses_early: bool,
     /// Starts another node on the same store, if there is a store.
     pub another: Option<Box<dyn Fn() -> Starting<S>>>,
 }
@@ -45,6 +43,15 @@ pub struct Host<S> {
 impl<S> Host<S> {
     pub fn flow(&self, tenant: &str, correlation_id: &str) -> App<S> {
         self.app.with(MessageMetadata::new().tenant(tenant).correlation_id(correlation_id))
+    }
+
+    /// Four callers on this node, and four on another if there is a store.
+    pub async fn callers(&self) -> Vec<App<S>> {
+        let other = match &self.another {
+            Some(start) => start().await,
+            None => self.app.clone(),
+        };
+        [&self.app, &other].repeat(4).into_iter().cloned().collect()
     }
 
     /// Takes the log once all work is done, and keeps the entries that start with `prefix`.

@@ -260,3 +260,56 @@ pub async fn two_nodes_apply_each_event_once<S: StateApp>(hosts: Vec<Host<S>>) {
         }
     }
 }
+
+pub async fn a_bad_event_holds_up_its_tenant_only_which_then_catches_up_in_order<S: StateApp>(
+    hosts: Vec<Host<S>>,
+) {
+    for host in hosts {
+        let [bad, good] = ["bad", "good"].map(|tenant| host.flow(tenant, "a"));
+        let cents = async |app: &wolverine::App<S>, id: u32| {
+            let statement = app.document::<Statement>(id).await.unwrap().unwrap_or_default();
+            Vec::from_iter(statement.lines.into_iter().map(|(cents, _)| cents))
+        };
+        host.trace.hold("mending");
+        for (app, id, cents) in
+            [(&bad, 1, 13), (&good, 1, 2), (&bad, 1, 3), (&bad, 2, 4), (&good, 1, 5)]
+        {
+            app.invoke(Record::Cents(id, cents)).await.unwrap();
+        }
+        assert!(host.log("statement").await.iter().all(|heard| heard.contains(" good ")));
+        assert_eq!(
+            [cents(&good, 1).await, cents(&bad, 1).await, cents(&bad, 2).await],
+            [vec![2, 5], vec![], vec![]]
+        );
+        let status = host.app.projections().await.unwrap().remove(0);
+        assert!(!status.is_current && status.error.unwrap().contains("unlucky"));
+
+        // A rebuild gets no further, and must not take the held tenant's messages for sent.
+        assert!(host.app.rebuild::<Statement>().await.is_err());
+        assert_eq!(cents(&good, 1).await, [2, 5]);
+        host.trace.release("mending");
+        let is_current = || async { host.app.projections().await.unwrap()[0].is_current };
+        crate::eventually("the tenant's catching up", is_current).await;
+        assert_eq!([cents(&bad, 1).await, cents(&bad, 2).await], [vec![13, 3], vec![4]]);
+        let mut heard = host.log("statement").await;
+        heard.dedup();
+        assert_eq!(heard, ["statement 1 bad a None", "statement 2 bad a None"]);
+    }
+}
+
+pub async fn any_text_is_the_id_of_a_document_of_its_own<S: StateApp>(hosts: Vec<Host<S>>) {
+    for host in hosts {
+        let long = "é".repeat(5000);
+        let owners =
+            [format!("{long}a"), format!("{long}b"), "a\0".into(), "a ".into(), "a\u{fffd}".into()];
+        for (id, owner) in (1..).zip(&owners) {
+            host.app.invoke(open(id, owner)).await.unwrap();
+        }
+        let heard = host.log("portfolio").await;
+        for (id, owner) in (1..).zip(&owners) {
+            let portfolio = host.app.document::<Portfolio>(owner).await.unwrap().unwrap();
+            assert_eq!(Vec::from_iter(portfolio.lines.into_keys()), [u32::to_string(&id)]);
+            assert!(heard.iter().any(|heard| heard.starts_with(&format!("portfolio {owner} -"))));
+        }
+    }
+}

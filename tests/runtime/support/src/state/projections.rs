@@ -104,6 +104,9 @@ impl Statement {
         trace: &Trace,
     ) -> Result<(), BoxError> {
         trace.pass("enriching").await;
+        if trace.is_held("mending") && slice.events().iter().any(|event| event.json() == "13") {
+            panic!("thirteen is unlucky");
+        }
         if trace.is_held("statements") {
             return Err("the statements are held".into());
         }

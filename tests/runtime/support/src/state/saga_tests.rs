@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use tokio::task::JoinSet;
 use wolverine::StateError;
 
 use super::checkouts::{AddItem, Ask, Begin, Checkout, Expire, Pay, SetAlarm};
 use super::loans::{Cover, Finish, Lend, Loan, Race};
-use super::{Host, StateApp, Writers};
+use super::{Host, StateApp};
 
 pub async fn a_saga_starts_continues_and_completes_for_one_tenant<S: StateApp>(
     hosts: Vec<Host<S>>,
@@ -50,42 +51,24 @@ pub async fn a_missing_saga_and_a_second_start_are_typed_errors<S: StateApp>(hos
     }
 }
 
-pub async fn of_two_racing_messages_neither_is_lost_in_silence<S: StateApp>(hosts: Vec<Host<S>>) {
+pub async fn callers_on_one_saga_take_turns<S: StateApp>(hosts: Vec<Host<S>>) {
     for host in hosts {
-        let overlap = if host.writers == Writers::OneAtATime { 1 } else { 2 };
-        let together = async |place| {
-            host.trace.hold(place);
-            host.trace.until(place, overlap).await;
-            host.trace.release(place);
+        let callers = host.callers().await.into_iter().map(|app| async move {
+            let started = app.invoke(Begin::of(1, 5)).await;
+            for _ in 0..3 {
+                app.invoke(AddItem { id: 1, cents: 1 }).await.unwrap();
+                app.publish(AddItem { id: 1, cents: 1 }).await.unwrap();
+            }
+            started.err()
+        });
+        let errors: Vec<_> =
+            callers.collect::<JoinSet<_>>().join_all().await.into_iter().flatten().collect();
+        let is_duplicate = |error: &wolverine::Error| {
+            matches!(error.downcast_ref(), Some(StateError::DuplicateStart { .. }))
         };
-        let ((), first, second) = tokio::join!(
-            together("starting"),
-            host.app.invoke(Begin::of(1, 5)),
-            host.app.invoke(Begin::of(1, 5))
-        );
-        let errors: Vec<_> = [first, second].into_iter().filter_map(Result::err).collect();
-        let [error] = &errors[..] else { panic!("{errors:?}") };
-        let is_expected = match error.downcast_ref() {
-            Some(StateError::DuplicateStart { .. }) => true,
-            Some(StateError::Conflict { .. }) => host.refuses_early,
-            _ => false,
-        };
-        assert!(is_expected, "{error:?}");
-
-        let add = || AddItem { id: 1, cents: 1 };
-        let ((), first, second) =
-            tokio::join!(together("adding"), host.app.invoke(add()), host.app.invoke(add()));
-        let errors: Vec<_> = [first, second].into_iter().filter_map(Result::err).collect();
-        assert_eq!(errors.len(), overlap - 1);
-        assert!(
-            errors.iter().all(|it| matches!(it.downcast_ref(), Some(StateError::Conflict { .. }))),
-            "{errors:?}"
-        );
-
-        host.app.publish_all((0..10).map(|_| add()).collect()).await.unwrap();
-        let landed = host.log("saga added").await.len();
-        assert_eq!(landed, 12 - errors.len());
-        assert_eq!(host.app.invoke(Ask { id: 1 }).await.unwrap(), Some(5 + landed as i64));
+        assert!(errors.len() == 7 && errors.iter().all(is_duplicate), "{errors:?}");
+        host.log("").await;
+        assert_eq!(host.app.invoke(Ask { id: 1 }).await.unwrap(), Some(5 + 48));
     }
 }
 

@@ -1,5 +1,6 @@
 //! Aggregates and their streams.
 
+use tokio::task::JoinSet;
 use wolverine::StateError;
 
 use super::accounts::{
@@ -115,28 +116,34 @@ pub async fn an_expected_version_is_honoured_and_a_failure_leaves_nothing<S: Sta
     }
 }
 
-pub async fn of_two_writers_that_loaded_one_version_one_gets_a_conflict<S: StateApp>(
+pub async fn callers_on_one_aggregate_take_turns_and_none_runs_twice<S: StateApp>(
     hosts: Vec<Host<S>>,
 ) {
     for host in hosts {
         host.app.invoke(open(1, "ada")).await.unwrap();
-        host.trace.hold("loaded");
-        let overlap = if host.writers == Writers::OneAtATime { 1 } else { 2 };
-        let (first, second, ()) = tokio::join!(
-            host.app.invoke(Deposit::of(1, 5)),
-            host.app.invoke(Deposit::of(1, 5)),
-            async {
-                host.trace.until("loaded", overlap).await;
-                host.trace.release("loaded");
+        let callers = host.callers().await.into_iter().map(|app| async move {
+            let mut balances = Vec::new();
+            for _ in 0..5 {
+                balances.push(app.invoke(Deposit::of(1, 2)).await.unwrap());
             }
-        );
-        let errors: Vec<_> = [first, second].into_iter().filter_map(Result::err).collect();
-        assert_eq!(errors.len(), overlap - 1);
-        assert!(
-            errors.iter().all(|it| matches!(it.downcast_ref(), Some(StateError::Conflict { .. }))),
-            "{errors:?}"
-        );
-        assert_eq!(host.log("receipt").await.len(), 2 - errors.len());
+            balances
+        });
+        let mut balances = callers.collect::<JoinSet<_>>().join_all().await.concat();
+        balances.sort_unstable();
+        assert_eq!(balances, Vec::from_iter((1..=40).map(|count| 2 * count)));
+        assert_eq!(host.log("finally").await.len(), 40);
+    }
+}
+
+pub async fn callers_that_append_without_loading_all_succeed<S: StateApp>(hosts: Vec<Host<S>>) {
+    for host in hosts {
+        let callers = host.callers().await.into_iter().map(|app| async move {
+            for _ in 0..5 {
+                app.invoke(Record::Cents(1, 2)).await.unwrap();
+            }
+        });
+        callers.collect::<JoinSet<_>>().join_all().await;
+        assert_eq!(host.app.aggregate::<Account>(1).await.unwrap().unwrap().1, 40);
     }
 }
 
@@ -165,16 +172,22 @@ pub async fn a_batch_appends_to_any_streams<S: StateApp>(hosts: Vec<Host<S>>) {
 pub async fn an_append_through_streams_is_checked_against_what_the_chain_loaded<S: StateApp>(
     hosts: Vec<Host<S>>,
 ) {
-    for host in hosts.into_iter().filter(|it| it.writers > Writers::OneAtATime) {
+    for host in hosts {
         host.app.invoke(Record::Cents(1, 10)).await.unwrap();
         host.trace.hold("draining");
         let meanwhile = async {
             host.trace.until("draining", 1).await;
-            host.app.invoke(Record::Cents(1, -10)).await.unwrap();
-            host.trace.release("draining");
+            let withdraw = host.app.invoke(Record::Cents(1, -3));
+            if host.writers == Writers::Optimistic {
+                withdraw.await.unwrap();
+                return host.trace.release("draining");
+            }
+            tokio::join!(withdraw, async { host.trace.release("draining") }).0.unwrap();
         };
-        let (drained, ()) = tokio::join!(host.app.invoke(Drain { id: 1 }), meanwhile);
-        assert!(matches!(drained.unwrap_err().downcast_ref(), Some(StateError::Conflict { .. })));
+        tokio::join!(host.app.invoke(Drain { id: 1 }), meanwhile).0.unwrap();
+        // In memory the drain has run again, and with a store the other call has waited for it.
+        let left = if host.writers == Writers::Optimistic { 0 } else { -3 };
+        assert_eq!(host.app.aggregate::<Account>(1).await.unwrap().unwrap().0.cents, left);
     }
 }
 

@@ -54,11 +54,13 @@ macro_rules! state_tests {
             a_stream_that_opens_during_an_inline_rebuild_does_not_make_it_start_over
             a_shutdown_loses_no_message_of_a_background_projection
             two_nodes_apply_each_event_once
+            a_bad_event_holds_up_its_tenant_only_which_then_catches_up_in_order
+            any_text_is_the_id_of_a_document_of_its_own
         );
         $crate::state_tests!(@each $attributes $hosts, saga_tests:
             a_saga_starts_continues_and_completes_for_one_tenant
             a_missing_saga_and_a_second_start_are_typed_errors
-            of_two_racing_messages_neither_is_lost_in_silence
+            callers_on_one_saga_take_turns
             a_timeout_survives_a_restart_and_is_dropped_once_its_saga_has_completed
             a_dropped_timeout_still_reaches_the_other_handlers
             a_saga_can_be_read_from_outside_while_it_runs
@@ -70,7 +72,8 @@ macro_rules! state_tests {
             a_stream_is_one_tenants_and_one_aggregates
             an_id_stays_text_and_has_a_limit
             an_expected_version_is_honoured_and_a_failure_leaves_nothing
-            of_two_writers_that_loaded_one_version_one_gets_a_conflict
+            callers_on_one_aggregate_take_turns_and_none_runs_twice
+            callers_that_append_without_loading_all_succeed
             a_queue_reloads_until_every_racing_message_has_landed
             a_batch_appends_to_any_streams
             an_append_through_streams_is_checked_against_what_the_chain_loaded

@@ -67,7 +67,7 @@ async fn a_malformed_frame_closes_its_connection_with_a_reason() {
         (Message::text("{\"type\":\x1e"), "the record is not one of the JSON protocol"),
         (Message::text("[".repeat(60_000) + "\x1e"), "the record is not one of the JSON protocol"),
         (Message::text("{\"type\":1}\x1e"), "the invocation has no target"),
-        (Message::binary(&b"{}"[..]), "this hub takes only text frames"),
+        (Message::binary(&b"\xff\x1e"[..]), "a frame is not UTF-8"),
         (Message::text("x".repeat(65_537)), "the frame is larger than 64 KiB"),
     ] {
         let mut socket = server.socket("/chat").await;

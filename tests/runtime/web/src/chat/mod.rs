@@ -10,6 +10,8 @@ mod guard_tests;
 mod node_tests;
 #[cfg(test)]
 mod peers;
+#[cfg(test)]
+mod protocol_tests;
 
 use std::time::Duration;
 

@@ -40,8 +40,3 @@ pub async fn execute(client: &Client, script: &str) -> Result<()> {
     }
     Ok(())
 }
-
-pub async fn make_due(client: &Client) -> Result<()> {
-    let deliveries = database(client)?.collection::<Document>("wolverine_deliveries");
-    Ok(deliveries.update_many(doc! {}, doc! { "$set": { "due_at": 0_i64 } }).await.map(drop)?)
-}

@@ -2,6 +2,8 @@
 
 #[cfg(test)]
 pub mod dumps;
+#[cfg(test)]
+mod settings;
 
 use std::time::Duration;
 
@@ -41,7 +43,9 @@ pub async fn create(url: &str, _: &str) -> Result<()> {
     while !administration.run_command(doc! { "hello": 1 }).await?.get_bool("isWritablePrimary")? {
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
-    Ok(client.default_database().context("no database")?.create_collection("item").await?)
+    let database = client.default_database().context("no database")?;
+    database.create_collection("contested").await?;
+    Ok(database.create_collection("item").await?)
 }
 
 pub async fn connect(url: &str, connections: u32) -> Result<Pool> {
@@ -68,6 +72,22 @@ pub async fn insert(db: Session<'_>, lane: i64, number: i64, _: &str) -> Result<
         .session(db)
         .await
         .map(drop)?)
+}
+
+pub async fn bump(db: Session<'_>, id: i64) -> Result<()> {
+    let contested = contested(&db.client())?;
+    let bump = contested.update_one(doc! { "_id": id }, doc! { "$inc": { "hits": 1 } });
+    Ok(bump.upsert(true).session(db).await.map(drop)?)
+}
+
+/// Makes the delayed messages due, up to an id.
+pub async fn make_due(client: &Client, last: i64) -> Result<()> {
+    let deliveries = client
+        .default_database()
+        .context("no database")?
+        .collection::<Document>("wolverine_deliveries");
+    let waiting = doc! { "state": "waiting", "_id": { "$lte": last } };
+    Ok(deliveries.update_many(waiting, doc! { "$set": { "due_at": 0_i64 } }).await.map(drop)?)
 }
 
 /// In their natural order, which is that of their insertion.

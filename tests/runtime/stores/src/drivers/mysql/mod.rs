@@ -5,7 +5,7 @@ mod deadlocks;
 
 #[cfg(test)]
 pub use super::sql_dumps as dumps;
-pub use super::with_sqlx::{begin, connect, count, create, end, execute, insert, rows};
+pub use super::with_sqlx::{begin, bump, connect, count, create, end, execute, insert, rows};
 use super::{Ending, Server, sql, with_sqlx};
 use crate::{Pool, Session};
 

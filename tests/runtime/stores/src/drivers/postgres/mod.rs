@@ -1,17 +1,19 @@
 //! The suite on PostgreSQL, through sqlx.
 
 #[cfg(test)]
-mod faults;
-#[cfg(test)]
 mod notifications;
 #[cfg(test)]
 mod planning;
 #[cfg(test)]
+mod pooler;
+#[cfg(test)]
 mod schemas;
+#[cfg(test)]
+mod stalls;
 
 #[cfg(test)]
 pub use super::sql_dumps as dumps;
-pub use super::with_sqlx::{begin, connect, count, create, end, execute, insert, rows};
+pub use super::with_sqlx::{begin, bump, connect, count, create, end, execute, insert, rows};
 use super::{Ending, Server, sql, with_sqlx};
 use crate::{Pool, Session};
 
