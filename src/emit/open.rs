@@ -76,6 +76,10 @@ impl<'b, 'e> Opener<'b, 'e> {
                 self.bind_pinned(value, shape)
             }
             _ if self.needs_variable(shape) => self.bind_pinned(value, shape),
+            Shape::Option(inner) | Shape::Vec(inner) if self.is_only_sent(inner) => {
+                let pinned = self.pinned(shape);
+                vec![quote!(run.cascade_each::<#pinned>(#value)?;)]
+            }
             // A variable would keep what the value borrows, and what is not `Send`, to the end.
             _ => {
                 let pinned = self.pinned(shape);
@@ -100,6 +104,15 @@ impl<'b, 'e> Opener<'b, 'e> {
             self.body.allowed.insert(Allow::Clippy("type_complexity"));
         }
         self.body.imports.local_ty(&self.call.pinned)
+    }
+
+    /// Whether the shape is one message, which is sent at once and not kept.
+    fn is_only_sent(&self, shape: &Shape) -> bool {
+        let Shape::Leaf(Wrapper::None | Wrapper::Delayed | Wrapper::Push, ty) = shape else {
+            return false;
+        };
+        let usage = self.use_of(ty).1;
+        usage.is_sent() && self.kept(usage).is_none() && !self.gathers_sends
     }
 
     /// Whether the shape is opened by the pattern of a `let`.

@@ -34,7 +34,7 @@ SET @wolverine_step = IF(
             WHERE table_schema = DATABASE() AND table_name = 'wolverine_deliveries' AND column_name = 'needs'),
     'DO 0',
     'ALTER TABLE wolverine_deliveries ADD COLUMN needs TEXT,
-        ADD COLUMN bytes BIGINT AS (octet_length(body) + octet_length(envelope)) STORED,
+        ADD COLUMN bytes BIGINT NOT NULL DEFAULT (octet_length(body) + octet_length(envelope)),
         ADD INDEX wolverine_retrying (state, queue, lane, attempts)'
 );
 PREPARE wolverine_step FROM @wolverine_step;

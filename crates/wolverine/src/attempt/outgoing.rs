@@ -13,6 +13,15 @@ impl Attempt {
         Ok(self.stage(AnyMessage::new(message))?)
     }
 
+    /// Stages the messages in an `Option` or a `Vec`. The glue names that type, so that it does not compile
+    /// once the step returns another.
+    pub fn cascade_each<T: IntoIterator<Item: Any + Send + Sync>>(
+        &self,
+        messages: T,
+    ) -> Result<(), Abort> {
+        messages.into_iter().try_for_each(|message| self.cascade(message))
+    }
+
     /// Stages messages, to be sent if the chain commits.
     pub fn cascade_all(&self, messages: OutgoingMessages) -> Result<(), Abort> {
         Ok(messages.0.into_iter().try_for_each(|message| self.stage(message))?)

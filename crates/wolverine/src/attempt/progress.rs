@@ -65,6 +65,7 @@ pub(super) struct Progress {
     /// The streams that the chain has loaded, each with its version.
     pub(super) streams: BTreeMap<Address, i64>,
     pub(super) wrote_events: bool,
+    pub(super) is_store_silent: bool,
     pub(super) appended_under: Option<Arc<OtherVersions>>,
     deadline: Instant,
     /// The time that was left when the attempt began to wait for the store.
@@ -145,6 +146,7 @@ impl Attempt {
             sagas: Sagas::default(),
             streams: BTreeMap::new(),
             wrote_events: false,
+            is_store_silent: false,
             appended_under: None,
             deadline: after(start, timeout),
             paused: None,

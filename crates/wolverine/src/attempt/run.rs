@@ -58,10 +58,12 @@ impl<'s, S: ?Sized> Run<'s, S> {
             Abort::ENDED
         });
         let rollbacks = std::mem::take(&mut *self.rollbacks.lock());
+        let is_silent = !rollbacks.is_empty() && self.attempt.progress.lock().is_store_silent;
+        let patience = if is_silent { Duration::ZERO } else { self.attempt.timeout };
         // They were dropped last to first, so this is the order of the commits.
         for rollback in rollbacks.into_iter().rev() {
             // Boxed, so that the futures of attempts that commit are smaller.
-            Box::pin(roll_back(rollback, self.attempt.timeout)).await;
+            Box::pin(roll_back(rollback, patience)).await;
         }
         reply
     }

@@ -1,16 +1,14 @@
 //! One provider's transaction in one attempt.
 
-use std::time::Duration;
-
 use futures_util::future::BoxFuture;
-use tokio::time::timeout_at;
+use tokio::time::timeout;
 
 use super::progress::CommitError;
 use super::run::Rollbacks;
 use super::{Abort, Attempt, Run, Running};
 use crate::base::BoxError;
 use crate::base::error::Fault;
-use crate::base::time::later;
+
 use crate::store::{Lock, Session, Tables, deadline};
 
 /// A provider's templates, for its transactions of type `T`.
@@ -94,7 +92,7 @@ impl<'r, 's, T> Tx<'r, 's, T> {
         self.attempt.wait_for_turns().await;
         let Some(tables) = self.tables else { return Ok(self.open.insert(begin.await?)) };
         self.attempt.wait_for_store(self.only_reads).await?;
-        let transaction = self.open.insert(begin.await?);
+        let transaction = self.open.insert(self.attempt.answered(begin).await??);
         let locks = Lock::of_all(self.attempt.progress.lock().reserved.iter());
         if !locks.is_empty() {
             tables(transaction).lock_at_begin(&locks, self.attempt.idle_limit()).await?;
@@ -111,16 +109,20 @@ impl<'r, 's, T> Tx<'r, 's, T> {
             self.begin().await?;
         }
         let Some(transaction) = &mut self.open else { return Ok(()) };
-        if let Some(guard) = self.calls.guard
-            && let Err(Abort(Some(error))) = guard(transaction).await
-        {
-            return Err(Fault::TransactionLost(error).into());
-        }
-        if let Some(tables) = self.tables {
-            let rows = self.attempt.progress.lock().outbox.take_rows();
-            self.attempt.ack.acknowledge_and_insert(tables(transaction), &rows).await?;
-        }
-        Ok(())
+        let (attempt, guard, tables) = (self.attempt, self.calls.guard, self.tables);
+        let prepare = async move {
+            if let Some(guard) = guard
+                && let Err(Abort(Some(error))) = guard(transaction).await
+            {
+                return Err(Fault::TransactionLost(error).into());
+            }
+            if let Some(tables) = tables {
+                let rows = attempt.progress.lock().outbox.take_rows();
+                attempt.ack.acknowledge_and_insert(tables(transaction), &rows).await?;
+            }
+            Ok(())
+        };
+        if tables.is_some() { attempt.answered(prepare).await? } else { prepare.await }
     }
 
     /// Prepares the transaction unless that has been done, and runs the provider's commit.
@@ -130,16 +132,32 @@ impl<'r, 's, T> Tx<'r, 's, T> {
         }
         let Some(transaction) = self.open.take() else { return Ok(()) };
         let commit = (self.calls.commit)(transaction);
-        // A silent connection would keep the chain's key for ever.
-        let limit = match self.tables {
-            Some(_) => self.attempt.timeout.max(deadline::USUAL),
-            None => Duration::MAX,
+        let (attempt, is_on_store) = (self.attempt, self.tables.is_some());
+        let commit = async move {
+            if !is_on_store {
+                return commit.await;
+            }
+            attempt
+                .answered(commit)
+                .await
+                .map_err(|fault| CommitError { source: fault.into(), is_refused: false })?
         };
-        let unanswered =
-            || CommitError { source: Fault::Unanswered(limit).into(), is_refused: false };
-        let commit =
-            async { timeout_at(later(limit), commit).await.unwrap_or_else(|_| Err(unanswered())) };
         Ok(self.attempt.committing(commit).await?)
+    }
+}
+
+impl Attempt {
+    /// The runtime's own statements in a chain end sooner than the chain's timeout, since a silent
+    /// connection holds up the chain's key.
+    async fn answered<T>(&self, statements: impl Future<Output = T>) -> Result<T, Fault> {
+        // A file does not fall silent, and SQLite's `busy_timeout` says how long to wait for another process.
+        if self.runner.store().is_ok_and(|store| store.backend().is_embedded()) {
+            return Ok(statements.await);
+        }
+        timeout(deadline::USUAL, statements).await.map_err(|_| {
+            self.progress.lock().is_store_silent = true;
+            Fault::Unanswered(deadline::USUAL)
+        })
     }
 }
 

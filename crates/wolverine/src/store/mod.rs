@@ -66,6 +66,11 @@ pub trait Backend: Send + Sync + 'static {
     async fn keep_alive(&self) -> Result<Option<KeepAlive>> {
         Ok(None)
     }
+    /// Whether the database runs inside this process.
+    fn is_embedded(&self) -> bool {
+        false
+    }
+
     /// How many transactions that only read can run beside those of [`capacity`](Self::capacity).
     async fn readers(&self) -> Result<Capacity> {
         Ok(Capacity(0))
@@ -118,7 +123,7 @@ pub trait Tables: Records + NodeTables {
     async fn insert(&mut self, rows: &[NewRow]) -> Result<()>;
     /// The time until the next waiting delivery is due.
     async fn next_due(&mut self) -> Result<Option<Duration>>;
-    /// The waiting deliveries that are due, the earliest first. It locks them.
+    /// The waiting deliveries that are due, the earliest first, within [`PAGE_BYTES`]. It locks them.
     async fn due(&mut self, limit: usize) -> Result<Vec<Due>>;
     /// Makes waiting deliveries ready under their old ids, so that they keep their positions.
     async fn wake_in_place(&mut self, ids: &[i64]) -> Result<()>;

@@ -19,7 +19,6 @@ pub struct Due {
     pub(crate) is_retry: bool,
     pub(crate) queue: String,
     pub(crate) lane: Option<String>,
-    pub(crate) bytes: usize,
 }
 
 /// An unclaimed delivery, without its body.

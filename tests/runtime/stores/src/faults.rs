@@ -168,15 +168,15 @@ async fn run(server: Server) {
         waits.lock().unwrap().since.fill(Instant::now());
         strike.await;
         until(&world, due).await;
-        println!("{server:?}, {fault}: a key has waited for {:?}", waits.lock().unwrap().longest);
+        let longest = std::mem::take(&mut waits.lock().unwrap().longest);
+        println!("{server:?}, {fault}: a key has waited for {longest:?}");
+        assert!(longest <= LONGEST_WAIT);
     }
 
     let last = second::start(&world).await.unwrap();
     idle(&last).await;
     assert!(last.dead_letters().list().await.unwrap().is_empty());
     check_effects(&world, total).await;
-    let longest = waits.lock().unwrap().longest;
-    assert!(longest <= LONGEST_WAIT, "{server:?}: a key has waited for {longest:?}");
 }
 
 /// Claims and heartbeats are the transactions that have a deadline of 4 s.

@@ -96,24 +96,27 @@ impl Projector {
     /// Runs the pages that are due, and returns whether there were any.
     async fn step(&self) -> Result<bool> {
         let Lag { has_events, behind, .. } = self.lag().await?;
-        let Ok(_call) = self.queues.lifecycle().admit() else { return Ok(false) };
-        if has_events {
-            self.common_page().await?;
-        }
-        self.change_record(None, Record::note_success);
-        let mut has_run = has_events;
         // The tenants that have waited longest come first.
         let mut due: Vec<_> =
             behind.iter().map(|tenant| (self.record(Some(tenant)).next_try, tenant)).collect();
         due.retain(|(next_try, _)| *next_try <= Instant::now());
         due.sort_unstable();
+        // Only for real work, since every call makes `idle` look again.
+        let call = (has_events || !due.is_empty()).then(|| self.queues.lifecycle().admit());
+        let has_run = matches!(call, Some(Ok(_)));
+        if has_run && has_events {
+            self.common_page().await?;
+        }
+        self.change_record(None, Record::note_success);
+        if !has_run {
+            return Ok(false);
+        }
         for (_, tenant) in due.iter().cycle().take(HELD_PAGES.min(2 * due.len())) {
             if self.record(Some(tenant)).next_try <= Instant::now() {
-                has_run = true;
                 self.held_page(tenant).await.ok();
             }
         }
-        Ok(has_run)
+        Ok(true)
     }
 
     /// Runs the next page, and returns whether there was one. Held tenants come last, and their failure is

@@ -6,6 +6,7 @@ mod access;
 mod filters;
 mod migrations;
 mod nodes;
+mod orphans;
 mod records;
 mod transactions;
 
@@ -25,6 +26,7 @@ use self::filters::{
     runnable,
 };
 use self::migrations::{add_for_deployments, create_collections};
+pub use self::orphans::Committing;
 pub(crate) use self::transactions::{start, write_marker};
 use super::{
     Candidate, Claim, ClaimedRow, DeadRow, Due, Holder, Known, LaneLease, Lock, NewRow, Result,
@@ -112,9 +114,8 @@ impl Tables for ClientSession {
             is_retry: integer(it, "attempts") > 0,
             queue: text(it, "queue"),
             lane: lane(it),
-            bytes: bytes(it),
         };
-        Ok(found.iter().map(row).collect())
+        Ok(found.iter().take(page_length(found.iter().map(bytes))).map(row).collect())
     }
 
     async fn wake_in_place(&mut self, ids: &[i64]) -> Result<()> {

@@ -5,19 +5,19 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use mongodb::ClientSession;
-use mongodb::bson::doc;
+use mongodb::bson::{Bson, doc};
 
 use super::access::{
     Order, answer, collection, find, integer, now, remove, take_ids, text, update,
 };
 use super::filters::freed;
-use super::{CHECKPOINTS, DELIVERIES, DOCUMENTS, EVENTS, LANES, METADATA, NODES, PUSHES};
+use super::{CHECKPOINTS, DELIVERIES, DOCUMENTS, EVENTS, LANES, METADATA, NODES, PUSHES, orphans};
 use crate::store::{NodeTables, Result, duration, millis};
 
 #[async_trait]
 impl NodeTables for ClientSession {
     async fn renew(&mut self, node: &str, lease: Duration) -> Result<bool> {
-        let change = doc! { "$set": { "expires_at": now(self).await? + millis(lease) }, "$inc": { "writes": 1_i64 } };
+        let change = doc! { "$set": { "expires_at": now(self).await? + millis(lease), "sessions": orphans::recent() }, "$inc": { "writes": 1_i64 } };
         let nodes = collection(self, NODES)?;
         Ok(answer(nodes.update_one(doc! { "_id": node }, change).upsert(true).session(self))
             .await?
@@ -36,7 +36,17 @@ impl NodeTables for ClientSession {
 
     async fn remove_node(&mut self, node: &str, only_if_expired: bool) -> Result<bool> {
         let ceiling = if only_if_expired { now(self).await? } else { i64::MAX };
-        remove(self, NODES, doc! { "_id": node, "expires_at": { "$lte": ceiling } }).await
+        let gone = doc! { "_id": node, "expires_at": { "$lte": ceiling } };
+        if only_if_expired {
+            for node in find(self, NODES, gone.clone(), Order::ALL).await? {
+                let own = Bson::from(self.id());
+                let sessions = node.get_array("sessions").into_iter().flatten();
+                let sessions: Vec<_> = sessions.filter(|id| **id != own).cloned().collect();
+                // Without that, the takeover waits until the server ends them.
+                orphans::kill(&self.client(), &sessions).await.ok();
+            }
+        }
+        remove(self, NODES, gone).await
     }
 
     async fn free_work(&mut self, node: &str) -> Result<()> {

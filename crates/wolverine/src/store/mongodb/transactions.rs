@@ -8,7 +8,7 @@ use mongodb::options::{ReadConcern, ReadPreference, WriteConcern};
 use mongodb::{Client, ClientSession};
 
 use super::access::{answer, collection};
-use super::{GUARDS, LOCKS};
+use super::{GUARDS, LOCKS, orphans};
 use crate::store::{Lock, Result, with_jitter};
 
 const LOCK_POLL: Duration = Duration::from_millis(4);
@@ -16,6 +16,7 @@ const LOCK_POLL: Duration = Duration::from_millis(4);
 /// Starts a session and a transaction.
 pub(crate) async fn start(client: &Client) -> Result<ClientSession> {
     let mut session = answer(client.start_session()).await?;
+    orphans::note(&session);
     start_in(&mut session).await?;
     Ok(session)
 }

@@ -7,6 +7,7 @@ use mongodb::bson::doc;
 use mongodb::error::{TRANSIENT_TRANSACTION_ERROR, UNKNOWN_TRANSACTION_COMMIT_RESULT};
 
 use crate::base::{BoxError, Error};
+pub use crate::store::mongodb::Committing;
 use crate::store::mongodb::{GUARDS, collection, failed, start, write_marker};
 use crate::store::{Backend, Capacity, Connection, Result, Session, retry_on_conflict};
 
@@ -70,8 +71,9 @@ impl Session for ClientSession {
 
 #[async_trait]
 impl Connection for ClientSession {
-    async fn commit(mut self: Box<Self>) -> Result<()> {
-        self.commit_transaction().await.map_err(|error| {
+    async fn commit(self: Box<Self>) -> Result<()> {
+        let committed = Committing::of(*self).commit_transaction().await;
+        committed.map_err(|error| {
             if refused(&error) { failed(error) } else { Error::commit_unknown(error) }
         })
     }

@@ -75,6 +75,10 @@ impl Backend for DatabaseConnection {
         postgres(self).map_or(Capacity(1), Backend::capacity)
     }
 
+    fn is_embedded(&self) -> bool {
+        postgres(self).is_none()
+    }
+
     async fn readers(&self) -> Result<Capacity> {
         if self.get_database_backend() != DbBackend::Sqlite {
             return Ok(Capacity(0));

@@ -45,6 +45,10 @@ impl Backend for SqlitePool {
         Capacity(1)
     }
 
+    fn is_embedded(&self) -> bool {
+        true
+    }
+
     async fn readers(&self) -> Result<Capacity> {
         let is_wal = sqlx::query_scalar(SQLITE_IS_WAL).fetch_one(self).await.map_err(failed)?;
         let others = self.options().get_max_connections().saturating_sub(1);

@@ -99,15 +99,26 @@ impl<D: Driver> Tables for D {
 
     async fn due(&mut self, limit: usize) -> Result<Vec<Due>> {
         let due = "SELECT id, attempts, queue, lane, {bytes} FROM wolverine_deliveries {wolverine_waiting}
-            WHERE state = 'waiting' AND due_at <= {now} ORDER BY due_at, id LIMIT ? {for_update}";
-        let rows = select!(self, [I, I, T, T, I], due, limit).map(|mut row| Due {
-            id: row.integer(),
-            is_retry: row.integer() > 0,
-            queue: row.text(),
-            lane: row.optional_text(),
-            bytes: size(row.integer()),
+            WHERE state = 'waiting' AND due_at <= {now} ORDER BY due_at, id LIMIT ?";
+        let rows = select!(self, [I, I, T, T, I], due, limit).map(|mut row| {
+            let due = Due {
+                id: row.integer(),
+                is_retry: row.integer() > 0,
+                queue: row.text(),
+                lane: row.optional_text(),
+            };
+            (due, size(row.integer()))
         });
-        Ok(rows.collect())
+        let (mut due, sizes): (Vec<_>, Vec<_>) = rows.unzip();
+        due.truncate(page_length(sizes.into_iter()));
+        // Not in the first query, since InnoDB reads the whole of each row that it locks.
+        let lock = "SELECT id FROM wolverine_deliveries
+            WHERE id IN (?) AND lower(state) = 'waiting' AND due_at <= {now} ORDER BY id {for_update}";
+        let ids: Vec<_> = due.iter().map(|row| row.id).collect();
+        let locked: Vec<_> =
+            select!(self, [I], lock, &ids[..]).map(|mut row| row.integer()).collect();
+        due.retain(|row| locked.binary_search(&row.id).is_ok());
+        Ok(due)
     }
 
     async fn wake_in_place(&mut self, ids: &[i64]) -> Result<()> {

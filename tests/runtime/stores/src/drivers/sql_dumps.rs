@@ -18,7 +18,13 @@ pub async fn dump(world: &World) -> Result<String> {
     } else {
         let name = world.url.rsplit(['/', '?']).nth(1).context("the URL names no database")?;
         Command::new("mariadb-dump")
-            .args(["--no-defaults", "--host=127.0.0.1", "--user=root", "--compact"])
+            .args([
+                "--no-defaults",
+                "--host=127.0.0.1",
+                "--user=tester",
+                "--password=secret",
+                "--compact",
+            ])
             .args(["--single-transaction", "--skip-extended-insert"])
             .arg(format!("--port={}", world.server.port()))
             .args(["item", "parent", "contested"].map(|it| format!("--ignore-table={name}.{it}")))

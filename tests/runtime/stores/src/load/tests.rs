@@ -108,7 +108,7 @@ mod on_servers {
 
     #[tokio::test(flavor = "multi_thread")]
     #[ignore = "needs scripts/with-servers"]
-    async fn a_connection_that_falls_silent_during_a_claim_costs_only_time() {
+    async fn a_connection_that_falls_silent_in_a_claim_or_a_commit_costs_only_time() {
         let case = async |server: Server, texts: &'static [&'static str]| {
             let world = World::through(server, true).await;
             let app = world.start(Profile::Default, 3).await;
@@ -128,7 +128,12 @@ mod on_servers {
             } else {
                 &["7654321", "7654321", "COMMIT"]
             };
+            let in_the_chain: &[_] = match server {
+                Server::MongoDb => &["wolverine_guards", "commitTransaction"],
+                _ => &["RELEASE SAVEPOINT"],
+            };
             tokio::join!(
+                case(server, in_the_chain),
                 case(server, &["7654321"]),
                 case(server, &["7654321"; 3]),
                 case(server, at_commit)

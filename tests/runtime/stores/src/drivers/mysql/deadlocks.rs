@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use sqlx::Executor;
-use wolverine::StateError;
 
 use crate::drivers::Server;
 use crate::generated::Profile;
@@ -22,7 +21,7 @@ async fn an_inline_projection_writes_nothing_after_a_deadlock() {
 
     // The server rolls back the transaction that has done less.
     let mut rival = world.pool.begin().await.unwrap();
-    rival.execute("insert into parent select seq from seq_1_to_100").await.unwrap();
+    rival.execute(super::MUCH_WORK).await.unwrap();
     let lock = "select 1 from wolverine_documents where (kind, tenant, id) = (?, '', 'pennies') for update";
     let kind = "select cast(kind as char) from wolverine_documents where id = 'pennies'";
     let kind: String = sqlx::query_scalar(kind).fetch_one(&world.pool).await.unwrap();
@@ -30,7 +29,7 @@ async fn an_inline_projection_writes_nothing_after_a_deadlock() {
 
     let deadlock = async {
         let waiting = "select 1 from information_schema.processlist
-                       where db = database() and info like 'UPDATE wolverine_documents%' and time_ms > 200";
+                       where db = database() and info like 'UPDATE wolverine_documents%' and time > 0";
         while world.pool.fetch_optional(waiting).await.unwrap().is_none() {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
@@ -38,9 +37,9 @@ async fn an_inline_projection_writes_nothing_after_a_deadlock() {
         rival.rollback().await.unwrap();
     };
     let both = async { tokio::join!(app.invoke(Record::Cents(2, 1)), deadlock) };
-    let error = tokio::time::timeout(PATIENCE, both).await.unwrap().0.unwrap_err();
+    tokio::time::timeout(PATIENCE, both).await.unwrap().0.unwrap();
 
-    assert_eq!(app.document::<Vault>("pennies").await.unwrap().unwrap().deposits, 1);
-    assert!(app.aggregate::<Account>(2).await.unwrap().is_none());
-    assert!(matches!(error.downcast_ref(), Some(StateError::Conflict { .. })), "{error}");
+    // The chain has run again, and its first attempt has left nothing.
+    assert_eq!(app.document::<Vault>("pennies").await.unwrap().unwrap().deposits, 2);
+    assert_eq!(app.aggregate::<Account>(2).await.unwrap().unwrap().1, 1);
 }

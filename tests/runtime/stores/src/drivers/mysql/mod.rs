@@ -18,6 +18,9 @@ pub const SCHEMA: &str = sql::MYSQL;
 pub const BEGIN: &str = "begin";
 pub const INSERT: &str = "insert into item (lane, number, note) values (?, ?, ?)";
 
+const MUCH_WORK: &str = "insert into parent
+    with recursive n (id) as (select 1 union all select id + 1 from n where id < 100) select id from n";
+
 pub const MISCHIEF: &[(Server, &str, Ending)] = &[
     (Server::MySql, "swallow a deadlock", Ending::Fails),
     (Server::MySql, "swallow a duplicate", Ending::Lands),
@@ -41,7 +44,7 @@ pub async fn make_mischief(db: Session<'_>, pool: &Pool, mischief: &str) -> anyh
         ];
         // The server rolls back the transaction that has done less.
         let mut rival = pool.begin().await?;
-        rival.execute("insert into parent select seq from seq_1_to_100").await?;
+        rival.execute(MUCH_WORK).await?;
         rival.execute(second).await?;
         db.execute(first).await?;
         let (ours, theirs) = tokio::join!(db.execute(second), rival.execute(first));

@@ -11,7 +11,7 @@ use crate::generated::Profile;
 use crate::handlers::Step;
 use crate::load::Work;
 use crate::versions::first;
-use crate::world::{World, idle};
+use crate::world::World;
 
 fn step(key: i64, number: i64) -> Step {
     Step { key: key.to_string(), number }
@@ -91,7 +91,7 @@ async fn beside_a_long_transaction_a_message_costs_no_more_than_the_dead_rows() 
         let app = first::start_at(&url, &world.folder, first::Profile::Default).await.unwrap();
         world.pool.execute("analyze wolverine_deliveries, wolverine_lanes").await.unwrap();
         app.publish_all((0..ROUND).map(|key| step(key, number)).collect()).await.unwrap();
-        idle(&app).await;
+        world.until("done", (ROUND * (number + 1)) as usize).await;
         app.shutdown().await.unwrap();
         // A backend reports its counts when it ends.
         let backends = "pg_stat_activity where application_name = 'measured' and pg_terminate_backend(case when application_name = 'measured' then pid end)";
@@ -104,8 +104,10 @@ async fn beside_a_long_transaction_a_message_costs_no_more_than_the_dead_rows() 
     }
     let per_message: Vec<i64> = totals.windows(2).map(|pair| (pair[1] - pair[0]) / ROUND).collect();
     println!("pages for each message: {per_message:?}");
+    // Each round adds as many dead rows as the last.
+    let [first, second, third] = per_message[..] else { unreachable!() };
     assert!(
-        per_message[0] > 0 && per_message[2] <= 5 * per_message[0] && per_message[2] < 1000,
+        first > 0 && third - second <= 2 * (second - first).max(10) && third < 1000,
         "{per_message:?}"
     );
 }
