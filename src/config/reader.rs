@@ -167,8 +167,7 @@ impl<'a> Value<'a> {
                 format!("the store takes {} MiB at most", most >> 20)
             }
             Some(Ok(bytes)) => return usize::try_from(bytes).ok(),
-            Some(Err(error)) => error.to_string(),
-            None => "a size is a string with a unit".into(),
+            Some(Err(_)) | None => "a size is a string with a number and a unit".into(),
         };
         let wrong = INVALID_CONFIG.at(&span, "this is not a valid size").label(problem);
         self.refuse(wrong.help(r#"write it like `"512KiB"` or `"15MiB"`"#))

@@ -20,7 +20,7 @@ const PROVIDERS: [(&str, &str, &[&str]); 6] = [
     ),
     (
         "mysql",
-        "tx.commit().await",
+        "glue::mysql::commit(tx).await",
         &["&mut sqlx::MySqlConnection", "&mut Tx<'static, sqlx::mysql::MySql>"],
     ),
     ("sea-orm", "tx.commit().await", &["&sea_orm::DatabaseTransaction"]),
@@ -29,7 +29,7 @@ const PROVIDERS: [(&str, &str, &[&str]); 6] = [
         "glue::diesel::commit(tx).await",
         &["&mut diesel_async::AsyncPgConnection", "&mut diesel_async::pg::AsyncPgConnection"],
     ),
-    ("mongodb", "tx.commit_transaction().await", &["&mut mongodb::ClientSession"]),
+    ("mongodb", "Committing::of(tx).commit_transaction().await", &["&mut mongodb::ClientSession"]),
 ];
 
 fn project(store: &str, parameters: &str) -> Project {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::base::Error;
 use crate::base::error::Kind;
 use crate::state::Catalog;
-use crate::store::{Node, Store};
+use crate::store::{Address, Node, Store};
 
 /// The entry of the metadata that has the app's name.
 const APP: &str = "app";
@@ -50,9 +50,9 @@ pub(super) async fn check_kinds(node: &Node, catalog: &Catalog) -> Result<(), Er
     }
     let new = &(&own - &recorded) - &stored;
     let mut unclaimed = &stored - &own;
-    unclaimed.retain(|kind| !catalog.retired.contains(&name_of(kind)));
+    unclaimed.retain(|kind| !catalog.retired.contains(&Address::name_in(kind)));
     if let Some(example) = unclaimed.first().filter(|_| !new.is_empty()) {
-        let example = name_of(example).to_owned();
+        let example = Address::name_in(example).to_owned();
         return Err(Kind::Renamed {
             unclaimed: in_words(&unclaimed),
             new: in_words(&new),
@@ -63,10 +63,6 @@ pub(super) async fn check_kinds(node: &Node, catalog: &Catalog) -> Result<(), Er
     let all = serde_json::to_string(&(&own | &recorded)).map_err(damaged)?;
     tables.set_metadata(KINDS, Some(&all)).await?;
     tables.commit().await
-}
-
-fn name_of(kind: &str) -> &str {
-    kind.strip_prefix("saga:").unwrap_or(kind)
 }
 
 fn in_words(kinds: &BTreeSet<String>) -> String {

@@ -10,8 +10,8 @@ use slab::Slab;
 
 use super::Attempt;
 use super::progress::Stage;
-use crate::base::current;
 use crate::base::error::Fault;
+use crate::base::{AppState, current};
 
 #[derive(Default)]
 pub(crate) struct InFlight(Mutex<Slab<Arc<Attempt>>>);
@@ -32,6 +32,9 @@ impl InFlight {
         chain: impl Future<Output = Option<T>>,
     ) -> Option<T> {
         let _entry = Entry(self, self.0.lock().insert(attempt.clone()));
+        if attempt.runner.lifecycle.state() == AppState::Stopped {
+            attempt.is_abandoned.store(true, SeqCst);
+        }
         let mut chain = pin!(current::scope(attempt.clone(), chain));
         let unless_abandoned = std::future::poll_fn(|context| {
             if !attempt.is_abandoned.load(SeqCst) {

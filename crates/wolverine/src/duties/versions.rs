@@ -12,7 +12,7 @@ use super::Projections;
 use crate::base::Error;
 use crate::base::error::report;
 use crate::state::{MISSED_PAGE, OtherVersions, StateStore};
-use crate::store::{Checkpoint, Mode, Node, PEER_POLL, Peer, deadline, retry_on_conflict};
+use crate::store::{Address, Checkpoint, Mode, Node, PEER_POLL, Peer, deadline, retry_on_conflict};
 
 pub(crate) struct VersionWatcher {
     node: Arc<Node>,
@@ -119,7 +119,7 @@ impl VersionWatcher {
         .await;
 
         for projection in new {
-            let name = projection.trim_start_matches("projection:");
+            let name = Address::name_in(&projection);
             if !self.state.catalog.retired.contains(&name) {
                 tracing::info!(
                     projection = name,
@@ -150,7 +150,7 @@ impl VersionWatcher {
             .into_iter()
             .filter(|kind| !own.inline.contains(kind) && !own.background.contains(kind))
         {
-            let name = kind.trim_start_matches("projection:");
+            let name = Address::name_in(&kind);
             if self.state.catalog.retired.contains(&name) && !all.contains(&kind) {
                 retry_on_conflict(|| self.forget(&kind)).await?;
             } else {

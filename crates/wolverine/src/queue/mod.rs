@@ -7,6 +7,7 @@
 mod activity;
 mod dead_letters;
 mod delivery;
+mod hand_back;
 mod invoke;
 mod memory_dead_letters;
 mod poller;

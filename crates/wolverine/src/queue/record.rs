@@ -6,15 +6,17 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use super::Queues;
+use super::hand_back::HandBack;
 use super::schedule::Job;
 use crate::base::error::report;
 use crate::base::{AppState, Error};
-use crate::store::{Retry, Store};
+use crate::store::{Node, Retry};
 
 pub(super) enum Note<'a> {
     /// Written before an attempt, so that it remains if the process dies.
     Crash,
     Retry(Retry),
+    HandBack(HandBack),
     DeadLetter {
         attempts: u32,
         error: &'a str,
@@ -30,7 +32,7 @@ pub(super) async fn record(queues: &Queues, job: &mut Job, note: &Note<'_>) -> b
     let is_stored = job.deliveries.iter().any(|delivery| delivery.claim.is_some());
     let Some(node) = queues.node.as_ref().filter(|_| is_stored) else { return true };
     let mut pause = Duration::from_millis(50);
-    while let Err(error) = write(&node.store, job, note).await {
+    while let Err(error) = write(node, job, note).await {
         tracing::error!(error = report(&error), "cannot record an attempt in the store");
         sleep(pause).await;
         if queues.lifecycle().state() > AppState::Running {
@@ -41,8 +43,8 @@ pub(super) async fn record(queues: &Queues, job: &mut Job, note: &Note<'_>) -> b
     true
 }
 
-async fn write(store: &Store, job: &mut Job, note: &Note<'_>) -> Result<(), Error> {
-    let mut write = store.write().await?;
+async fn write(node: &Node, job: &mut Job, note: &Note<'_>) -> Result<(), Error> {
+    let mut write = node.store.write().await?;
     let mut lost = Vec::new();
     match note {
         Note::Crash => {
@@ -55,6 +57,7 @@ async fn write(store: &Store, job: &mut Job, note: &Note<'_>) -> Result<(), Erro
             }
         }
         Note::Retry(retry) => write.postpone(&job.claims(), retry).await?,
+        Note::HandBack(hand_back) => hand_back.write(&mut *write, job, &node.id).await?,
         Note::DeadLetter { attempts, error } => {
             for claim in job.claims() {
                 if !write.move_to_dead_letters(&claim, *attempts, error).await? {

@@ -7,7 +7,7 @@ use tokio::time::timeout;
 use tracing::Instrument;
 
 use super::delivery::CRASH_LIMIT;
-use super::poller::{HandBack, Until};
+use super::hand_back::{Until, hand_back};
 use super::record::{Note, record};
 use super::retry::{Conflict, Decision, Failure, decide};
 use super::schedule::Job;
@@ -52,6 +52,17 @@ impl Worker {
             }
         } else if settings.durable {
             _shared = Some(queues.quarantine.read().await);
+        }
+        if settings.durable && !job.is_batch() && queues.lifecycle().state() > AppState::Running {
+            return self.retry(job, Duration::ZERO);
+        }
+        if let Some(first) = job.deliveries.first().filter(|_| job.crashes() > 0) {
+            tracing::warn!(
+                name = first.chain.routing.name,
+                id = first.envelope.id(),
+                crashes = job.crashes(),
+                "the message may have been running when a process died, and runs again"
+            );
         }
         if job.crashes() > 0 && !record(queues, &mut job, &Note::Crash).await {
             return self.retry(job, Duration::ZERO);
@@ -168,13 +179,11 @@ impl Worker {
         }
     }
 
-    async fn hand_back(&self, job: Job, until: Until) {
-        let refused = self.queues.poller.hand_back(self.queue, HandBack { job, until });
-        // The poller has ended, so the app is closing, and the schedule leaves the job's lanes in the store.
-        if let Some(HandBack { mut job, until }) = refused {
-            if let Until::Retry(retry) = until {
-                record(&self.queues, &mut job, &Note::Retry(retry)).await;
-            }
+    async fn hand_back(&self, mut job: Job, until: Until) {
+        if hand_back(&self.queues, self.queue, &mut job, until).await {
+            self.finish(&job);
+        } else {
+            // A schedule that is closing leaves the job's lanes in the store.
             self.retry(job, Duration::ZERO);
         }
     }

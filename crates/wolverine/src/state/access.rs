@@ -69,7 +69,7 @@ impl StateStore {
 
     pub(crate) async fn read(&self) -> Result<Access> {
         match &self.store {
-            Some(store) => store.read().await.map(Access::Read),
+            Some(store) => store.read_beside_writer().await.map(Access::Read),
             None => Ok(Access::Memory(self.memory.begin())),
         }
     }

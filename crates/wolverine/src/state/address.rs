@@ -54,7 +54,12 @@ impl Address {
 
     /// The stored name of its aggregate, saga or projection.
     pub(crate) fn name(&self) -> String {
-        self.kind.split_once(':').map_or(&*self.kind, |(_, name)| name).into()
+        Self::name_in(&self.kind).into()
+    }
+
+    /// The stored name in a kind.
+    pub(crate) fn name_in(kind: &str) -> &str {
+        kind.split_once(':').map_or(kind, |(_, name)| name)
     }
 }
 

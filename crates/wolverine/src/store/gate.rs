@@ -1,7 +1,8 @@
 //! Shares the store's connections between the app's queues.
 //!
 //! Each user waits in a line of its own. A free connection goes to the line that holds the fewest,
-//! and the last one is kept for a line that holds none. So slow chains cannot take them all.
+//! and the last one is kept for a line that holds none. A larger pool keeps another for the runtime.
+//! So slow chains cannot take them all.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use tokio::sync::oneshot;
 /// Who waits for a connection.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Line {
-    /// The runtime's own short transactions, which can always take the last connection.
+    /// The runtime's own short transactions, which can take any connection that is free.
     Runtime,
     Projections,
     Endpoints,
@@ -25,6 +26,8 @@ struct State {
     free: usize,
     /// How many connections are kept for the lines that hold none.
     spare: usize,
+    /// How many more are kept for the runtime while it holds none.
+    reserved: usize,
     lines: BTreeMap<Line, LineState>,
     admitted: u64,
 }
@@ -43,7 +46,9 @@ pub(super) struct Pass(Arc<Gate>, Line);
 impl Gate {
     pub(super) fn new(connections: usize) -> Arc<Self> {
         let spare = usize::from(connections > 1);
-        let state = State { free: connections, spare, lines: BTreeMap::new(), admitted: 0 };
+        let reserved = usize::from(connections > 4);
+        let state =
+            State { free: connections, spare, reserved, lines: BTreeMap::new(), admitted: 0 };
         Arc::new(Self(Mutex::new(state)))
     }
 
@@ -65,12 +70,18 @@ impl Gate {
 
 impl State {
     fn next(&mut self) -> Option<(Line, oneshot::Sender<Pass>)> {
-        let Self { free, spare, lines, admitted } = self;
+        let Self { free, spare, reserved, lines, admitted } = self;
+        let is_runtime_served = lines.get(&Line::Runtime).is_some_and(|state| state.held > 0);
+        let reserved = if is_runtime_served { 0 } else { *reserved };
         for state in lines.values_mut() {
             while state.waiting.pop_front_if(|grant| grant.is_closed()).is_some() {}
         }
         let may_enter = |(line, state): &(&Line, &mut LineState)| {
-            let kept = if state.held == 0 || **line == Line::Runtime { 0 } else { *spare };
+            let kept = match (line, state.held) {
+                (Line::Runtime, _) => 0,
+                (_, 0) => reserved,
+                _ => reserved + *spare,
+            };
             !state.waiting.is_empty() && *free > kept
         };
         let able = lines.iter_mut().filter(may_enter);
@@ -115,6 +126,15 @@ mod tests {
         held.pop();
         let _second = second.try_recv().unwrap();
         assert!(gate.enter(Line::Endpoints).try_recv().is_ok());
+    }
+
+    #[test]
+    fn any_number_of_slow_lines_leave_the_runtime_a_connection() {
+        let gate = Gate::new(9);
+        let mut slow = Vec::from_iter((0..99).map(|number| gate.enter(Line::Queue(number / 9))));
+        let held: Vec<_> = slow.iter_mut().flat_map(|it| it.try_recv()).collect();
+        assert_eq!(held.len(), 8);
+        assert!(gate.enter(Line::Runtime).try_recv().is_ok());
     }
 
     #[test]

@@ -81,6 +81,13 @@ impl Store {
         Ok(Open { connection: timed(self.backend.connect()).await?, _permit: permit })
     }
 
+    /// For the app's own reads, which need not wait for SQLite's writer.
+    pub(crate) async fn read_beside_writer(&self) -> Result<Read, Error> {
+        Self::check_reentry()?;
+        let permit = self.permit_for_chain(Line::Runtime, true).await?;
+        Ok(Open { connection: timed(self.backend.connect()).await?, _permit: permit })
+    }
+
     pub(crate) async fn write(&self) -> Result<Write, Error> {
         self.write_in(Line::Runtime).await
     }

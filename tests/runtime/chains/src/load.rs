@@ -31,7 +31,7 @@ pub struct LoadHandler;
 
 impl LoadHandler {
     pub async fn handle_chore(chore: &Chore, probe: &Probe) -> Result<(), String> {
-        probe.pass("chore").await;
+        probe.pass(if chore.key == u32::MAX { "last chore" } else { "chore" }).await;
         chore.error.clone().map_or(Ok(()), Err)
     }
 

@@ -30,6 +30,9 @@ pub struct LoadHandler;
 
 impl LoadHandler {
     pub async fn handle_work(work: &Work, journal: &Journal) -> Result<()> {
+        if work.padding == "failing" {
+            journal.pass("failing").await;
+        }
         ensure!(!work.fails, "it is down");
         journal.pass("work").await;
         Ok(())

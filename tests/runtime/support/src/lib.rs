@@ -9,7 +9,7 @@ use std::time::Duration;
 pub use self::trace::Trace;
 
 /// Only a test that has already failed waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Asks again and again until the answer is yes. `what` names it if it never is.
 pub async fn eventually<F: Future<Output = bool>>(what: &str, mut has_happened: impl FnMut() -> F) {

@@ -130,6 +130,7 @@ mod tests {
             {
                 assert_eq!(server.ask(&format!("GET /{path}"), "").await.body, body);
             }
+            assert!(server.app.document::<super::Ticket>(7).await.unwrap().is_some());
             server.trace.release("maintaining");
         };
         assert_eq!(tokio::join!(server.ask("POST /maintenance", ""), read).0.status, 204);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
@@ -59,7 +60,13 @@ impl Projector {
     }
 
     pub(super) fn last_error(&self) -> Option<String> {
-        self.records.lock().values().find_map(|record| record.error.clone())
+        self.records.lock().iter().find_map(|(tenant, record)| {
+            let error = record.error.as_ref()?;
+            Some(match tenant.as_deref() {
+                None | Some("") => error.clone(),
+                Some(tenant) => format!("for the tenant `{tenant}`, {error}"),
+            })
+        })
     }
 
     /// Whether there is a page to run that has not failed again and again.
@@ -80,7 +87,7 @@ impl Projector {
                 Ok(true) => continue,
                 Ok(false) => false,
                 Err(error) => {
-                    self.note_failure(None, &error);
+                    self.note_failure(None, &error, Duration::ZERO);
                     true
                 }
             };
@@ -145,22 +152,27 @@ impl Projector {
     /// Runs a page of the tenants that are not held, or holds the one that it fails on.
     async fn common_page(&self) -> Result<()> {
         retry_on_conflict(|| assign_positions(self.state())).await?;
-        if let Some(Blame { tenant, error }) = self.page(None).await? {
+        if let Some(Blame { tenant, error, took }) = self.page(None).await? {
             retry_on_conflict(|| pages::hold(self, &tenant)).await?;
-            self.note_failure(Some(&tenant), &error);
+            self.note_failure(Some(&tenant), &error, took);
         }
         Ok(())
     }
 
     async fn held_page(&self, tenant: &str) -> Result<()> {
-        match self.page(Some(tenant)).await {
-            Ok(None) => self.change_record(Some(tenant), Record::note_success),
-            Ok(Some(Blame { error, .. })) | Err(error) => {
-                self.note_failure(Some(tenant), &error);
-                return Err(error);
+        let can_narrow = self.record(Some(tenant)).page_size > 1;
+        let (error, took) = match self.page(Some(tenant)).await {
+            Ok(None) => {
+                self.change_record(Some(tenant), Record::note_success);
+                return Ok(());
             }
-        }
-        Ok(())
+            // The next page is smaller, so that the events ahead of the bad one are applied.
+            Ok(Some(Blame { took, .. })) if can_narrow && took < PAGE_TIMEOUT / 60 => return Ok(()),
+            Ok(Some(Blame { error, took, .. })) => (error, took),
+            Err(error) => (error, Duration::ZERO),
+        };
+        self.note_failure(Some(tenant), &error, took);
+        Err(error)
     }
 
     async fn page(&self, tenant: Option<&str>) -> Result<Option<Blame>> {
@@ -200,7 +212,7 @@ impl Projector {
         Ok(Lag { has_events, behind, held: held.into_iter().collect() })
     }
 
-    fn note_failure(&self, tenant: Option<&str>, error: &Error) {
+    fn note_failure(&self, tenant: Option<&str>, error: &Error, took: Duration) {
         let error = report(error);
         let name = self.name();
         tracing::error!(
@@ -210,7 +222,7 @@ impl Projector {
             "a background projection failed, and will try its page again"
         );
         self.monitor().count(Count::Failed, 1);
-        self.change_record(tenant, |record| record.note_failure(error));
+        self.change_record(tenant, |record| record.note_failure(error, took));
     }
 
     fn record(&self, tenant: Option<&str>) -> Record {

@@ -42,10 +42,15 @@ impl Record {
         *self = Self { page_size: self.page_size, ..Self::default() };
     }
 
-    pub(super) fn note_failure(&mut self, error: String) {
+    pub(super) fn note_failure(&mut self, error: String, took: Duration) {
         self.failures = self.failures.saturating_add(1);
         self.error = Some(error);
-        self.next_try = later(Duration::from_millis(25 << self.failures.min(8)));
+        // Every page has the projection's lock, so one that hangs gets a twentieth of the time at most.
+        let pause = Duration::from_millis(25 << self.failures.min(8)).max(took * 20);
+        self.next_try = later(pause);
+        if pause > Duration::from_secs(60) {
+            self.failures = self.failures.max(STALLED);
+        }
     }
 
     pub(super) fn resize(&mut self, shrinks: bool) {

@@ -7,7 +7,7 @@ use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::composite::Projector;
 use super::held::{self, Held, PAGE};
@@ -26,6 +26,8 @@ pub(super) const HEAD: &str = "events";
 pub(super) struct Blame {
     pub(super) tenant: String,
     pub(super) error: Error,
+    /// How long the stages ran.
+    pub(super) took: Duration,
 }
 
 /// Runs a page of one held `tenant`, or else of all that are not held.
@@ -70,6 +72,7 @@ pub(super) async fn run(
     let events = events.into_iter().map(|(_, row)| RecordedEvent::appended(row.into()));
     let mut page = Page::new(&projector.state().catalog, events.collect());
     let mut outbox = Outbox::default();
+    let start = Instant::now();
     for (stage, checkpoint) in stages.iter().zip(&mut checkpoints) {
         let is_new = reached > checkpoint.sent;
         let send = |(message, envelope)| {
@@ -81,7 +84,7 @@ pub(super) async fn run(
         if let Err(error) = supervised(stage, page.run_with(records, stage, send)).await {
             return match page.tenant {
                 Some(tenant) if !is_contention(&error) && !error.lost_race() => {
-                    Ok(Some(Blame { tenant, error }))
+                    Ok(Some(Blame { tenant, error, took: start.elapsed() }))
                 }
                 _ => Err(error),
             };

@@ -13,7 +13,6 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::finder::{Finder, Wanted};
-use super::hand_backs::{HandBack, HandBacks};
 use super::selection::{Rest, Room, weight};
 use super::turns::{Tried, WaitingTurns};
 use super::whole_queue::WholeQueue;
@@ -22,7 +21,7 @@ use super::{Occasion, fronts};
 use crate::attempt::Count;
 use crate::base::Error;
 use crate::base::error::report;
-use crate::message::{QueueSettings, RoutingKey};
+use crate::message::{Envelope, QueueSettings, RoutingKey};
 use crate::queue::{Delivery, Queues, Turn};
 use crate::store::{Claim, Due, Holder, LaneLease, Node, Row, Tables};
 
@@ -34,8 +33,8 @@ struct Plan {
     wanted: Wanted,
     releases_lanes: bool,
     tried: Vec<Tried>,
-    /// What the claim has left on each of the other lanes.
-    rests: Vec<(String, Rest)>,
+    /// What the claim has left on each of the other lanes, and whether it has taken anything.
+    rests: Vec<(String, Rest, bool)>,
     deliveries: Vec<Delivery>,
     released_lanes: Vec<String>,
     dead_lettered: Vec<RoutingKey>,
@@ -44,7 +43,6 @@ struct Plan {
 pub(super) struct Claimer {
     pub(super) queue: usize,
     pub(super) turns: WaitingTurns,
-    pub(super) hand_backs: HandBacks,
     pub(super) finder: Finder,
     queues: Arc<Queues>,
     node: Arc<Node>,
@@ -64,7 +62,7 @@ impl Claimer {
         Self {
             queue,
             turns: WaitingTurns::default(),
-            hand_backs: HandBacks::new(queues.clone(), queue),
+
             finder: Finder::new(queues.clone(), queue),
             whole_queue: WholeQueue::new(node.clone(), settings.name),
             wishes: Wishes::new(node.clone(), settings.name),
@@ -79,10 +77,6 @@ impl Claimer {
 
     pub(super) fn push_turn(&mut self, turn: Turn) {
         self.turns.push(Turn { lease: self.whole_queue.admit(), ..turn });
-    }
-
-    pub(super) fn hand_back(&mut self, hand_back: HandBack) {
-        self.turns.put_back(self.hand_backs.accept(hand_back));
     }
 
     pub(super) fn note_woken(&mut self, woken: &[Due]) {
@@ -125,12 +119,11 @@ impl Claimer {
                 tried: self.plan.awaited.drain(..).map(refused).collect(),
                 ..Plan::default()
             };
-            return Ok(!self.hand_backs.is_empty());
+            return Ok(false);
         }
         self.wishes.look(read).await?;
         self.finder.scan(read, &self.node.id, &mut self.plan.wanted).await?;
-        // What is being handed back is ahead of them too, and is not yet in sight.
-        if self.whole_queue.is_held() && self.hand_backs.is_empty() {
+        if self.whole_queue.is_held() {
             self.clear_empty_lanes(read).await?;
         }
         Ok(self.must_write())
@@ -141,7 +134,6 @@ impl Claimer {
         write: &mut dyn Tables,
         token: &Arc<str>,
     ) -> Result<(), Error> {
-        self.hand_backs.write(write).await?;
         if !self.whole_queue.is_open() {
             return Ok(());
         }
@@ -159,7 +151,7 @@ impl Claimer {
         let mut in_use: HashSet<_> = granted.map(|tried| tried.lane.as_str()).collect();
         in_use.extend(deliveries.iter().filter_map(|delivery| delivery.lane.as_deref()));
         let mut idle_lanes = self.idle_lanes();
-        idle_lanes.extend(self.hand_backs.lanes().map(|lane| lane.to_string()));
+
         idle_lanes.retain(|lane| !in_use.contains(lane.as_str()));
         write.release_lanes(self.settings.name, &idle_lanes, &self.node.id).await?;
         self.plan.released_lanes = idle_lanes;
@@ -171,7 +163,6 @@ impl Claimer {
         let Plan { wanted, tried, rests, deliveries, released_lanes, dead_lettered, .. } =
             std::mem::take(&mut self.plan);
         if has_written {
-            self.hand_backs.finish();
             self.whole_queue.note_commit();
             self.wishes.note_commit();
         }
@@ -186,7 +177,8 @@ impl Claimer {
 
         let has_progressed =
             wanted.has_scanned() || !deliveries.is_empty() || !dead_lettered.is_empty();
-        let of_awaited = tried.iter().map(|tried| (tried.lane.clone(), tried.rest));
+        let of_awaited =
+            tried.iter().map(|tried| (tried.lane.clone(), tried.rest, tried.has_claimed));
         let has_backlog = self.finder.finish(wanted, rests.into_iter().chain(of_awaited).collect());
         let turns: Vec<_> =
             tried.into_iter().flat_map(|tried| self.turns.take_clear(tried)).collect();
@@ -210,7 +202,6 @@ impl Claimer {
         *releases_lanes
             || !awaited.is_empty()
             || wanted.has_claims()
-            || !self.hand_backs.is_empty()
             || self.wishes.differ_from(&self.turns.refused_lanes(tried))
             || self.whole_queue.must_write()
     }
@@ -281,7 +272,7 @@ impl Claimer {
                     front.take(self.finder.known(), *room, &mut bytes, &mut ids)
                 });
                 if !is_awaited {
-                    rests.push((lane.clone(), rest));
+                    rests.push((lane.clone(), rest, ids.len() > before));
                     continue;
                 }
                 if matches!(rest, Rest::More(_) | Rest::Unknown(_)) && self.turns.has_newcomer(lane)
@@ -319,7 +310,14 @@ impl Claimer {
                 }
                 Err(error) => {
                     let error = report(&*error);
-                    tracing::error!(error, name = row.routing.name, "the message is dead-lettered");
+                    let envelope = Envelope::decode(&row.envelope).ok();
+                    let id = envelope.as_ref().map(Envelope::id);
+                    tracing::error!(
+                        error,
+                        name = row.routing.name,
+                        id,
+                        "the message is dead-lettered"
+                    );
                     write.move_to_dead_letters(&claim, row.attempts + row.crashes, &error).await?;
                     self.plan.dead_lettered.push(row.routing);
                 }

@@ -195,13 +195,17 @@ impl Finder {
     }
 
     /// Takes note of a round that has succeeded, and returns whether more can be claimed.
-    pub(super) fn finish(&mut self, wanted: Wanted, rests: Vec<(String, Rest)>) -> bool {
+    pub(super) fn finish(&mut self, wanted: Wanted, rests: Vec<(String, Rest, bool)>) -> bool {
         if let Some((scan, scanned)) = wanted.scanned {
             self.cursors.finish(scan, scanned, Instant::now());
         }
-        self.behind.remove_all(rests.iter().map(|(lane, _)| lane));
-        let unfinished = rests.into_iter().filter(|(_, rest)| matches!(rest, Rest::More(_)));
-        for lane in unfinished.map(|(lane, _)| lane).chain(wanted.full_lanes) {
+        // A lane that has got nothing keeps its place, or lanes with large messages could starve it.
+        let moved = rests
+            .iter()
+            .filter(|(_, rest, has_claimed)| *has_claimed || !matches!(rest, Rest::More(_)));
+        self.behind.remove_all(moved.map(|(lane, ..)| lane));
+        let unfinished = rests.into_iter().filter(|(_, rest, _)| matches!(rest, Rest::More(_)));
+        for lane in unfinished.map(|(lane, ..)| lane).chain(wanted.full_lanes) {
             self.behind.push(lane, false);
         }
         self.cursors.has_backlog() || self.behind.iter().next().is_some()

@@ -10,7 +10,6 @@ mod cursors;
 mod due;
 mod finder;
 mod fronts;
-mod hand_backs;
 mod known;
 mod selection;
 mod signals;
@@ -27,7 +26,6 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use self::claims::Claimer;
 pub(crate) use self::due::wake_overdue;
-pub(super) use self::hand_backs::{HandBack, Until};
 use self::known::KnownNames;
 use self::signals::Request;
 pub(crate) use self::signals::Signals;
@@ -63,7 +61,7 @@ pub(crate) struct Poller {
     poll_at: Instant,
     /// When a sweep wants to go on.
     sweep_at: Option<Instant>,
-    /// Of each statement. It grows while rounds run into it, since a large claim can be slow.
+    /// Of the statements of a claim. It grows while they run into it, since a large claim can be slow.
     deadline: Duration,
     peers: watch::Receiver<Vec<Peer>>,
     epoch: u64,
@@ -98,8 +96,7 @@ impl Poller {
             let has_failed = !self.try_round(is_last).await;
             if is_last {
                 // What is still claimed is freed when the node leaves.
-                for claimer in &mut self.claimers {
-                    claimer.hand_backs.finish();
+                for claimer in &self.claimers {
                     queues.update(claimer.queue, Schedule::end_claims);
                 }
                 return;
@@ -119,7 +116,9 @@ impl Poller {
         for (queue, request) in requests.into_iter().flatten() {
             match (self.claimers.iter_mut().find(|claimer| claimer.queue == queue), request) {
                 (Some(claimer), Request::Turn(turn)) => claimer.push_turn(turn),
-                (Some(claimer), Request::HandBack(job)) => claimer.hand_back(job),
+                (Some(claimer), Request::EmptyLanes(request)) => {
+                    claimer.turns.put_back(request.carry_out(&self.queues, queue));
+                }
                 (None, _) => {}
             }
         }
@@ -127,17 +126,10 @@ impl Poller {
 
     /// Returns whether the round has succeeded.
     async fn try_round(&mut self, is_last: bool) -> bool {
-        let started = Instant::now();
-        let Err(error) = self.round_with_retries(is_last, false).await else {
-            self.deadline = deadline::PROMPT;
-            return true;
-        };
+        let Err(error) = self.round_with_retries(is_last, false).await else { return true };
         let error = report(&error);
         tracing::error!(error, "cannot claim messages from the store");
         self.claimers.iter_mut().for_each(|claimer| claimer.turns.refuse_all(&error));
-        if started.elapsed() >= self.deadline {
-            self.deadline = LONGEST_DEADLINE.min(2 * self.deadline);
-        }
         if !is_last {
             // If this fails too, so will the heartbeat, and the lease frees the lanes.
             self.round_with_retries(false, true).await.ok();
@@ -153,7 +145,7 @@ impl Poller {
     ) -> Result<(), Error> {
         let mut pauses = 1..50;
         loop {
-            let round = deadline::with(self.deadline, self.round(is_last, only_releases));
+            let round = deadline::with(deadline::PROMPT, self.round(is_last, only_releases));
             let Err(error) = round.await else { return Ok(()) };
             self.claimers.iter_mut().for_each(Claimer::start_over);
             match pauses.next() {
@@ -202,12 +194,26 @@ impl Poller {
         }
         drop(read);
 
-        let woken = if must_write { self.claim(has_due_rows).await? } else { Vec::new() };
+        let woken = match must_write {
+            true if only_releases => self.claim(false).await?,
+            true => self.claim_in_time(has_due_rows).await?,
+            false => Vec::new(),
+        };
         for claimer in &mut self.claimers {
             claimer.deliver(must_write);
             claimer.note_woken(&woken);
         }
         Ok(())
+    }
+
+    /// A store that is silent fails the look, so only a claim that is itself slow gets more time.
+    async fn claim_in_time(&mut self, has_due_rows: bool) -> Result<Vec<Due>, Error> {
+        let started = Instant::now();
+        let claimed = deadline::with(self.deadline, self.claim(has_due_rows)).await;
+        let is_overdue = claimed.is_err() && started.elapsed() >= self.deadline;
+        self.deadline =
+            if is_overdue { LONGEST_DEADLINE.min(2 * self.deadline) } else { deadline::PROMPT };
+        claimed
     }
 
     /// The round's transaction. Returns the deliveries that it has woken.

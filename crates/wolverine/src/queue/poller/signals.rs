@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::HandBack;
 use crate::queue::Turn;
+use crate::queue::hand_back::EmptyLanes;
 
 pub(crate) struct Signals {
     pub(super) wake: Notify,
@@ -24,7 +24,7 @@ pub(crate) struct Signals {
 
 pub(super) enum Request {
     Turn(Turn),
-    HandBack(HandBack),
+    EmptyLanes(EmptyLanes),
 }
 
 impl Default for Signals {
@@ -76,24 +76,18 @@ impl Signals {
 
     /// Queues an `invoke` behind the stored deliveries of its lane.
     pub(in crate::queue) fn request_turn(&self, queue: usize, turn: Turn) {
-        // If the poller has ended, dropping the turn tells its caller so.
-        if let Some(requests) = &mut *self.requests.lock() {
-            requests.push((queue, Request::Turn(turn)));
-        }
-        self.wake();
+        self.request(queue, Request::Turn(turn));
     }
 
-    /// Returns the job if the poller has ended.
-    pub(in crate::queue) fn hand_back(
-        &self,
-        queue: usize,
-        hand_back: HandBack,
-    ) -> Option<HandBack> {
-        match &mut *self.requests.lock() {
-            Some(requests) => requests.push((queue, Request::HandBack(hand_back))),
-            None => return Some(hand_back),
+    pub(in crate::queue) fn empty_lanes(&self, queue: usize, request: EmptyLanes) {
+        self.request(queue, Request::EmptyLanes(request));
+    }
+
+    fn request(&self, queue: usize, request: Request) {
+        // If the poller has ended, dropping the request tells its sender so.
+        if let Some(requests) = &mut *self.requests.lock() {
+            requests.push((queue, request));
         }
         self.wake();
-        None
     }
 }

@@ -50,7 +50,7 @@ impl Job {
         self.deliveries.iter().filter_map(|delivery| delivery.claim.clone()).collect()
     }
 
-    fn is_batch(&self) -> bool {
+    pub(super) fn is_batch(&self) -> bool {
         self.deliveries.iter().any(|delivery| delivery.chain.role.is_batch())
     }
 
@@ -71,6 +71,8 @@ struct LaneState {
     /// Whether its job has failed before, or is a suspect. What waits behind that may wait for long.
     is_troubled: bool,
     runs_batch: bool,
+    /// Whether an `invoke` has it, which takes no worker.
+    runs_turn: bool,
     /// The batch, not yet started, that holds earlier entries. A lane is in one at most, so
     /// batches cannot deadlock.
     batch: Option<BatchId>,
@@ -214,11 +216,12 @@ impl Schedule {
         others.into_iter().for_each(|member| self.push(member));
     }
 
-    /// Takes all that waits on the lanes of a running job.
-    pub(super) fn take_followers(&mut self, job: &Job) -> (Vec<Delivery>, Vec<Turn>) {
+    /// Takes all that waits on the lanes of a running job, and leaves them no room for more.
+    pub(super) fn take_followers(&mut self, lanes: &[Lane]) -> (Vec<Delivery>, Vec<Turn>) {
         let mut deliveries = Vec::new();
         let mut turns = Vec::new();
-        for lane in &job.lanes {
+        self.each_lane(lanes, |state| state.is_troubled = true);
+        for lane in lanes {
             self.withdraw_from_batch(lane);
             for entry in
                 self.lanes.get_mut(lane).into_iter().flat_map(|state| state.waiting.drain(..))
@@ -280,8 +283,10 @@ impl Schedule {
 
     /// How many deliveries can start soon, counting no more than `lane_limit` of each lane.
     pub(super) fn startable(&self, lane_limit: usize) -> usize {
-        let moving = self.lanes.values().filter(|state| !state.is_troubled);
-        let on_lanes = moving.map(|state| state.waiting.len().min(lane_limit));
+        let moving = self.lanes.values().filter(|state| !state.is_troubled && !state.runs_turn);
+        let is_delivery = |entry: &&Entry| matches!(entry, Entry::Delivery(_));
+        let on_lanes = moving
+            .map(|state| state.waiting.iter().take(lane_limit).take_while(is_delivery).count());
         self.runnable.iter().map(|job| job.deliveries.len()).chain(on_lanes).sum()
     }
 
@@ -332,6 +337,7 @@ impl Schedule {
                 None => drop(self.lanes.remove(lane)),
                 Some(Entry::Turn(turn)) => {
                     state.busy = true;
+                    state.runs_turn = true;
                     self.granted.push_back(turn);
                 }
                 Some(Entry::Delivery(delivery)) => {
@@ -382,6 +388,8 @@ impl Schedule {
         self.each_lane(lanes, |state| {
             state.busy = false;
             state.is_troubled = false;
+            state.runs_batch = false;
+            state.runs_turn = false;
         });
         lanes.iter().for_each(|lane| self.advance(lane));
     }

@@ -91,6 +91,21 @@ async fn deleting_the_row_that_blocks_a_key_frees_the_key_and_its_invokes() {
 }
 
 #[tokio::test]
+async fn invokes_that_wait_behind_other_invokes_take_no_room_from_stored_messages() {
+    let world = World::new(Profile::Default).await;
+    world.probe.hold("chore");
+    let invoke =
+        |(app, key): (crate::generated::App, u32)| async move { app.invoke(Chore::on(key)).await };
+    let calls = (0..600).map(|number| invoke((world.app.clone(), number % 30)));
+    let calls: tokio::task::JoinSet<_> = calls.collect();
+    world.probe.until_count("chore", 30).await;
+    world.app.publish(Chore::on(u32::MAX)).await.unwrap();
+    world.probe.until("last chore").await;
+    world.probe.release("chore");
+    calls.join_all().await.into_iter().for_each(Result::unwrap);
+}
+
+#[tokio::test]
 async fn a_shutdown_lets_the_running_chains_end_and_starts_no_stored_one() {
     for keys in [1000, 20] {
         let world = World::new(Profile::Default).await;

@@ -272,21 +272,26 @@ pub async fn a_bad_event_holds_up_its_tenant_only_which_then_catches_up_in_order
         };
         host.trace.hold("mending");
         for (app, id, cents) in
-            [(&bad, 1, 13), (&good, 1, 2), (&bad, 1, 3), (&bad, 2, 4), (&good, 1, 5)]
+            [(&bad, 3, 7), (&bad, 1, 13), (&good, 1, 2), (&bad, 1, 3), (&bad, 2, 4), (&good, 1, 5)]
         {
             app.invoke(Record::Cents(id, cents)).await.unwrap();
         }
-        assert!(host.log("statement").await.iter().all(|heard| heard.contains(" good ")));
+        assert!(
+            host.log("statement")
+                .await
+                .iter()
+                .all(|heard| heard.contains(" good ") || heard.starts_with("statement 3"))
+        );
         assert_eq!(
             [cents(&good, 1).await, cents(&bad, 1).await, cents(&bad, 2).await],
             [vec![2, 5], vec![], vec![]]
         );
         let status = host.app.projections().await.unwrap().remove(0);
-        assert!(!status.is_current && status.error.unwrap().contains("unlucky"));
+        assert!(!status.is_current && status.error.unwrap().starts_with("for the tenant `bad`"));
 
         // A rebuild gets no further, and must not take the held tenant's messages for sent.
         assert!(host.app.rebuild::<Statement>().await.is_err());
-        assert_eq!(cents(&good, 1).await, [2, 5]);
+        assert_eq!([cents(&good, 1).await, cents(&bad, 3).await], [vec![2, 5], vec![7]]);
         host.trace.release("mending");
         let is_current = || async { host.app.projections().await.unwrap()[0].is_current };
         crate::eventually("the tenant's catching up", is_current).await;

@@ -59,6 +59,26 @@ async fn a_node_that_cannot_claim_gives_its_keys_up() {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs scripts/with-servers"]
+async fn a_retry_whose_row_is_locked_holds_up_no_claim() {
+    let world = World::new(Server::Postgres).await;
+    let app = world.start(Profile::Default, 5).await;
+    world.hold("failing");
+    app.publish(Work { fails: true, padding: "failing".into(), key: 1 }).await.unwrap();
+    world.until("failing", 1).await;
+    let mut operator = world.pool.begin().await.unwrap();
+    operator.execute("delete from wolverine_deliveries").await.unwrap();
+    world.release("failing");
+    let waiting =
+        "pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'";
+    eventually("the wait for the row", || async { count(&world.pool, waiting).await.unwrap() > 0 })
+        .await;
+    app.invoke(Work { key: 2, ..Work::default() }).await.unwrap();
+    app.publish(step(1, 0)).await.unwrap();
+    world.until("done 1 0", 1).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs scripts/with-servers"]
 async fn invokes_that_wait_on_a_key_cost_the_backlog_nothing() {
     let world = World::through(Server::Postgres, true).await;
     let app = world.start(Profile::Default, 5).await;
