@@ -160,15 +160,20 @@ impl Projector {
     }
 
     async fn held_page(&self, tenant: &str) -> Result<()> {
-        let can_narrow = self.record(Some(tenant)).page_size > 1;
+        let can_narrow = self.record(Some(tenant)).can_narrow();
         let (error, took) = match self.page(Some(tenant)).await {
             Ok(None) => {
                 self.change_record(Some(tenant), Record::note_success);
                 return Ok(());
             }
+            // A slow page keeps shrinking, and has its pause first.
+            Ok(Some(Blame { error, took, .. })) if took > PAGE_TIMEOUT / 60 => (error, took),
             // The next page is smaller, so that the events ahead of the bad one are applied.
-            Ok(Some(Blame { took, .. })) if can_narrow && took < PAGE_TIMEOUT / 60 => return Ok(()),
-            Ok(Some(Blame { error, took, .. })) => (error, took),
+            Ok(Some(_)) if can_narrow => return Ok(()),
+            Ok(Some(Blame { error, took, .. })) => {
+                self.change_record(Some(tenant), Record::note_bad_event);
+                (error, took)
+            }
             Err(error) => (error, Duration::ZERO),
         };
         self.note_failure(Some(tenant), &error, took);

@@ -21,6 +21,7 @@ const STALLED: u32 = 3;
 #[derive(Clone)]
 pub(super) struct Record {
     failures: u32,
+    is_at_bad_event: bool,
     pub(super) error: Option<String>,
     pub(super) next_try: Instant,
     /// It shrinks for a projection that is slow or that fails.
@@ -29,13 +30,30 @@ pub(super) struct Record {
 
 impl Default for Record {
     fn default() -> Self {
-        Self { failures: 0, error: None, next_try: Instant::now(), page_size: PAGE }
+        Self {
+            failures: 0,
+            is_at_bad_event: false,
+            error: None,
+            next_try: Instant::now(),
+            page_size: PAGE,
+        }
     }
 }
 
 impl Record {
     pub(super) fn is_stalled(&self) -> bool {
         self.failures >= STALLED
+    }
+
+    /// Whether a smaller page may get further.
+    pub(super) fn can_narrow(&self) -> bool {
+        !self.is_at_bad_event && self.page_size > 1
+    }
+
+    /// The next try has a full page, so that the tenant catches up quickly once that succeeds.
+    pub(super) fn note_bad_event(&mut self) {
+        self.is_at_bad_event = true;
+        self.page_size = PAGE;
     }
 
     pub(super) fn note_success(&mut self) {
