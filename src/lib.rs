@@ -19,6 +19,8 @@ mod chain;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+#[cfg(feature = "cli")]
+mod compat;
 mod config;
 mod describe;
 mod diagnostic;
@@ -30,11 +32,13 @@ mod error;
 mod id;
 mod ident;
 mod index;
+mod json;
 mod lint;
 mod output;
 mod pipeline;
 mod script;
 mod source;
+mod stored;
 mod workspace;
 
 pub use describe::Model;

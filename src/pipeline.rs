@@ -12,6 +12,7 @@ use crate::emit::{self, File};
 use crate::index::{Index, Resolver};
 use crate::lint::{self, App};
 use crate::source::Source;
+use crate::stored::{self, Stored};
 use crate::workspace::{self};
 use crate::{Error, chain, config, discover, effects, output};
 
@@ -65,7 +66,11 @@ impl fmt::Display for Glue {
 pub fn generate(config: impl AsRef<Path>) -> Result<Glue, Error> {
     analyze(config.as_ref(), None, |analysis| {
         let files = analysis.emit()?;
-        Ok(Glue { files, model: Model::of(analysis.app), warnings: analysis.diagnostics })
+        Ok(Glue {
+            files,
+            model: Model::of(analysis.app, analysis.resolver),
+            warnings: analysis.diagnostics,
+        })
     })
 }
 
@@ -145,6 +150,22 @@ pub(crate) fn analyze<T: Send>(
         diagnostics.extend(lint::check(&app));
         tidy(&mut diagnostics);
         then(Analysis { app, resolver: &resolver, diagnostics })
+    })
+}
+
+/// What an app stores, with its config. It runs only the stages that this takes, and writes nothing.
+pub(crate) fn stored(config: &Path) -> Result<(config::Config, Stored), Error> {
+    with_large_stacks(|| {
+        let config = config::load(config)?;
+        let workspace = workspace::load_listed(&config)?;
+        let index = Index::build(&config, &workspace, &Disk, &WATCHLIST);
+        let resolver = Resolver::new(&index);
+        let (model, mut errors) = discover::discover(&config, &resolver);
+        let stored = stored::find(&config, &model, &resolver);
+        if !index.errors().is_empty() {
+            errors = index.errors();
+        }
+        if errors.is_empty() { Ok((config, stored)) } else { Err(Error::of(errors)) }
     })
 }
 

@@ -163,9 +163,9 @@ impl Binder<'_, '_, '_> {
         };
         let definitions = inner.path().map(|path| resolver.definitions(path)).unwrap_or_default();
         let is_plain =
-            definitions.iter().all(|definition| !definition.entry.item.attributes.has_serde);
+            definitions.iter().all(|definition| definition.entry.item.attributes.serde.is_empty());
         let is_optional = |field: &Field| {
-            field.attributes.has_serde
+            !field.attributes.serde.is_empty()
                 || field.ty.path().is_some_and(|path| path.last() == "Option")
         };
         match self.arity(inner) {

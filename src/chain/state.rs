@@ -13,7 +13,7 @@ pub(crate) struct Stream {
     pub(crate) expected_version: Option<Source>,
     pub(crate) cfg: Cfg,
     /// Whether a step ahead of the commit cannot do without it.
-    pub(super) is_required: bool,
+    pub(crate) is_required: bool,
     /// The call that it is loaded ahead of.
     pub(super) position: usize,
 }

@@ -63,10 +63,7 @@ pub(super) fn run(
         let status = console.report(&diagnostics);
         match done {
             Err(error) if error.diagnostics().is_empty() => Err(error),
-            _ if is_denied => {
-                console.error("`--deny-warnings` allows no warning");
-                Ok(Status::Refused)
-            }
+            _ if is_denied => Ok(console.deny_warnings()),
             _ => Ok(status),
         }
     })

@@ -68,11 +68,22 @@ impl Console {
     pub(super) fn report(&mut self, diagnostics: &[Diagnostic]) -> Status {
         for diagnostic in diagnostics {
             match self.format {
+                Format::Human if diagnostic.is_note() => {
+                    let (file, line) = (diagnostic.file(), diagnostic.line());
+                    self.status(
+                        "Note",
+                        &format!(
+                            "{file}:{line}: {}",
+                            diagnostic.message().replace(char::is_control, " ")
+                        ),
+                    );
+                }
                 Format::Human => say(&(diagnostic.render(&Renderer::styled()) + "\n\n")),
                 Format::Json => self.print(&(diagnostic.to_json() + "\n")),
                 Format::Github => self.print(&(diagnostic.to_github(checkout_of) + "\n")),
             }
         }
+        let diagnostics: Vec<_> = diagnostics.iter().filter(|it| !it.is_note()).collect();
         let errors = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count();
         let first = diagnostics.iter().min_by_key(|it| !it.is_error());
         if let Some(first) = first.filter(|_| self.format == Format::Human) {
@@ -89,6 +100,12 @@ impl Console {
             ));
         }
         if errors == 0 { Status::Fine } else { Status::Refused }
+    }
+
+    /// Fails a run that has warnings under `--deny-warnings`.
+    pub(super) fn deny_warnings(&self) -> Status {
+        self.error("`--deny-warnings` allows no warning");
+        Status::Refused
     }
 
     pub(super) fn finish(mut self, result: Result<Status, Error>) -> ExitCode {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::console::{Console, Status};
-use crate::describe::{Model, mermaid, query};
+use crate::describe::{Model, mermaid, openapi, query};
 use crate::diagnostic::Diagnostic;
 use crate::{Error, pipeline};
 
@@ -25,6 +25,8 @@ enum Format {
     Json,
     /// The flow of messages, as a Mermaid flowchart
     Mermaid,
+    /// The endpoints, as OpenAPI 3.1
+    Openapi,
 }
 
 /// It answers despite errors in the handlers, since that is when it is most wanted.
@@ -39,18 +41,17 @@ pub(super) fn run(
             analysis.diagnostics.into_iter().filter(Diagnostic::is_error).collect();
         let status = console.report(&errors);
         let model = name.map_or_else(
-            || Ok(Model::of(app)),
+            || Ok(Model::of(app, analysis.resolver)),
             |name| Model::about(app, analysis.resolver, name),
         )?;
+        let all = || app.model.chains.keys().collect();
+        let chains: Vec<_> = name.map_or_else(all, |name| query::chains_named(app, name));
         console.print(&match options.format {
             Format::Human => model.to_string(),
             Format::Json => serde_json::to_string_pretty(&model).unwrap_or_default() + "\n",
-            Format::Mermaid => {
-                let all = || app.model.chains.keys().collect();
-                mermaid::flowchart(
-                    app,
-                    &name.map_or_else(all, |name| query::chains_named(app, name)),
-                )
+            Format::Mermaid => mermaid::flowchart(app, &chains),
+            Format::Openapi => {
+                format!("{:#}\n", openapi::document(app, analysis.resolver, &chains))
             }
         });
         Ok(status)

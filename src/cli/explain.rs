@@ -2,11 +2,15 @@
 
 use super::console::{Console, Status};
 use crate::diagnostic::{Code, closest, errors};
-use crate::{Error, lint};
+use crate::{Error, compat, lint};
 
 pub(super) fn run(code: Option<&str>, console: &mut Console) -> Result<Status, Error> {
-    let all: Vec<&Code> =
-        errors::ALL.iter().copied().chain(lint::ALL.iter().map(|it| &it.code)).collect();
+    let all: Vec<&Code> = errors::ALL
+        .iter()
+        .copied()
+        .chain(lint::ALL.iter().map(|it| &it.code))
+        .chain(compat::codes::ALL.iter().copied())
+        .collect();
     let Some(typed) = code else {
         for Code { name, level, explanation } in all {
             let summary = explanation.split("\n\n").next().unwrap_or_default().replace('\n', " ");

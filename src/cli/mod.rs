@@ -1,10 +1,12 @@
 //! The command line. It is public only so that the binary can call it.
 
 mod codegen;
+mod compat;
 mod console;
 mod describe;
 mod explain;
 mod init;
+mod revision;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -32,13 +34,15 @@ struct Arguments {
 const EXIT_STATUS: &str = "\
 Exit status:
   0  fine, perhaps with warnings
-  1  errors in the source or the config, stale glue, or warnings under --deny-warnings
+  1  errors in the source or the config, stale glue, a breaking change, or warnings under --deny-warnings
   2  bad usage, or a file that cannot be read or written";
 
 #[derive(Subcommand)]
 enum Command {
     /// Check the handlers, then write the glue
     Codegen(codegen::Options),
+    /// Check that what earlier versions stored still decodes, and the other way round
+    Compat(compat::Options),
     /// Show the chains, or say why something is or is not a handler
     Describe(describe::Options),
     /// Explain a diagnostic, or list them all
@@ -63,6 +67,9 @@ pub fn run() -> ExitCode {
     let status = match command {
         Command::Codegen(options) => {
             config().and_then(|it| codegen::run(&it, &options, &mut console))
+        }
+        Command::Compat(options) => {
+            config().and_then(|it| compat::run(&it, &options, &mut console))
         }
         Command::Describe(options) => {
             config().and_then(|it| describe::run(&it, &options, &mut console))

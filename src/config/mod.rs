@@ -29,6 +29,8 @@ pub(crate) struct Config {
     pub(crate) name: Option<Name>,
     /// The stored names that the app has given up for good.
     pub(crate) retired: Vec<Name>,
+    /// The changes that `compat` lets pass: stored names, perhaps with a path into the JSON.
+    pub(crate) accepted: Vec<Name>,
     pub(crate) max_message_size: Option<usize>,
     pub(crate) package: Option<Name>,
     pub(crate) binary: Option<Name>,

@@ -64,6 +64,9 @@ pub(super) fn config(
     let middleware = root.each("middleware", |name, table| {
         Some(Middleware { name, messages: table.get("messages").and_then(Value::names) })
     });
+    let accepted = root
+        .get("compat")
+        .and_then(|compat| compat.table(|compat| compat.get("accept")?.names())?);
     let effects = root.get("effects").and_then(Value::entries).unwrap_or_default();
     let effects = effects.into_iter().filter_map(effect).collect();
     let lints = root.get("lints").and_then(Value::entries).unwrap_or_default();
@@ -77,6 +80,7 @@ pub(super) fn config(
         name,
         max_message_size,
         retired: retired.unwrap_or_default(),
+        accepted: accepted.unwrap_or_default(),
         package,
         binary,
         output,

@@ -3,18 +3,23 @@
 #[cfg(feature = "cli")]
 pub(crate) mod mermaid;
 #[cfg(feature = "cli")]
+pub(crate) mod openapi;
+#[cfg(feature = "cli")]
 pub(crate) mod query;
+mod stored;
 mod text;
 
 use serde::Serialize;
 
+use self::stored::{Catalog, Queue};
 use crate::cfg::Cfg;
 use crate::chain::frames::{self, Frames};
 use crate::discover::entities::Entity;
 use crate::discover::model::{self, ChainId, Kind, Order, Phase, Role};
+use crate::index::Resolver;
 use crate::lint::App;
 
-/// An app's chains, frames, batch mappings and routes.
+/// An app's chains, frames, batch mappings, routes, queues and stored shapes.
 ///
 /// It displays as `wolverine describe` prints it, and serializes as `describe --format json` does.
 #[derive(Clone, Debug, Serialize)]
@@ -26,6 +31,9 @@ pub struct Model {
     routes: Vec<Route>,
     aggregates: Vec<Fold>,
     projections: Vec<Fold>,
+    queues: Vec<Queue>,
+    #[serde(flatten)]
+    catalog: Catalog,
     /// The answer to `describe NAME`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     notes: Vec<String>,
@@ -106,8 +114,9 @@ struct Hub {
 }
 
 impl Model {
-    pub(crate) fn of(app: App<'_>) -> Self {
-        Self::of_chains(app, &app.model.chains.keys().collect::<Vec<_>>())
+    pub(crate) fn of(app: App<'_>, resolver: &Resolver<'_>) -> Self {
+        let catalog = Catalog::of(&crate::stored::find(app.config, app.model, resolver), |_| true);
+        Self { catalog, ..Self::of_chains(app, &app.model.chains.keys().collect::<Vec<_>>()) }
     }
 
     fn of_chains(app: App<'_>, ids: &[ChainId]) -> Self {
@@ -145,6 +154,8 @@ impl Model {
             routes: routes.collect(),
             aggregates: model.aggregates.iter().map(|aggregate| fold(model, aggregate)).collect(),
             projections: projections.collect(),
+            queues: stored::queues(model, ids),
+            catalog: Catalog::default(),
             notes: Vec::new(),
         }
     }

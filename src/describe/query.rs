@@ -2,6 +2,7 @@
 //! handler.
 
 use super::Model;
+use super::stored::Catalog;
 use crate::Error;
 use crate::diagnostic::closest;
 use crate::discover::entities::Entity;
@@ -66,9 +67,16 @@ impl Model {
         let mut projections = app.model.projections.iter();
         about.aggregates.retain(|_| aggregates.next().is_some_and(concerns));
         about.projections.retain(|_| projections.next().is_some_and(|it| concerns(&it.entity)));
+        let stored = crate::stored::find(app.config, app.model, resolver);
+        about.catalog =
+            Catalog::of(&stored, |item| item.name.text == name || is_called(&item.ty, name));
         let is_fold = about.aggregates.len() + about.projections.len() > 0;
         about.notes = if is_fold { Vec::new() } else { notes(app, resolver, name) };
-        if !is_fold && about.chains.is_empty() && about.routes.is_empty() && about.notes.is_empty()
+        if !is_fold
+            && about.catalog.stored.is_empty()
+            && about.chains.is_empty()
+            && about.routes.is_empty()
+            && about.notes.is_empty()
         {
             // A function of something that is no owner has never been read. Its type says why.
             about.notes = name

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
+use super::stored::{Catalog, Queue};
 use super::{Chain, Fold, Frame, Model};
+use crate::discover::DEFAULT;
 
 impl fmt::Display for Model {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -30,6 +32,8 @@ impl fmt::Display for Model {
                 incoming.map(|message| format!("  {message}, incoming\n")).collect();
             sections.push(format!("route {}{hub}\n{rows}{incoming}", route.name));
         }
+        sections.extend(self.queues.iter().map(queue));
+        sections.extend(catalog(&self.catalog));
         if sections.is_empty() {
             sections.push(
                 "There are no handlers. `wolverine describe NAME` says why a type is not one.\n"
@@ -61,6 +65,47 @@ fn fold(kind: &str, fold: &Fold) -> String {
     let runs = fold.runs.map(|runs| row("runs", &format!("{runs}, {source}")));
     let rows: String = runs.into_iter().chain(fold.frames.iter().map(frame)).collect();
     format!("{kind} {}: {}\n{rows}", fold.name, fold.path)
+}
+
+fn queue(queue: &Queue) -> String {
+    let profile = if queue.profile == DEFAULT {
+        String::new()
+    } else {
+        format!(", in profile `{}`", queue.profile)
+    };
+    let kept = if queue.durable {
+        "durable".into()
+    } else {
+        format!("in memory, up to {}", queue.capacity)
+    };
+    let retry = if queue.retry.is_empty() { "never".into() } else { queue.retry.join(", ") };
+    let rows = [
+        row("concurrency", &queue.concurrency.to_string()),
+        row("retry", &retry),
+        row("timeout", &queue.timeout),
+    ];
+    format!("queue {}{profile}: {}, {kept}\n{}", queue.name, queue.order, rows.concat())
+}
+
+fn catalog(Catalog { stored, outlines, .. }: &Catalog) -> impl Iterator<Item = String> {
+    let names = stored.iter().map(|entry| {
+        let names = std::iter::once(&entry.name).chain(&entry.aliases).map(String::as_str);
+        row(
+            entry.kind,
+            &format!(
+                "{}: {}",
+                names.collect::<Vec<_>>().join(" or "),
+                entry.outline.as_ref().unwrap_or(&entry.path)
+            ),
+        )
+    });
+    let shapes = outlines.iter().map(|(name, outline)| format!("  {name} = {outline}\n"));
+    let sections =
+        [("stored names", names.collect::<String>()), ("stored shapes", shapes.collect())];
+    sections
+        .into_iter()
+        .filter(|(_, rows)| !rows.is_empty())
+        .map(|(heading, rows)| format!("{heading}\n{rows}"))
 }
 
 fn frame(frame: &Frame) -> String {

@@ -40,12 +40,18 @@ impl Code {
 pub(crate) enum Level {
     Error,
     Warning,
+    /// Only `compat` has these.
+    Note,
 }
 
 #[cfg(feature = "cli")]
 impl Level {
     pub(crate) fn name(self) -> &'static str {
-        if self == Self::Error { "error" } else { "warning" }
+        match self {
+            Self::Error => "error",
+            Self::Warning => "warning",
+            Self::Note => "note",
+        }
     }
 }
 
@@ -80,6 +86,10 @@ impl Diagnostic {
     /// Whether this is an error, and not a warning.
     pub fn is_error(&self) -> bool {
         self.0.level == Level::Error
+    }
+
+    pub(crate) fn is_note(&self) -> bool {
+        self.0.level == Level::Note
     }
 
     /// What is wrong, in one line.

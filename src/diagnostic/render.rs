@@ -15,6 +15,7 @@ impl Diagnostic {
         let style = match parts.level {
             Level::Error => Style::ERROR,
             Level::Warning => Style::WARNING,
+            Level::Note => Style::NOTE,
         };
         let mut files: Vec<Vec<&Label>> = vec![vec![&parts.primary]];
         for label in &parts.related {
@@ -94,7 +95,7 @@ impl Diagnostic {
             std::iter::once(self.0.message.clone()).chain(notes).chain(help).collect();
         let path = &self.0.primary.span.source.path;
         let file = crate::source::relative(&checkout_of(path), path);
-        let level = self.0.level.name();
+        let level = if self.is_note() { "notice" } else { self.0.level.name() };
         let line = self.line();
         let column = self.column();
         let file = property(&file);

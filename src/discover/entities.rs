@@ -41,7 +41,7 @@ pub(crate) struct EventType {
     pub(crate) ty: Ty,
     /// What it is stored under, and then its aliases.
     pub(crate) names: Vec<Name>,
-    cfg: Cfg,
+    pub(crate) cfg: Cfg,
 }
 
 /// A type with the attribute of an entity.

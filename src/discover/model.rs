@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::entities::{Entity, EventType, Projection};
 pub(crate) use super::phase::Phase;
-use super::shape::Shape;
+use super::shape::{Shape, is_result};
 use crate::cfg::Cfg;
 pub(crate) use crate::config::ProviderId;
 use crate::config::QueueSettings;
@@ -157,6 +157,13 @@ impl Step {
             None => self.returns.is("anyhow::Result"),
         };
         is_anyhow && !ok.as_ref().is_some_and(|ok| ok.has_result())
+    }
+
+    /// The results that it returns whose error an unscanned alias hides, such as `sqlx::Result<T>`.
+    pub(crate) fn aliased_results(&self) -> impl Iterator<Item = &Ty> {
+        let is_aliased =
+            |ty: &&Ty| is_result(ty) && !ty.is("std::result::Result") && ty.parts().len() < 2;
+        self.returns.walk().filter(is_aliased)
     }
 
     /// A handler's message: its first parameter after `self`.

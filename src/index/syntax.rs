@@ -65,12 +65,13 @@ pub(crate) struct Attributes {
     pub(crate) paths: Vec<(Cfg, String)>,
     /// Those that could be a marker, a derive or another macro.
     pub(crate) others: Vec<Attribute>,
-    pub(crate) has_serde: bool,
+    /// What stands inside `#[serde(..)]` and `#[serde_as(..)]`.
+    pub(crate) serde: Vec<SerdeSetting>,
 }
 
 impl Default for Attributes {
     fn default() -> Self {
-        Self { cfg: Cfg::ALWAYS, paths: Vec::new(), others: Vec::new(), has_serde: false }
+        Self { cfg: Cfg::ALWAYS, paths: Vec::new(), others: Vec::new(), serde: Vec::new() }
     }
 }
 
@@ -102,6 +103,16 @@ impl Attribute {
     }
 }
 
+/// `key`, `key = ".."`, or `key(serialize = "..", deserialize = "..")`.
+#[derive(Clone)]
+pub(crate) struct SerdeSetting {
+    pub(crate) key: String,
+    /// The condition of its `cfg_attr`.
+    pub(crate) cfg: Cfg,
+    pub(crate) serialize: Option<Name>,
+    pub(crate) deserialize: Option<Name>,
+}
+
 pub(crate) struct Import {
     pub(crate) path: Written,
     /// `None` for a glob.
@@ -117,12 +128,12 @@ pub(crate) struct TypeDef {
 impl TypeDef {
     /// Its fields, if it is a struct.
     pub(crate) fn fields(&self) -> &[Field] {
-        if let TypeKind::Struct(fields) = &self.kind { fields } else { &[] }
+        if let TypeKind::Struct(_, fields) = &self.kind { fields } else { &[] }
     }
 }
 
 pub(crate) enum TypeKind {
-    Struct(Vec<Field>),
+    Struct(Style, Vec<Field>),
     /// An enum or a union. Each variant is a struct among the members.
     Enum(Members),
     Trait {
@@ -130,6 +141,14 @@ pub(crate) enum TypeKind {
         members: Members,
     },
     Alias(Ty<Written>),
+}
+
+/// How the fields of a struct or a variant are written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Style {
+    Unit,
+    Tuple,
+    Named,
 }
 
 /// The inside of an enum or a trait, which is parsed when it is first needed.

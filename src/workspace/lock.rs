@@ -1,7 +1,7 @@
 //! Reads `Cargo.lock`, which says without running cargo whether a dependency uses the runtime.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use cargo_metadata::semver::{Version, VersionReq};
 use cargo_metadata::{Dependency, Package};
@@ -82,6 +82,31 @@ impl Locked {
         words.next() == Some(&self.name)
             && words.next().is_none_or(|version| version == self.version.to_string())
             && words.next().is_none_or(|named| source.starts_with(named.trim_matches(['(', ')'])))
+    }
+}
+
+/// Puts a lock file back as it was. Cargo has no way to resolve without writing one that is stale.
+pub(super) struct KeptLock {
+    path: PathBuf,
+    bytes: std::io::Result<Vec<u8>>,
+}
+
+impl KeptLock {
+    pub(super) fn of(path: PathBuf) -> Self {
+        Self { bytes: std::fs::read(&path), path }
+    }
+}
+
+impl Drop for KeptLock {
+    fn drop(&mut self) {
+        // If this fails, the file is as the next build would have left it.
+        _ = match (&self.bytes, std::fs::read(&self.path)) {
+            (Ok(before), Ok(now)) if *before != now => std::fs::write(&self.path, before),
+            (Err(error), Ok(_)) if error.kind() == std::io::ErrorKind::NotFound => {
+                std::fs::remove_file(&self.path)
+            }
+            _ => Ok(()),
+        };
     }
 }
 

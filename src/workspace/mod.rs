@@ -14,9 +14,10 @@ use std::path::{Path, PathBuf};
 
 use cargo_metadata::{Edition, Package, Target, TargetKind};
 
-use self::external::Unchecked;
+use self::external::{Unchecked, Unlisted};
 use self::features::Features;
 use self::foreign::foreign_features;
+use self::lock::KeptLock;
 use self::manifest::manifest_start;
 use self::packages::{Packages, library};
 #[cfg(feature = "cli")]
@@ -72,6 +73,7 @@ pub(crate) struct Crate {
     /// The name that its paths start with.
     pub(crate) name: String,
     pub(crate) package: String,
+    pub(crate) version: String,
     pub(crate) root: PathBuf,
     /// The folder of its manifest.
     pub(crate) folder: PathBuf,
@@ -155,12 +157,27 @@ impl Workspace {
 
 /// Loads the workspace of the config's app. A build script passes its own package's folder.
 pub(crate) fn load(config: &Config, building: Option<&Path>) -> Result<Workspace, Error> {
-    let mut packages = Packages::load(config, building.unwrap_or(&config.folder))?;
+    assemble(config, Packages::load(config, building.unwrap_or(&config.folder))?, building, true)
+}
+
+/// Loads it without the dependencies that the config does not list, and leaves `Cargo.lock` as it was.
+pub(crate) fn load_listed(config: &Config) -> Result<Workspace, Error> {
+    let packages = Packages::load(config, &config.folder)?;
+    let _kept = KeptLock::of(packages.lock_file());
+    assemble(config, packages, None, false)
+}
+
+fn assemble(
+    config: &Config,
+    mut packages: Packages<'_>,
+    building: Option<&Path>,
+    finds_unlisted: bool,
+) -> Result<Workspace, Error> {
     let app = choose_package(config, &packages, building)?;
     let linked = packages.closure(app)?;
     packages.check_includes(&linked)?;
     let orphans = packages.orphans(&linked);
-    let unlisted = packages.unlisted(&linked);
+    let unlisted = if finds_unlisted { packages.unlisted(&linked) } else { Unlisted::default() };
     let package = &packages.all[app];
     let manifest = manifest_start(&config.folder, package.manifest_path.as_std_path());
 
@@ -248,6 +265,7 @@ fn crates(
         Crate {
             name: underscored(&target.name),
             package: package.name.to_string(),
+            version: package.version.to_string(),
             folder: packages::folder(package).to_owned(),
             root: normalize(target.src_path.as_std_path()),
             reach,

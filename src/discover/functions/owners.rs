@@ -58,7 +58,7 @@ impl<'a> Functions<'_, 'a> {
         match &entry.item.kind {
             ItemKind::Type(it)
                 if is_owner_type(&it.name.text)
-                    && matches!(it.kind, TypeKind::Struct(_) | TypeKind::Enum(_)) =>
+                    && matches!(it.kind, TypeKind::Struct(..) | TypeKind::Enum(_)) =>
             {
                 vec![self.scan.resolver.index.modules[entry.module].path.child(&it.name.text)]
             }

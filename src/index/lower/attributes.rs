@@ -42,7 +42,9 @@ impl Lowering<'_> {
         match (name, meta) {
             _ if condition.is_never() || INERT.contains(&name) => {}
             _ if matches!(first.as_str(), "rustfmt" | "clippy" | "diagnostic") => {}
-            ("serde", _) => into.has_serde = true,
+            ("serde" | "serde_as", syn::Meta::List(list)) => {
+                into.serde.extend(self.serde_settings(list.tokens.clone(), condition));
+            }
             ("cfg", syn::Meta::List(list)) => {
                 let cfg = Cfg::all(self.predicates(list.tokens.clone()));
                 into.cfg = into.cfg.and(&Cfg::any([condition.negated(), cfg]));

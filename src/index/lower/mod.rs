@@ -7,6 +7,7 @@ mod body;
 mod depth;
 mod macros;
 mod members;
+mod serde;
 mod table;
 mod types;
 
@@ -21,7 +22,7 @@ pub(super) use self::members::parse_members;
 use super::skim::Excerpt;
 use super::syntax::{
     Attributes, BodyStart, Constant, Field, Function, Impl, Import, Item, ItemKind, Parameter,
-    Parsed, TypeDef, TypeKind, Visibility,
+    Parsed, Style, TypeDef, TypeKind, Visibility,
 };
 use super::ty::{Ty, Written};
 use crate::diagnostic::Diagnostic;
@@ -202,6 +203,11 @@ impl Lowering<'_> {
     }
 
     fn fields(&self, owner: &syn::Ident, fields: &syn::Fields) -> TypeKind {
+        let style = match fields {
+            syn::Fields::Unit => Style::Unit,
+            syn::Fields::Unnamed(_) => Style::Tuple,
+            syn::Fields::Named(_) => Style::Named,
+        };
         let fields = fields.iter().map(|field| (field, self.attributes(&field.attrs)));
         let fields = fields.filter(|(_, attributes)| !attributes.cfg.is_never());
         let fields = fields.enumerate().map(|(index, (field, attributes))| {
@@ -214,7 +220,7 @@ impl Lowering<'_> {
                 attributes,
             }
         });
-        TypeKind::Struct(fields.collect())
+        TypeKind::Struct(style, fields.collect())
     }
 
     fn supertraits(&self, item: &syn::ItemTrait) -> TypeKind {

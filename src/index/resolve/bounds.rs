@@ -125,7 +125,7 @@ impl<'a> Resolver<'a> {
             }
             Ty::Named(path, _) if path.krate.is_some() => {
                 self.definitions(path).into_iter().any(|definition| {
-                    let TypeKind::Struct(fields) = &definition.def.kind else { return false };
+                    let TypeKind::Struct(_, fields) = &definition.def.kind else { return false };
                     let mut types = fields
                         .iter()
                         .flat_map(|field| self.resolve_part(definition, ty, &field.ty));

@@ -88,6 +88,14 @@ pub(crate) struct Definition<'r, 'a> {
     pub(crate) def: &'a TypeDef,
 }
 
+impl<'a> Definition<'_, 'a> {
+    /// Its parameters, each with its argument in `ty`.
+    pub(crate) fn generics_of(self, ty: &Ty) -> Vec<(&'a str, Ty)> {
+        let names = self.def.generics.parameters.iter().map(|(name, _)| name.as_str());
+        names.zip(ty.parts().iter().filter(|part| **part != Ty::Lifetime).cloned()).collect()
+    }
+}
+
 enum Choice<T> {
     One(T),
     Ambiguous(Vec<T>),
@@ -166,9 +174,7 @@ impl<'a> Resolver<'a> {
         ty: &Ty,
         part: &Ty<Written>,
     ) -> Vec<Ty> {
-        let names = definition.def.generics.parameters.iter().map(|(name, _)| name.as_str());
-        let generics: Vec<_> =
-            names.zip(ty.parts().iter().filter(|part| **part != Ty::Lifetime).cloned()).collect();
+        let generics = definition.generics_of(ty);
         let context =
             Context::new(definition.entry.module, &definition.entry.cfg).with_self(Some(ty));
         self.resolve_all(part, Context { generics: &generics, ..context })

@@ -5,6 +5,7 @@
 //! whether a later question needs the signatures at all. A mention only ever selects a file for
 //! parsing. What a name means is decided by resolving it.
 
+mod docs;
 mod excerpt;
 mod items;
 mod lexer;
@@ -17,6 +18,7 @@ use std::ops::Range;
 
 use super::Watchlist;
 
+pub(crate) use self::docs::Docs;
 pub(super) use self::excerpt::Excerpt;
 
 /// How deep delimiters may nest.
