@@ -1,4 +1,4 @@
-//! `describe`, in its three formats and about one name.
+//! `describe`, as text, as JSON and as a chart, and about one name.
 
 use crate::project::{Project, REPOSITORY, Ran};
 
@@ -73,4 +73,13 @@ fn it_answers_despite_the_error_that_prompts_the_question() {
         .exits(1)
         .says("unrouted-message")
         .says("because it is private");
+}
+
+#[test]
+fn the_model_has_the_stored_shapes_and_each_queues_settings() {
+    let model: serde_json::Value =
+        serde_json::from_str(&about_the_example("describe --format json")).unwrap();
+    let lines = ["stored", "queues"].into_iter().flat_map(|key| model[key].as_array().unwrap());
+    let shapes = model["shapes"].as_object().unwrap().iter().map(|(name, it)| format!("{name}: {it}\n"));
+    insta::assert_snapshot!(lines.map(|it| format!("{it}\n")).chain(shapes).collect::<String>());
 }

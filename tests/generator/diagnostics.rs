@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use crate::project::{PING, Project, REPOSITORY, Ran, fixture};
 
+const COMPAT: &str = "compat --against earlier --deny-warnings";
+
 #[test]
 fn each_code_has_an_input_and_a_snapshot() {
     let mut shown = BTreeSet::new();
@@ -12,11 +14,18 @@ fn each_code_has_an_input_and_a_snapshot() {
         let name = file.trim_end_matches(".txt");
         let code = file.split('.').next().unwrap();
         let project = Project::new(&fixture(&format!("diagnostics/{file}")));
-        let command =
-            if code == "stale-glue" { "codegen --check" } else { "codegen --deny-warnings" };
+        let (command, status) = match code {
+            "stale-glue" => ("codegen --check", 1),
+            "breaking-change" | "one-way-change" => (COMPAT, 1),
+            "not-checked" | "accepted-change" => (COMPAT, 0),
+            _ => ("codegen --deny-warnings", 1),
+        };
+        if command == COMPAT {
+            project.complete_earlier_version();
+        }
         let before = project.files("");
 
-        let found = project.wolverine(&format!("{command} --format json")).exits(1).json_lines();
+        let found = project.wolverine(&format!("{command} --format json")).exits(status).json_lines();
         assert!(
             !found.is_empty() && found.iter().all(|it| it["code"] == code),
             "{name}: {found:#?}"
@@ -25,7 +34,7 @@ fn each_code_has_an_input_and_a_snapshot() {
             found.iter().all(|it| project.path(it["file"].as_str().unwrap()).is_file()),
             "{name}"
         );
-        insta::assert_snapshot!(name, project.wolverine(command).exits(1).stderr, command);
+        insta::assert_snapshot!(name, project.wolverine(command).exits(status).stderr, command);
         assert_eq!(project.files(""), before, "{name}");
         shown.insert(code.to_owned());
     }

@@ -166,10 +166,12 @@ fn the_list_of_diagnostics_is_the_generators() {
     });
     let page = format!(
         "# Diagnostics\n\nThis page is generated from the checks. `wolverine explain CODE` prints the same.\n\n\
-         ## Errors\n\n{}\n## Warnings\n\n[`[lints]`](configuration.md#lints) can allow or deny each.\n\n{}\n\
+         ## Errors\n\n{}\n## Warnings\n\n[`[lints]`](configuration.md#lints) can allow or deny each, but for `one-way-change`.\n\n{}\n\
+         ## Notes\n\nOnly [`compat`](evolving.md) gives these, and they never fail it.\n\n{}\n\
          ## Explanations\n{}",
         table("error"),
         table("warning"),
+        table("note"),
         explained.collect::<String>(),
     );
     if std::env::var_os("INSTA_UPDATE").is_some_and(|it| it == "always") {
@@ -183,4 +185,16 @@ fn the_config_for_deploying_is_valid() {
     let glue = package(&samples("docs/deploying.md"))
         .with("//- src/main.rs\nmod generated;\nfn main() {}\n");
     assert_eq!(glue.run(""), "");
+}
+
+#[test]
+fn the_guide_to_evolving_reads_its_old_json_and_shows_a_real_diagnostic() {
+    let samples = samples("docs/evolving.md");
+    let project = package(&samples);
+    assert_eq!(project.run(""), "");
+    project.complete_earlier_version();
+    project.wolverine("compat --against earlier --deny-warnings").succeeds();
+    let broken = Project::new(&fixture("diagnostics/breaking-change.txt"));
+    broken.complete_earlier_version();
+    broken.wolverine("compat --against earlier").says(&samples["text"]);
 }

@@ -5,6 +5,7 @@
 mod bad_input;
 mod build_script;
 mod codegen;
+mod compat;
 mod dependencies;
 mod describe;
 mod diagnostics;
@@ -13,6 +14,7 @@ mod docs;
 mod hazards;
 mod init;
 mod interleavings;
+mod openapi;
 mod order;
 mod project;
 mod providers;

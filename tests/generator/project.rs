@@ -24,6 +24,7 @@ const DEPENDENCIES: &str = r#"
 wolverine = { path = '{runtime}', features = ["signalr", "sqlite"] }
 axum = { version = "0.8", default-features = false, features = ["http1", "json", "tokio"] }
 serde = { version = "1", features = ["derive"] }
+serde_json = "1"
 sqlx = { version = "0.9.1", default-features = false, features = ["runtime-tokio", "sqlite-bundled"] }
 tokio = { version = "1", features = ["macros", "rt-multi-thread"] }"#;
 
@@ -147,6 +148,15 @@ impl Project {
                 (name, fs::read(it.path()).unwrap())
             });
         files.collect()
+    }
+
+    /// Gives the folder `earlier` each of the package's files that it lacks.
+    pub(crate) fn complete_earlier_version(&self) {
+        for (name, bytes) in self.files("") {
+            if !name.starts_with("earlier/") && !self.path(&format!("earlier/{name}")).exists() {
+                self.write(&format!("earlier/{name}"), bytes);
+            }
+        }
     }
 
     /// Saves every file as some Windows editors do.

@@ -5,8 +5,8 @@ use std::path::Path;
 use crate::project::REPOSITORY;
 
 /// Each uses only those before it.
-const STAGES: [&str; 9] =
-    ["config", "workspace", "index", "discover", "chain", "effects", "lint", "emit", "output"];
+const STAGES: [&str; 12] = [
+    "config", "workspace", "index", "json", "discover", "stored", "compat", "chain", "effects", "lint", "emit", "output"];
 const FRONT_ENDS: [&str; 4] = ["describe", "pipeline", "script", "cli"];
 
 /// The code of a stage, without its comments and tests.
@@ -51,7 +51,7 @@ fn the_index_knows_no_handlers_and_the_glue_no_bodies() {
         "index",
         ["Handler\"", "Handler {", "_handler", "axum", "FromRequest", "Batcher for"],
     );
-    assert_lacks("emit", ["crate::effects", "crate::lint", "index::body"]);
+    assert_lacks("emit", ["crate::effects", "crate::lint", "crate::json", "index::body"]);
 }
 
 #[test]
