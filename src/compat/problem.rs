@@ -28,6 +28,8 @@ pub(super) enum Problem {
     },
     /// The reader denies a field that it does not know.
     Denied,
+    /// The reader denies keys that a type which is flattened into it reads.
+    DeniedBesideFlatten,
     /// The writer has two fields that the reader takes for one.
     Twice,
     /// The reader still has the field, and skips it.
@@ -102,6 +104,7 @@ impl Problem {
                 format!("seems to be called `{to}` in {reader}, which would drop its value")
             }
             Self::Denied => format!("is written by {writer}, and {reader} denies unknown fields"),
+            Self::DeniedBesideFlatten => format!("is denied by {reader}, where a `flatten` leaves keys unknown"),
             Self::Twice => format!(
                 "is written by {writer} under two names, which {reader} refuses as a duplicate"
             ),
@@ -139,6 +142,7 @@ impl Problem {
                 "keep its JSON with `#[serde(rename = {from:?})]`, or read both names with `#[serde(alias = {from:?})]`"
             ),
             Self::Denied => "keep the field, or remove `deny_unknown_fields`".into(),
+            Self::DeniedBesideFlatten => "remove `deny_unknown_fields`, which serde does not support beside `flatten`".into(),
             Self::Twice => "remove the `alias`, and keep a field for each name".into(),
             Self::Unread => "remove `skip_deserializing`".into(),
             Self::Changed { .. } | Self::Narrowed { .. } | Self::Lossy { .. } => {
@@ -165,7 +169,7 @@ impl Problem {
             Self::Renamed { from, to, .. } => format!(
                 "keep writing the earlier name for one release, with `#[serde(rename = {to:?}, alias = {from:?})]`"
             ),
-            Self::Denied => "first deploy a version without `deny_unknown_fields`".into(),
+            Self::Denied | Self::DeniedBesideFlatten => "first deploy a version without `deny_unknown_fields`".into(),
             _ => "deploy this version everywhere before anything writes the new form".into(),
         }
     }

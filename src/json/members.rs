@@ -24,6 +24,8 @@ pub(crate) struct Member<'g> {
     /// The flattened `Option` that holds it. Its fields are there or absent together.
     pub(crate) group: Option<NodeId>,
     pub(crate) is_flattened: bool,
+    /// Whether serde reads it and still counts its key as unknown. It does so under two `flatten`s.
+    pub(crate) stays_unknown: bool,
     /// The variants that it is a part of, as a path has them.
     pub(crate) variants: String,
 }
@@ -45,27 +47,30 @@ impl<'g> Members<'g> {
         variants: &str,
         assumed: &Cfg,
     ) -> Result<(), Fork> {
-        let mut pending = vec![(id, None, false)];
-        while let Some((id, group, is_flattened)) = pending.pop() {
+        let mut pending = vec![(id, None, 0)];
+        while let Some((id, group, flattens)) = pending.pop() {
             let id = graph.unwrapped(id, assumed)?;
             if !self.added.insert(id) {
                 continue;
             }
             match &graph[id].json {
                 Json::Null => {}
-                Json::Optional(inner) => pending.push((*inner, Some(id), is_flattened)),
+                Json::Optional(inner) => pending.push((*inner, Some(id), flattens)),
                 Json::Map { value, .. } => self.rest = Some(*value),
                 Json::Any => self.rest = Some(id),
                 Json::Object(object) => {
-                    self.denies_unknown |= object.denies_unknown && !is_flattened;
+                    // A flattened struct is given only its own keys, unless it has a `flatten` itself.
+                    let sees_all = flattens == 0 || !object.flattened.is_empty();
+                    self.denies_unknown |= object.denies_unknown && sees_all;
                     self.unread.extend(&object.unread);
                     self.fields.extend(object.fields.iter().map(|field| Member {
                         field,
                         group,
-                        is_flattened: is_flattened || !variants.is_empty(),
+                        is_flattened: flattens > 0 || !variants.is_empty(),
+stays_unknown: flattens + usize::from(!object.flattened.is_empty()) > 1,
                         variants: variants.to_owned(),
                     }));
-                    pending.extend(object.flattened.iter().rev().map(|&it| (it, group, true)));
+                    pending.extend(object.flattened.iter().rev().map(|&it| (it, group, flattens + 1)));
                 }
                 _ => self.others.push((id, group.is_some())),
             }

@@ -46,6 +46,13 @@ impl<'g> Comparison<'g> {
         let read = self.reader.members(reader, &place.assumed)?;
         let place =
             place.clone().at(self.writer[writer].span.as_ref(), self.reader[reader].span.as_ref());
+        // A flattened map, or an enum that is untagged or has only a `tag`, leaves the keys that it reads unknown.
+        let takes_its_keys = |&(id, _): &(NodeId, bool)| {
+            matches!(&self.reader[id].json, Json::Enum(it) if !matches!(it.tagging, Tagging::Internal { .. }))
+        };
+        if read.denies_unknown && (read.rest.is_some() || !read.others.iter().all(takes_its_keys)) {
+            self.report(Problem::DeniedBesideFlatten, &place);
+        }
         self.objects(written, read, "", &place)
     }
 
@@ -156,7 +163,15 @@ impl<'g> Comparison<'g> {
             let sources: Vec<_> = to.field.names().filter_map(|name| gone.remove(name)).collect();
             match sources[..] {
                 [] => new.push(to),
-                [from] => self.field(from, to, place)?,
+                [from] if to.stays_unknown && read.denies_unknown => {
+                    self.report(Problem::DeniedBesideFlatten, &place.of(from).at(None, to.field.span.as_ref()));
+                }
+                [from] => {
+                    self.field(from, to, place)?;
+                    if let Some(rest) = read.rest.filter(|_| to.stays_unknown) {
+                        self.compare(from.field.node, rest, &place.of(from).buffered(true));
+                    }
+                }
                 [_, second, ..] => {
                     self.report(Problem::Twice, &place.of(second).at(None, to.field.span.as_ref()))
                 }
@@ -188,13 +203,13 @@ impl<'g> Comparison<'g> {
         for from in gone {
             let unread = read.unread.iter().find(|it| it.name == from.field.name);
             match (unread, read.rest) {
+                _ if read.denies_unknown => self.report(Problem::Denied, &place.of(from)),
                 (Some(to), _) => {
                     self.report(Problem::Unread, &place.of(from).at(None, to.span.as_ref()))
                 }
                 (_, Some(rest)) => {
                     self.compare(from.field.node, rest, &place.of(from).buffered(true))
                 }
-                _ if read.denies_unknown => self.report(Problem::Denied, &place.of(from)),
                 _ => {}
             }
         }

@@ -189,16 +189,20 @@ impl Responses {
     }
 }
 
-/// OpenAPI cannot say that a body may be absent. So if it may, or is unknown, the content is left open.
+/// OpenAPI cannot say that a body may be absent. So if it may, or is unknown, the content is left open,
+/// and what is known of it goes under `x-content`.
 fn response<'c>(
     text: &str,
     contents: impl IntoIterator<Item = &'c Content>,
     schemas: &mut Schemas<'_>,
 ) -> Value {
-    let mut response = json!({ "description": text });
+    let mut key = "content";
     let mut by_type = BTreeMap::<_, Vec<_>>::new();
     for content in contents {
-        let Content::Known(body) = *content else { return response };
+        let Content::Known(body) = *content else {
+            key = "x-content";
+            continue;
+        };
         let schema = match body {
             PROBLEM_BODY => json!({ "$ref": format!("#/components/schemas/{PROBLEM}") }),
             _ => body.schema(schemas),
@@ -208,8 +212,10 @@ fn response<'c>(
             known.push(schema);
         }
     }
-    response["content"] =
-        by_type.into_iter().map(|(name, all)| (name, json!({ "schema": any_of(all) }))).collect();
+    let mut response = json!({ "description": text });
+    for (media_type, all) in by_type {
+        response[key][media_type] = json!({ "schema": any_of(all) });
+    }
     response
 }
 

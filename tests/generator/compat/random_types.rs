@@ -102,6 +102,10 @@ impl Field {
         let choices = [&flags[..], &[empty, empty, ("rename", Some(&other)), ("alias", Some(&other))]];
         let (key, value) = pick(rng, &choices.concat());
         toggle(&mut self.attributes, key, value);
+        // Without a default, the type could not read its own JSON.
+        if key == "skip_serializing" {
+            self.attributes.insert("default", None);
+        }
     }
 
     fn ty(&self) -> String {
@@ -115,7 +119,8 @@ impl Field {
             || (self.wrappers[0] == "BTreeSet<_>" && !self.wrappers[1..].contains(&"BTreeSet<_>") && self.core.starts_with(['u', 'i', 'S']));
         let has_few = self.attributes.is_empty()
             || !(is_in_tuple || self.attributes.contains_key("flatten") && self.attributes.len() > 1);
-        skips_its_type && is_ordered && has_few
+        let skips = self.attributes.keys().filter(|key| key.starts_with("skip")).count();
+        skips_its_type && is_ordered && has_few && skips < 2
     }
 }
 

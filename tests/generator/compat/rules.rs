@@ -4,6 +4,8 @@ use super::Versions;
 use crate::project::fixture;
 
 const DERIVE: &str = "#[derive(Serialize, Deserialize)]";
+const MANIFEST: &str = "//- Cargo.toml\n[package]\nname = 'app'\nedition = '2024'\n[workspace]
+[dependencies]{dependencies}\nchrono = '0.4'\nrust_decimal = '1'\ntime = '0.3'\nuuid = '1'";
 
 /// One version of a rule, as a module whose message is called `m{number}`.
 fn module(number: usize, rule: &str, sign: char) -> String {
@@ -29,7 +31,8 @@ fn each_change_draws_what_its_rule_says() {
     let text = fixture("compat/rules.txt").replace("\r\n", "\n");
     let rules: Vec<_> = text.split("\n\n").skip(1).collect();
     let source = |sign| -> String {
-        rules.iter().enumerate().map(|(number, rule)| module(number, rule, sign)).collect()
+        let modules = rules.iter().enumerate().map(|(number, rule)| module(number, rule, sign));
+        modules.collect::<String>() + MANIFEST
     };
     let findings = Versions::new(&source('-'), &source('+')).findings();
 
