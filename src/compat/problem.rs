@@ -104,7 +104,9 @@ impl Problem {
                 format!("seems to be called `{to}` in {reader}, which would drop its value")
             }
             Self::Denied => format!("is written by {writer}, and {reader} denies unknown fields"),
-            Self::DeniedBesideFlatten => format!("is denied by {reader}, where a `flatten` leaves keys unknown"),
+            Self::DeniedBesideFlatten => {
+                format!("is denied by {reader}, where a `flatten` leaves keys unknown")
+            }
             Self::Twice => format!(
                 "is written by {writer} under two names, which {reader} refuses as a duplicate"
             ),
@@ -169,7 +171,9 @@ impl Problem {
             Self::Renamed { from, to, .. } => format!(
                 "keep writing the earlier name for one release, with `#[serde(rename = {to:?}, alias = {from:?})]`"
             ),
-            Self::Denied | Self::DeniedBesideFlatten => "first deploy a version without `deny_unknown_fields`".into(),
+            Self::Denied | Self::DeniedBesideFlatten => {
+                "first deploy a version without `deny_unknown_fields`".into()
+            }
             _ => "deploy this version everywhere before anything writes the new form".into(),
         }
     }

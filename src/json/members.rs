@@ -67,10 +67,11 @@ impl<'g> Members<'g> {
                         field,
                         group,
                         is_flattened: flattens > 0 || !variants.is_empty(),
-stays_unknown: flattens + usize::from(!object.flattened.is_empty()) > 1,
+                        stays_unknown: flattens + usize::from(!object.flattened.is_empty()) > 1,
                         variants: variants.to_owned(),
                     }));
-                    pending.extend(object.flattened.iter().rev().map(|&it| (it, group, flattens + 1)));
+                    pending
+                        .extend(object.flattened.iter().rev().map(|&it| (it, group, flattens + 1)));
                 }
                 _ => self.others.push((id, group.is_some())),
             }

@@ -80,6 +80,7 @@ fn the_model_has_the_stored_shapes_and_each_queues_settings() {
     let model: serde_json::Value =
         serde_json::from_str(&about_the_example("describe --format json")).unwrap();
     let lines = ["stored", "queues"].into_iter().flat_map(|key| model[key].as_array().unwrap());
-    let shapes = model["shapes"].as_object().unwrap().iter().map(|(name, it)| format!("{name}: {it}\n"));
+    let shapes =
+        model["shapes"].as_object().unwrap().iter().map(|(name, it)| format!("{name}: {it}\n"));
     insta::assert_snapshot!(lines.map(|it| format!("{it}\n")).chain(shapes).collect::<String>());
 }

@@ -25,7 +25,8 @@ fn each_code_has_an_input_and_a_snapshot() {
         }
         let before = project.files("");
 
-        let found = project.wolverine(&format!("{command} --format json")).exits(status).json_lines();
+        let found =
+            project.wolverine(&format!("{command} --format json")).exits(status).json_lines();
         assert!(
             !found.is_empty() && found.iter().all(|it| it["code"] == code),
             "{name}: {found:#?}"

@@ -16,9 +16,11 @@ fn shop() -> Value {
 
 #[test]
 fn the_examples_document_is_current() {
-    let printed = Ran::of(Project::empty().command(DESCRIBE).current_dir(REPOSITORY)).succeeds().stdout;
+    let printed =
+        Ran::of(Project::empty().command(DESCRIBE).current_dir(REPOSITORY)).succeeds().stdout;
     if std::env::var_os("INSTA_UPDATE").is_some_and(|it| it == "always") {
-        std::fs::write(Path::new(REPOSITORY).join("fixtures/alerts/openapi.json"), &printed).unwrap();
+        std::fs::write(Path::new(REPOSITORY).join("fixtures/alerts/openapi.json"), &printed)
+            .unwrap();
     }
     let committed = fixture("alerts/openapi.json").replace("\r\n", "\n");
     assert_eq!(committed, printed, "run the tests with INSTA_UPDATE=always");
@@ -29,10 +31,15 @@ fn each_endpoint_has_the_statuses_that_its_types_show() {
     let document = shop();
     let operations = document["paths"].as_object().unwrap().iter().flat_map(|(path, methods)| {
         methods.as_object().unwrap().iter().map(move |(method, operation)| {
-            let responses = operation["responses"].as_object().unwrap().iter().map(|(status, it)| {
-                let types = it["content"].as_object().into_iter().flatten().map(|it| it.0.as_str());
-                format!("    {status} {}", types.collect::<Vec<_>>().join(", ")).trim_end().to_owned() + "\n"
-            });
+            let responses =
+                operation["responses"].as_object().unwrap().iter().map(|(status, it)| {
+                    let types =
+                        it["content"].as_object().into_iter().flatten().map(|it| it.0.as_str());
+                    format!("    {status} {}", types.collect::<Vec<_>>().join(", "))
+                        .trim_end()
+                        .to_owned()
+                        + "\n"
+                });
             format!("{method} {path}\n{}", responses.collect::<String>())
         })
     });
@@ -46,7 +53,9 @@ fn parameters_and_bodies_come_from_the_extractors_and_descriptions_from_doc_comm
     let search = &document["paths"]["/echo/stores/{store}/shelves/{shelf}"]["get"];
     assert_eq!(search["summary"], "Searches one shelf of a store.");
     let parameters = search["parameters"].as_array().unwrap()[..5].iter();
-    let parameters: Value = parameters.map(|it| json!([it["in"], it["name"], it["required"], it["schema"]["type"]])).collect();
+    let parameters: Value = parameters
+        .map(|it| json!([it["in"], it["name"], it["required"], it["schema"]["type"]]))
+        .collect();
     let expected = json!([
         ["path", "store", true, "integer"],
         ["path", "shelf", true, "boolean"],
@@ -58,7 +67,9 @@ fn parameters_and_bodies_come_from_the_extractors_and_descriptions_from_doc_comm
     assert_eq!(search["parameters"][2]["description"], "The words to look for.");
 
     let schemas = document["components"]["schemas"].as_object().unwrap();
-    insta::assert_snapshot!(schemas.iter().map(|(name, it)| format!("{name}: {it}\n")).collect::<String>());
+    insta::assert_snapshot!(
+        schemas.iter().map(|(name, it)| format!("{name}: {it}\n")).collect::<String>()
+    );
 }
 
 #[test]

@@ -6,7 +6,19 @@ use crate::project::REPOSITORY;
 
 /// Each uses only those before it.
 const STAGES: [&str; 12] = [
-    "config", "workspace", "index", "json", "discover", "stored", "compat", "chain", "effects", "lint", "emit", "output"];
+    "config",
+    "workspace",
+    "index",
+    "json",
+    "discover",
+    "stored",
+    "compat",
+    "chain",
+    "effects",
+    "lint",
+    "emit",
+    "output",
+];
 const FRONT_ENDS: [&str; 4] = ["describe", "pipeline", "script", "cli"];
 
 /// The code of a stage, without its comments and tests.

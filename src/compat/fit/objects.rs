@@ -47,9 +47,7 @@ impl<'g> Comparison<'g> {
         let place =
             place.clone().at(self.writer[writer].span.as_ref(), self.reader[reader].span.as_ref());
         // A flattened map, or an enum that is untagged or has only a `tag`, leaves the keys that it reads unknown.
-        let takes_its_keys = |&(id, _): &(NodeId, bool)| {
-            matches!(&self.reader[id].json, Json::Enum(it) if !matches!(it.tagging, Tagging::Internal { .. }))
-        };
+        let takes_its_keys = |&(id, _): &(NodeId, bool)| matches!(&self.reader[id].json, Json::Enum(it) if !matches!(it.tagging, Tagging::Internal { .. }));
         if read.denies_unknown && (read.rest.is_some() || !read.others.iter().all(takes_its_keys)) {
             self.report(Problem::DeniedBesideFlatten, &place);
         }
@@ -164,7 +162,10 @@ impl<'g> Comparison<'g> {
             match sources[..] {
                 [] => new.push(to),
                 [from] if to.stays_unknown && read.denies_unknown => {
-                    self.report(Problem::DeniedBesideFlatten, &place.of(from).at(None, to.field.span.as_ref()));
+                    self.report(
+                        Problem::DeniedBesideFlatten,
+                        &place.of(from).at(None, to.field.span.as_ref()),
+                    );
                 }
                 [from] => {
                     self.field(from, to, place)?;

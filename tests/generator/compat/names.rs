@@ -58,9 +58,18 @@ fn all_that_is_stored_or_sent_is_compared_and_nothing_else() {
 
 #[test]
 fn a_rename_loses_a_stored_name_unless_an_attribute_keeps_it() {
-    let renames =
-        [("Deposited", "PaidIn"), ("Reading", "Sample"), ("Account", "Wallet"), ("Trial", "Probation"), ("Statement", "Summary")];
-    let renames = [&renames[..], &[("account_id", "id"), ("pub id: u32", "#[serde(rename = \"account_id\")] pub id: u32")]].concat();
+    let renames = [
+        ("Deposited", "PaidIn"),
+        ("Reading", "Sample"),
+        ("Account", "Wallet"),
+        ("Trial", "Probation"),
+        ("Statement", "Summary"),
+    ];
+    let renames = [
+        &renames[..],
+        &[("account_id", "id"), ("pub id: u32", "#[serde(rename = \"account_id\")] pub id: u32")],
+    ]
+    .concat();
     let lost = ["account", "deposited", "reading", "statement", "trial"];
     assert_eq!(after(&renames), lost.map(|name| format!("breaking-change {name}")));
 
@@ -93,7 +102,10 @@ fn a_removed_message_breaks_unless_it_is_retired() {
 
 #[test]
 fn rows_that_nothing_would_take_are_a_break() {
-    assert_eq!(after(&[("[\"Glance\",", "[\"Deposit\", \"Glance\",")]), ["breaking-change deposit"]);
+    assert_eq!(
+        after(&[("[\"Glance\",", "[\"Deposit\", \"Glance\",")]),
+        ["breaking-change deposit"]
+    );
     assert_eq!(after(&[("&[Reading]", "&Reading")]), ["breaking-change reading"]);
     assert_eq!(after(&[("route.audit", "route.journal")]), ["breaking-change audit"]);
 }

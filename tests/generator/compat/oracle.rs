@@ -21,7 +21,8 @@ struct Pair {
 fn findings(pairs: &[Pair]) -> Vec<String> {
     // Each pair has wrappers of its own, since a change that two messages share is reported once.
     let probe = fixture("compat/probe.rs");
-    let wrappers = &probe[probe.find("#[derive(Clone").unwrap()..probe.find("impl<T: Clone> From").unwrap()];
+    let wrappers =
+        &probe[probe.find("#[derive(Clone").unwrap()..probe.find("impl<T: Clone> From").unwrap()];
     let source = |version: fn(&Pair) -> &Version| -> String {
         let modules = pairs.iter().map(|pair| {
             format!(
@@ -43,17 +44,24 @@ fn verdicts(pairs: &[Pair]) -> String {
     for Pair { seed, earlier, current } in pairs {
         // A field that is removed or no longer written is dropped on purpose.
         let written = current.fields_without(&["skip", "skip_serializing"]);
-        let compared = &written & &earlier.fields_without(&["skip", "skip_serializing", "skip_deserializing"]);
+        let compared =
+            &written & &earlier.fields_without(&["skip", "skip_serializing", "skip_deserializing"]);
         for (name, version) in [("a", earlier), ("b", current)] {
             let (types, impls) = (version.declarations(), version.impls(&compared));
-            source += &format!("mod {name}{seed} {{ {IMPORTS} use crate::probe::*; use fastrand::Rng;\n{types}{impls} }}\n");
+            source += &format!(
+                "mod {name}{seed} {{ {IMPORTS} use crate::probe::*; use fastrand::Rng;\n{types}{impls} }}\n"
+            );
         }
         for (writer, reader) in [("a", "b"), ("b", "a")] {
-            calls += &format!("println!(\"{{}}\", probe::verdict::<{writer}{seed}::T0, {reader}{seed}::T0>());\n");
+            calls += &format!(
+                "println!(\"{{}}\", probe::verdict::<{writer}{seed}::T0, {reader}{seed}::T0>());\n"
+            );
         }
     }
     let probe = fixture("compat/probe.rs");
-    let text = format!("{source}fn main() {{ {calls} }}\n//- src/probe.rs\n{probe}\n//- Cargo.toml\n{MANIFEST}");
+    let text = format!(
+        "{source}fn main() {{ {calls} }}\n//- src/probe.rs\n{probe}\n//- Cargo.toml\n{MANIFEST}"
+    );
     Project::to_compile().with(&text).cargo("run -q").succeeds().stdout
 }
 
@@ -74,15 +82,19 @@ fn whatever_passes_decodes_to_the_same_values() {
 
     let (mut missed, mut passed, mut confirmed) = (Vec::new(), 0, 0);
     for (pair, verdicts) in pairs.iter().zip(verdicts.chunks(2)) {
-        let has = |code: &str| findings.iter().any(|it| it.starts_with(&format!("{code} m{}m", pair.seed)));
+        let has = |code: &str| {
+            findings.iter().any(|it| it.starts_with(&format!("{code} m{}m", pair.seed)))
+        };
         let (forward, backward) = (verdicts[0], verdicts[1]);
         let report = || {
             let (earlier, current) = (pair.earlier.declarations(), pair.current.declarations());
-            format!("seed {}:\n{earlier}then\n{current}forward {forward}\nbackward {backward}", pair.seed)
+            format!(
+                "seed {}:\n{earlier}then\n{current}forward {forward}\nbackward {backward}",
+                pair.seed
+            )
         };
         if has("breaking-change") {
             confirmed += usize::from(forward != "same");
-            if forward == "same" { eprintln!("UNCONFIRMED {:?} {}", findings.iter().filter(|it| it.contains(&format!(" m{}m", pair.seed))).collect::<Vec<_>>(), report()) }
             continue;
         }
         passed += 1;

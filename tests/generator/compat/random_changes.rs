@@ -26,7 +26,11 @@ impl Version {
 }
 
 /// It may move fields into a new type, which is called `name`.
-fn change_definition(rng: &mut Rng, definition: &mut Definition, name: String) -> Option<Definition> {
+fn change_definition(
+    rng: &mut Rng,
+    definition: &mut Definition,
+    name: String,
+) -> Option<Definition> {
     let Definition { is_enum, forms, .. } = definition;
     let at = rng.usize(..forms.len());
     match (rng.u8(..16), *is_enum) {
@@ -35,7 +39,9 @@ fn change_definition(rng: &mut Rng, definition: &mut Definition, name: String) -
         (2 | 3, true) => forms.insert(rng.usize(..=forms.len()), Form::random(rng, true)),
         (4, true) => drop(forms.remove(at)),
         (5, true) => rng.shuffle(forms),
-        (6, true) => rename(rng, &mut forms[at].name, "Renamed").into_iter().for_each(|it| forms[at].attributes.extend([it])),
+        (6, true) => rename(rng, &mut forms[at].name, "Renamed")
+            .into_iter()
+            .for_each(|it| forms[at].attributes.extend([it])),
         (7, true) => toggle(&mut forms[at].attributes, pick(rng, &["other", "untagged"]), None),
         (8, _) if !forms[at].is_tuple => return Some(flatten_some(rng, &mut forms[at], name)),
         _ => change_fields(rng, &mut forms[at]),
@@ -67,7 +73,11 @@ fn change_fields(rng: &mut Rng, Form { fields, is_tuple, .. }: &mut Form) {
 }
 
 /// Changes a name in Rust, and perhaps gives an attribute that keeps the earlier one.
-fn rename(rng: &mut Rng, name: &mut String, suffix: &str) -> Option<(&'static str, Option<String>)> {
+fn rename(
+    rng: &mut Rng,
+    name: &mut String,
+    suffix: &str,
+) -> Option<(&'static str, Option<String>)> {
     let earlier = name.clone();
     *name += suffix;
     pick(rng, &[None, Some("rename"), Some("alias")]).map(|key| (key, Some(earlier)))

@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 
-pub(super) const LEAVES: [&str; 14] =
-    ["bool", "u8", "u16", "u32", "u64", "u128", "i8", "i32", "i64", "f32", "f64", "char", "String", "()"];
+pub(super) const LEAVES: [&str; 14] = [
+    "bool", "u8", "u16", "u32", "u64", "u128", "i8", "i32", "i64", "f32", "f64", "char", "String",
+    "()",
+];
 pub(super) const WRAPPERS: [&str; 14] = [
     "Option<_>",
     "Option<_>",
@@ -98,8 +100,10 @@ impl Field {
             Some(&"Vec<_>") => ("skip_serializing_if", Some("Vec::is_empty")),
             _ => ("default", None),
         };
-        let flags = ["default", "skip", "skip_serializing", "skip_deserializing"].map(|it| (it, None));
-        let choices = [&flags[..], &[empty, empty, ("rename", Some(&other)), ("alias", Some(&other))]];
+        let flags =
+            ["default", "skip", "skip_serializing", "skip_deserializing"].map(|it| (it, None));
+        let choices =
+            [&flags[..], &[empty, empty, ("rename", Some(&other)), ("alias", Some(&other))]];
         let (key, value) = pick(rng, &choices.concat());
         toggle(&mut self.attributes, key, value);
         // Without a default, the type could not read its own JSON.
@@ -114,11 +118,16 @@ impl Field {
 
     fn is_valid(&self, is_in_tuple: bool) -> bool {
         let skips_if = self.attributes.get("skip_serializing_if").and_then(Option::as_deref);
-        let skips_its_type = skips_if.is_none_or(|it| self.ty().starts_with(&(it.split(':').next().unwrap().to_owned() + "<")));
+        let skips_its_type = skips_if.is_none_or(|it| {
+            self.ty().starts_with(&(it.split(':').next().unwrap().to_owned() + "<"))
+        });
         let is_ordered = !self.wrappers.contains(&"BTreeSet<_>")
-            || (self.wrappers[0] == "BTreeSet<_>" && !self.wrappers[1..].contains(&"BTreeSet<_>") && self.core.starts_with(['u', 'i', 'S']));
+            || (self.wrappers[0] == "BTreeSet<_>"
+                && !self.wrappers[1..].contains(&"BTreeSet<_>")
+                && self.core.starts_with(['u', 'i', 'S']));
         let has_few = self.attributes.is_empty()
-            || !(is_in_tuple || self.attributes.contains_key("flatten") && self.attributes.len() > 1);
+            || !(is_in_tuple
+                || self.attributes.contains_key("flatten") && self.attributes.len() > 1);
         let skips = self.attributes.keys().filter(|key| key.starts_with("skip")).count();
         skips_its_type && is_ordered && has_few && skips < 2
     }
@@ -151,7 +160,11 @@ impl Form {
     /// A struct expression or a pattern, with `value` for each field.
     fn literal(&self, path: &str, value: impl Fn(&Field) -> String) -> String {
         let fields = self.fields.iter().enumerate().map(|(at, field)| {
-            format!("{}: {}, ", if self.is_tuple { at.to_string() } else { field.name.clone() }, value(field))
+            format!(
+                "{}: {}, ",
+                if self.is_tuple { at.to_string() } else { field.name.clone() },
+                value(field)
+            )
         });
         format!("{path} {{ {} }}", fields.collect::<String>())
     }
@@ -208,13 +221,17 @@ impl Definition {
         if !self.is_enum {
             let end = if self.forms[0].is_tuple { ";" } else { "" };
             let fields = self.forms[0].declaration();
-            return format!("#[derive(Clone, Default, Serialize, Deserialize)] {attributes}pub struct {name}{fields}{end}\n");
+            return format!(
+                "#[derive(Clone, Default, Serialize, Deserialize)] {attributes}pub struct {name}{fields}{end}\n"
+            );
         }
         let variants = self.forms.iter().map(|form| {
             format!("{}{}{}, ", printed(&form.attributes), form.name, form.declaration())
         });
         let variants: String = variants.collect();
-        format!("#[derive(Clone, Serialize, Deserialize)] {attributes}pub enum {name} {{ {variants} }}\n")
+        format!(
+            "#[derive(Clone, Serialize, Deserialize)] {attributes}pub enum {name} {{ {variants} }}\n"
+        )
     }
 
     /// Its impls of `Probe` and `Default`. Only the fields in `compared` have facts.
@@ -222,10 +239,12 @@ impl Definition {
         let (mut makes, mut facts) = (String::new(), String::new());
         for (at, form) in self.forms.iter().enumerate() {
             let path = if self.is_enum { format!("Self::{}", form.name) } else { "Self".into() };
-            makes += &format!("{at} => {},", form.literal(&path, |_| "Probe::make(rng, depth)".into()));
+            makes +=
+                &format!("{at} => {},", form.literal(&path, |_| "Probe::make(rng, depth)".into()));
             facts += &format!("{} => {{", form.literal(&path, |field| format!("f{}", field.id)));
             if self.is_enum {
-                facts += &format!("facts.insert(format!(\"{{path}}({})\"), String::new());", form.id);
+                facts +=
+                    &format!("facts.insert(format!(\"{{path}}({})\"), String::new());", form.id);
             }
             for Field { id, attributes, .. } in &form.fields {
                 if attributes.contains_key("flatten") {
@@ -251,11 +270,13 @@ impl Definition {
 impl Version {
     pub(super) fn random(rng: &mut Rng) -> Self {
         loop {
-            let mut definitions: Vec<_> = (0..rng.usize(1..4)).map(|_| Definition::random(rng)).collect();
+            let mut definitions: Vec<_> =
+                (0..rng.usize(1..4)).map(|_| Definition::random(rng)).collect();
             let last = definitions.len() - 1;
             let mut is_linked = true;
             for (at, definition) in definitions.iter_mut().enumerate() {
-                let fields: Vec<_> = definition.forms.iter_mut().flat_map(|it| &mut it.fields).collect();
+                let fields: Vec<_> =
+                    definition.forms.iter_mut().flat_map(|it| &mut it.fields).collect();
                 match rng.choice(fields) {
                     Some(field) if at < last => {
                         field.core = format!("T{}", at + 1);
@@ -284,7 +305,10 @@ impl Version {
     /// The ids of the fields that have none of these attributes.
     pub(super) fn fields_without(&self, keys: &[&str]) -> BTreeSet<u32> {
         let fields = self.0.iter().flat_map(|it| &it.forms).flat_map(|it| &it.fields);
-        fields.filter(|it| !keys.iter().any(|key| it.attributes.contains_key(key))).map(|it| it.id).collect()
+        fields
+            .filter(|it| !keys.iter().any(|key| it.attributes.contains_key(key)))
+            .map(|it| it.id)
+            .collect()
     }
 
     pub(super) fn declarations(&self) -> String {

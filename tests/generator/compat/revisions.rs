@@ -69,7 +69,8 @@ fn each_of_several_versions_is_compared_in_every_format() {
     project.wolverine("compat --against v2").succeeds().says("warning[one-way-change]");
     project.wolverine("compat --against v2 --deny-warnings").exits(1);
     for arguments in ["--against v2 --against v1", "--against v2 v1"] {
-        let found = project.wolverine(&format!("compat --format json {arguments}")).exits(1).json_lines();
+        let found =
+            project.wolverine(&format!("compat --format json {arguments}")).exits(1).json_lines();
         let codes: Vec<_> = found.iter().map(|it| &it["code"]).collect();
         assert_eq!(codes, ["one-way-change", "one-way-change", "breaking-change"]);
     }
@@ -114,7 +115,8 @@ fn a_version_that_cannot_be_had_is_bad_usage() {
 
 #[test]
 fn an_app_in_a_subfolder_with_a_build_script_and_a_crate_outside_the_repository_works() {
-    let manifest = "[package]\nname = 'app'\nedition = '2024'\n[workspace]\n[dependencies]{dependencies}";
+    let manifest =
+        "[package]\nname = 'app'\nedition = '2024'\n[workspace]\n[dependencies]{dependencies}";
     let project = Project::new(&format!(
         "//- Cargo.toml
 //- repository/shop/Cargo.toml\n{manifest}\nmoney.path = '../../money'
@@ -137,7 +139,9 @@ pub type Cents = u64;",
     commit(&project, "repository", "v1");
     git(&project, "clone -q repository checkout");
     let compat = |against: &str| {
-        project.wolverine(&format!("compat --config repository/shop/wolverine.toml --against {against}"))
+        project.wolverine(&format!(
+            "compat --config repository/shop/wolverine.toml --against {against}"
+        ))
     };
     assert!(!compat("v1").succeeds().stderr.contains("not checked"));
     add_a_required_field(&project, "repository/shop/src/main.rs");

@@ -23,7 +23,9 @@ fn module(number: usize, rule: &str, sign: char) -> String {
         }
     });
     let items: String = items.collect();
-    format!("pub mod m{number} {{ use super::*;\n{items}#[wolverine::handler] pub fn take(_: &M) {{}} }}\n")
+    format!(
+        "pub mod m{number} {{ use super::*;\n{items}#[wolverine::handler] pub fn take(_: &M) {{}} }}\n"
+    )
 }
 
 #[test]
@@ -40,10 +42,12 @@ fn each_change_draws_what_its_rule_says() {
     for (number, rule) in rules.iter().enumerate() {
         let own = findings.iter().filter_map(|finding| {
             let (code, path) = finding.split_once(&format!(" m{number}"))?;
-            (!path.starts_with(char::is_numeric)).then(|| format!("{code} {path}").trim().to_owned())
+            (!path.starts_with(char::is_numeric))
+                .then(|| format!("{code} {path}").trim().to_owned())
         });
         let own: Vec<_> = own.collect();
-        if own != rule.lines().filter(|it| it.starts_with(char::is_alphabetic)).collect::<Vec<_>>() {
+        if own != rule.lines().filter(|it| it.starts_with(char::is_alphabetic)).collect::<Vec<_>>()
+        {
             wrong.push(format!("{rule}\nfound: {own:?}"));
         }
     }
@@ -53,11 +57,15 @@ fn each_change_draws_what_its_rule_says() {
 #[test]
 fn a_change_is_accepted_by_its_name_or_by_a_start_of_that() {
     let version = |fields: &str| {
-        format!("{DERIVE} pub struct Order {{ {fields} }} #[wolverine::handler] pub fn take(_: &Order) {{}}")
+        format!(
+            "{DERIVE} pub struct Order {{ {fields} }} #[wolverine::handler] pub fn take(_: &Order) {{}}"
+        )
     };
     let versions = Versions::new(&version("id: u8"), &version("id: u8, tax: u8, taxes: u8"));
     let with = |names: &str| {
-        versions.current.write("wolverine.toml", format!("app.store = 'sqlite'\ncompat.accept = [{names}]"));
+        versions
+            .current
+            .write("wolverine.toml", format!("app.store = 'sqlite'\ncompat.accept = [{names}]"));
         versions.findings()
     };
     assert_eq!(with("'order.tax'"), ["accepted-change order.tax", "breaking-change order.taxes"]);
