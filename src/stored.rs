@@ -10,8 +10,11 @@ use crate::index::Resolver;
 use crate::index::ty::Ty;
 use crate::json::{Direction, Graph, NodeId, Reader};
 use crate::source::Name;
+use crate::workspace::APP;
 
 pub(crate) struct Stored {
+    /// What the store knows the app as, if there is a store.
+    pub(crate) app: Option<String>,
     /// By kind, and then by name.
     pub(crate) items: Vec<Item>,
     pub(crate) graph: Graph,
@@ -119,7 +122,12 @@ pub(crate) fn find(config: &Config, model: &Model, resolver: &Resolver<'_>) -> S
         });
     }
     let profiles = model.profiles.iter().map(|profile| profile.name.clone()).collect();
-    Stored { items, graph: reader.finish(), profiles }
+    let package = &resolver.index.workspace.crates[APP].package;
+    let app = config
+        .store
+        .as_ref()
+        .map(|_| config.name.as_ref().map_or(package, |name| &name.text).clone());
+    Stored { app, items, graph: reader.finish(), profiles }
 }
 
 fn takers(model: &Model) -> BTreeMap<MessageId, BTreeSet<(Taker, String)>> {

@@ -14,7 +14,7 @@ use crate::{Error, pipeline};
 #[derive(clap::Args)]
 pub(super) struct Options {
     /// An earlier version: a git revision, or a folder. Give it once for each
-    #[arg(long, required = true, num_args = 1.., value_name = "REV_OR_DIR")]
+    #[arg(long, required = true, num_args = 1.., value_name = "REV_OR_DIR", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     against: Vec<String>,
     /// Fail if there is a warning
     #[arg(long)]

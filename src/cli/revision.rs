@@ -72,6 +72,7 @@ impl Repository {
             // An index of our own, and none of the settings that would leave files out or write to the repository.
             let settings = [
                 "core.sparseCheckout=false",
+                "core.hooksPath=/dev/null",
                 "core.splitIndex=false",
                 "core.fsmonitor=false",
                 "submodule.recurse=false",

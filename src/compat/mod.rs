@@ -53,10 +53,14 @@ impl Change {
     }
 
     fn is_accepted_by(&self, entry: &Name) -> bool {
-        let rest = self.name.strip_prefix(&entry.text);
-        !self.diagnostic.is_note()
-            && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[', '(']))
+        !self.diagnostic.is_note() && is_below(&self.name, &entry.text)
     }
+}
+
+/// Whether a path into the JSON is `start`, or goes on from it.
+fn is_below(path: &str, start: &str) -> bool {
+    path.strip_prefix(start)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[', '(']))
 }
 
 pub(crate) fn check(config: &Config, current: &Stored, all_earlier: &[Earlier]) -> Vec<Diagnostic> {
@@ -102,7 +106,10 @@ impl<'v> Versions<'v> {
         let mut forward = comparison(self.earlier, self.current);
         let mut backward = comparison(self.current, self.earlier);
         for &(old, new) in pairs {
-            let breaking = findings(&mut forward, old, new);
+            let own =
+                self.config.accepted.iter().filter_map(|it| it.text.strip_prefix(&old.name.text));
+            let accepted: Vec<_> = own.map(String::from).collect();
+            let breaking = findings(&mut forward, old, new, &accepted);
             let paths: BTreeSet<_> =
                 breaking.iter().filter(|it| !it.problem.is_note()).map(|it| &it.path).collect();
             let spans: BTreeSet<_> = breaking
@@ -110,7 +117,7 @@ impl<'v> Versions<'v> {
                 .filter(|it| matches!(it.problem, Problem::Renamed { .. }))
                 .map(|it| (&it.reader_span, &it.writer_span))
                 .collect();
-            let one_way = findings(&mut backward, new, old).into_iter().filter(|it| {
+            let one_way = findings(&mut backward, new, old, &accepted).into_iter().filter(|it| {
                 let is_reported =
                     paths.contains(&it.path) || spans.contains(&(&it.writer_span, &it.reader_span));
                 !is_reported && !it.problem.is_by_design()
@@ -186,14 +193,19 @@ fn comparison<'g>(writer: &'g Stored, reader: &'g Stored) -> Comparison<'g> {
     Comparison::new(&writer.graph, &reader.graph, own)
 }
 
-fn findings(comparison: &mut Comparison<'_>, writer: &Item, reader: &Item) -> Vec<Finding> {
+fn findings(
+    comparison: &mut Comparison<'_>,
+    writer: &Item,
+    reader: &Item,
+    accepted: &[String],
+) -> Vec<Finding> {
     let Some((from, to)) = writer.json.zip(reader.json) else { return Vec::new() };
     let place = Place::root(
         from.written,
         [&writer.name.span, &reader.name.span],
         writer.cfg.and(&reader.cfg),
     );
-    comparison.findings(to.read, &place)
+    comparison.findings(to.read, &place, accepted.to_vec())
 }
 
 /// One diagnostic for each change in the source, however many stored types lead to it.

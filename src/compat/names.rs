@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::codes::{BREAKING_CHANGE, ONE_WAY_CHANGE};
 use super::{Change, Versions};
+use crate::cfg::Cfg;
 use crate::source::Name;
 use crate::stored::{Item, Kind, Stored, Taker};
 
@@ -19,6 +20,7 @@ impl<'v> Versions<'v> {
             .iter()
             .filter(|it| !earlier.contains_key(&(it.kind, &it.name.text)))
             .collect();
+        changes.extend(self.other_app());
         let mut pairs = Vec::new();
         for old in &self.earlier.items {
             // An event may have been stored under any name that it ever had.
@@ -44,6 +46,25 @@ impl<'v> Versions<'v> {
         }
         changes.extend(new.iter().filter_map(|item| self.new_name(item, &earlier, &current)));
         pairs
+    }
+
+    fn other_app(&self) -> Option<Change> {
+        let (was, is) = self
+            .earlier
+            .app
+            .as_ref()
+            .zip(self.current.app.as_ref())
+            .filter(|(was, is)| was != is)?;
+        let span = self
+            .config
+            .name
+            .as_ref()
+            .map_or_else(|| self.config.source.first_line(), |it| it.span.clone());
+        let error = BREAKING_CHANGE
+            .at(&span, format!("`{was}` is the app's name in {}, and it is `{is}` now", self.title))
+            .note("a store refuses to start any app but its own")
+            .help(format!("set `name = {was:?}` under `[app]`"));
+        Some(Change::new(was, error))
     }
 
     fn lost_name(&self, old: &Item, name: &Name, new: &[&Item]) -> Change {
@@ -91,6 +112,17 @@ impl<'v> Versions<'v> {
     }
 
     fn lost_taker(&self, old: &Item, first: &Item, now: &[&Item]) -> Option<Change> {
+        let taken = Cfg::any(now.iter().map(|item| item.cfg.clone()));
+        if !old.cfg.implies(&taken) {
+            let message = format!(
+                "`{}` is stored in {}, and now taken only under `#[cfg({taken})]`",
+                old.name, self.title
+            );
+            let error = BREAKING_CHANGE
+                .at(&first.name.span, message)
+                .help("keep it in every build that has stored it");
+            return Some(Change::new(&old.name.text, error));
+        }
         let kept: BTreeSet<_> = now.iter().flat_map(|item| &item.takers).collect();
         let mut lost = old
             .takers

@@ -26,6 +26,15 @@ pub(super) enum Problem {
         to: String,
         is_required: bool,
     },
+    /// The value of the field or variant `was` goes to `is`, and both versions have both.
+    Swapped {
+        was: String,
+        is: String,
+    },
+    /// Another part of the reader's object gets a key.
+    Taken {
+        by: &'static str,
+    },
     /// The reader denies a field that it does not know.
     Denied,
     /// The reader denies keys that a type which is flattened into it reads.
@@ -107,6 +116,12 @@ impl Problem {
             Self::DeniedBesideFlatten => {
                 format!("is denied by {reader}, where a `flatten` leaves keys unknown")
             }
+            Self::Swapped { was, is } => {
+                format!("is `{was}` in {writer}, and {reader} would read it as `{is}`")
+            }
+            Self::Taken { by } => {
+                format!("is written by {writer}, and in {reader} would be taken by {by}")
+            }
             Self::Twice => format!(
                 "is written by {writer} under two names, which {reader} refuses as a duplicate"
             ),
@@ -138,13 +153,15 @@ impl Problem {
     /// How to make this version read what the earlier one stored.
     pub(super) fn fix(&self) -> String {
         match self {
-            Self::Missing | Self::SometimesMissing => "add `#[serde(default)]`, or make it an `Option`".into(),
+            Self::Missing | Self::SometimesMissing => "add `#[serde(default)]`, or make it an `Option` that has no `with`".into(),
             Self::OtherDefault => "keep the earlier default".into(),
             Self::Renamed { from, .. } => format!(
                 "keep its JSON with `#[serde(rename = {from:?})]`, or read both names with `#[serde(alias = {from:?})]`"
             ),
             Self::Denied => "keep the field, or remove `deny_unknown_fields`".into(),
             Self::DeniedBesideFlatten => "remove `deny_unknown_fields`, which serde does not support beside `flatten`".into(),
+            Self::Swapped { .. } => "give each its earlier name in the JSON".into(),
+            Self::Taken { .. } => "keep what is flattened into this object as it was, or use another key".into(),
             Self::Twice => "remove the `alias`, and keep a field for each name".into(),
             Self::Unread => "remove `skip_deserializing`".into(),
             Self::Changed { .. } | Self::Narrowed { .. } | Self::Lossy { .. } => {

@@ -1,5 +1,6 @@
 //! Reads a struct or an enum as serde's derives do.
 
+use super::library::is_known;
 use super::reader::{Reader, opaque};
 use super::settings::{Settings, field_name, variant_name};
 use super::{DEFAULT, Direction, Enum, Field, Json, NodeId, Object, Opaque, Tagging, Variant};
@@ -35,20 +36,26 @@ impl<'a> Derive<'_, '_, 'a> {
             return Ok(opaque(self.ty, &format!("it has `#[serde({key})]`")));
         }
         let conversions: &[&str] = if self.is_read() { &["from", "try_from"] } else { &["into"] };
-        if let Some(target) = conversions.iter().find_map(|key| settings.value(key)) {
-            let target = match self.parse(target) {
-                Some(written) => self.resolve(&written)?,
-                None => Ty::unknown(&target.span, Cause::NotFound(target.text.clone())),
-            };
-            let node = self.reader.node(&target, self.direction);
-            let is_validated = self.is_read() && settings.has("try_from");
-            return Ok(if is_validated { Json::Validated(node) } else { Json::Same(node) });
-        }
-        match &self.definition.def.kind {
-            TypeKind::Struct(..) => self.structure(&settings),
-            TypeKind::Enum(_) => self.enumeration(&settings),
-            _ => Ok(opaque(self.ty, "it is neither a struct nor an enum")),
-        }
+        let json = match (
+            conversions.iter().find_map(|key| settings.value(key)),
+            &self.definition.def.kind,
+        ) {
+            (Some(target), _) => {
+                let target = match self.parse(target) {
+                    Some(written) => self.resolve(&written)?,
+                    None => Ty::unknown(&target.span, Cause::NotFound(target.text.clone())),
+                };
+                Json::Same(self.reader.node(&target, self.direction))
+            }
+            (None, TypeKind::Struct(..)) => self.structure(&settings)?,
+            (None, TypeKind::Enum(_)) => self.enumeration(&settings)?,
+            _ => opaque(self.ty, "it is neither a struct nor an enum"),
+        };
+        Ok(if settings.has("try_from") {
+            Json::Validated(self.reader.part(json, self.direction))
+        } else {
+            json
+        })
     }
 
     fn structure(&mut self, settings: &Settings<'a>) -> Result<Json, Fork> {
@@ -95,6 +102,7 @@ impl<'a> Derive<'_, '_, 'a> {
                 aliases: own.aliases(),
                 content: self.content(variant, &own, settings)?,
                 is_other: own.has("other") && self.is_read(),
+                is_default: entry.item.attributes.named("default").next().is_some(),
                 span: Some(variant.name.span.clone()),
                 rust_name,
             };
@@ -194,7 +202,9 @@ impl<'a> Derive<'_, '_, 'a> {
         let attributes = &self.definition.entry.item.attributes;
         let mut derives = attributes.named("derive").flat_map(|derive| &derive.paths);
         let default = if settings.has("default") {
-            settings.text("default").unwrap_or(DEFAULT).rsplit("::").next()
+            let function = settings.text("default").unwrap_or(DEFAULT).rsplit("::").next();
+            let is_std = ty.path().is_some_and(|path| path.segments[0] == "std");
+            if is_std && function == Some("new") { Some(DEFAULT) } else { function }
         } else if outer.has("default") {
             let is_derived = derives.any(|derive| derive.last() == "Default");
             outer.text("default").or(Some(if is_derived { DEFAULT } else { "Self::default" }))
@@ -206,15 +216,17 @@ impl<'a> Derive<'_, '_, 'a> {
         };
         let skips_none =
             ty.is(OPTION) && attributes.named("skip_serializing_none").next().is_some();
+        let is_left_out_at_times = skips_none || settings.has("skip_serializing_if");
         Field {
             name: (settings.text("rename"))
                 .map_or_else(|| field_name(&syntax.name.text, rule), str::to_owned),
             aliases: settings.aliases(),
             node,
             may_be_absent: match self.direction {
-                Direction::Written => skips_none || settings.has("skip_serializing_if"),
+                Direction::Written => is_left_out_at_times,
                 Direction::Read => default.is_some(),
             },
+            is_left_out_at_times,
             default: default.map(str::to_owned),
             rust_name: syntax.name.text.clone(),
             rust_type: format!("{:#}", ty.inside(OPTION).unwrap_or(ty)),
@@ -275,7 +287,7 @@ impl<'a> Derive<'_, '_, 'a> {
 
     fn resolve(&self, written: &Ty<Written>) -> Result<Ty, Fork> {
         let generics = self.definition.generics_of(self.ty);
-        let context = Context::new(self.definition.entry.module, self.assumed);
+        let context = Context::new(self.definition.entry.module, self.assumed).knowing(is_known);
         self.reader
             .resolver
             .resolve(written, context.with_self(Some(self.ty)).with_generics(&generics))

@@ -168,6 +168,14 @@ impl Reader<'_, '_> {
     }
 }
 
+/// Whether the library of this path has a type of that name, as after `use chrono::prelude::*`.
+pub(super) fn is_known(path: &Path) -> bool {
+    let (root, name) = (path.segments[0].as_str(), path.name());
+    STRINGS.iter().any(|known| (known.0, known.1) == (root, name))
+        || (root == "chrono" && matches!(name, "DateTime" | "FixedOffset" | "Local" | "Utc"))
+        || (root == "std" && (name.ends_with("Map") || name.ends_with("Set") || name == "VecDeque"))
+}
+
 fn integer(name: &str) -> Option<Integer> {
     let (sign, size) = name.split_at_checked(1)?;
     let bits = if size == "size" { 64 } else { size.parse().ok()? };

@@ -68,7 +68,7 @@ pub(crate) enum Json {
     Opaque(Opaque),
     /// The same as another node, in every way.
     Same(NodeId),
-    /// The same, but a `TryFrom` may refuse it.
+    /// The same, but only the values that a `TryFrom` takes.
     Validated(NodeId),
     /// The same, but it cannot be missing even if it holds an `Option`.
     Newtype(NodeId),
@@ -164,6 +164,8 @@ pub(crate) struct Field {
     pub(crate) node: NodeId,
     /// Whether it has a `skip_serializing_if` when it is written, or a default when it is read.
     pub(crate) may_be_absent: bool,
+    /// Whether it has a `skip_serializing_if`, in either direction.
+    pub(crate) is_left_out_at_times: bool,
     /// The name of the function that makes its default.
     pub(crate) default: Option<String>,
     pub(crate) rust_name: String,
@@ -181,6 +183,7 @@ impl Field {
             aliases: Vec::new(),
             node,
             may_be_absent: false,
+            is_left_out_at_times: false,
             default: None,
             rust_name: name.to_owned(),
             rust_type: String::new(),
@@ -213,6 +216,8 @@ pub(crate) struct Variant {
     pub(crate) content: Option<NodeId>,
     /// Whether it is read for any unknown tag.
     pub(crate) is_other: bool,
+    /// Whether it has `#[default]`.
+    pub(crate) is_default: bool,
     pub(crate) rust_name: String,
     /// Its name in the source, unless it is a library's.
     pub(crate) span: Option<Span>,
@@ -222,7 +227,15 @@ impl Variant {
     /// One that has no place in the source.
     fn plain(name: &str, content: Option<NodeId>) -> Self {
         let (name, rust_name) = (name.to_owned(), name.to_owned());
-        Self { name, aliases: Vec::new(), content, is_other: false, rust_name, span: None }
+        Self {
+            name,
+            aliases: Vec::new(),
+            content,
+            is_other: false,
+            is_default: false,
+            rust_name,
+            span: None,
+        }
     }
 
     /// Its name, and then its aliases.

@@ -187,8 +187,12 @@ impl<'g> Schemas<'g> {
     }
 
     fn add_other_keys(&mut self, schema: &mut Value, members: &Members<'_>) {
-        // Any other enum would have to be the whole object, so it is left open.
-        let has_tag = |id: NodeId| matches!(&self.graph[id].json, Json::Enum(it) if it.tagging != Tagging::External);
+        // Any other enum would have to be the whole object, so it is left open. So is one that limits other keys.
+        let limits_keys = |variant: &Variant| {
+            let members = variant.content.and_then(|id| self.graph.members(id, &Cfg::ALWAYS).ok());
+            members.is_some_and(|members| members.rest.is_some() || members.denies_unknown)
+        };
+        let has_tag = |id: NodeId| matches!(&self.graph[id].json, Json::Enum(it) if it.tagging != Tagging::External && !it.variants.iter().any(limits_keys));
         let tagged =
             members.others.iter().filter(|&&(id, is_optional)| has_tag(id) && !is_optional);
         let tagged: Vec<_> = tagged.map(|(id, _)| *id).collect();
@@ -196,7 +200,7 @@ impl<'g> Schemas<'g> {
             schema["allOf"] = tagged.into_iter().map(|id| self.of(id)).collect();
         }
         match members.rest {
-            _ if !members.others.is_empty() => {}
+            _ if !members.others.is_empty() || members.maps > 1 => {}
             Some(rest) => schema["additionalProperties"] = self.of(rest),
             None if members.denies_unknown => schema["additionalProperties"] = false.into(),
             None => {}

@@ -47,6 +47,18 @@ fn each_endpoint_has_the_statuses_that_its_types_show() {
 }
 
 #[test]
+fn a_redirect_is_no_success() {
+    let project = Project::new(
+        "mod generated; #[wolverine::get(\"/\")] pub fn home() -> axum::response::Redirect { todo!() }",
+    );
+    let document: Value =
+        serde_json::from_str(&project.wolverine(DESCRIBE).succeeds().stdout).unwrap();
+    let statuses: Vec<_> =
+        document["paths"]["/"]["get"]["responses"].as_object().unwrap().keys().collect();
+    assert_eq!(statuses, ["303", "307", "308", "400", "500", "503"]);
+}
+
+#[test]
 fn parameters_and_bodies_come_from_the_extractors_and_descriptions_from_doc_comments() {
     let document = shop();
     assert_eq!(document["info"], json!({ "title": "shop", "version": "1.2.3" }));
@@ -79,5 +91,5 @@ fn no_answer_of_a_running_app_contradicts_its_document() {
     project.cargo("fetch").succeeds();
     project.write("openapi.json", project.wolverine(DESCRIBE).succeeds().stdout);
     let printed = project.run(&format!("-- {REPOSITORY}/scripts/check-openapi"));
-    assert!(printed.contains("Tested: 11") && printed.contains("Tested: 3"), "{printed}");
+    assert!(printed.contains("Tested: 12") && printed.contains("Tested: 3"), "{printed}");
 }

@@ -6,6 +6,7 @@ mod variants;
 
 use std::collections::HashSet;
 
+use super::is_below;
 use super::problem::{Finding, Problem};
 use crate::cfg::Cfg;
 use crate::index::Fork;
@@ -14,21 +15,25 @@ use crate::source::Span;
 
 /// How deep two types are followed. It bounds the length of a path.
 const DEPTH_LIMIT: usize = 2000;
-/// How many objects of one stored type are compared. Enums inside enums multiply them.
+/// How many parts of one stored type are compared. Enums inside enums multiply them.
 const STEP_LIMIT: usize = 1_000_000;
 
 /// A problem that a version has with its own JSON: the writer's node, the path within it, the problem,
 /// and the fingerprint of the reader if that matters.
 pub(super) type Flaw = (NodeId, String, Problem, String);
-/// A writer's node, a reader's node, whether it is buffered, and the builds.
-type Pair = (NodeId, NodeId, bool, Cfg);
+/// A writer's node, a reader's node, whether it is buffered, the builds, and its [`Comparison::scope`].
+type Pair = (NodeId, NodeId, bool, Cfg, String);
 
 pub(super) struct Comparison<'g> {
     writer: &'g Graph,
     reader: &'g Graph,
     /// These are no change. `None` while they are being collected.
     known_flaws: Option<HashSet<Flaw>>,
-    flaws: HashSet<Flaw>,
+    flaws: Vec<Flaw>,
+    /// The paths in the current stored type at which the config accepts changes.
+    accepted: Vec<String>,
+    /// The pairs that have been tried for a variant of an untagged enum, and do not fit.
+    misfits: HashSet<(NodeId, NodeId, Cfg)>,
     findings: Vec<Finding>,
     /// The pairs that fit, and those that the current stored type has led to.
     seen: HashSet<Pair>,
@@ -91,7 +96,7 @@ impl<'g> Comparison<'g> {
             with_itself.steps = 0;
             with_itself.compare(place.anchor.0, read, &place);
         }
-        Self::between(writer, reader, Some(with_itself.flaws))
+        Self::between(writer, reader, Some(with_itself.flaws.into_iter().collect()))
     }
 
     fn between(writer: &'g Graph, reader: &'g Graph, known_flaws: Option<HashSet<Flaw>>) -> Self {
@@ -99,7 +104,9 @@ impl<'g> Comparison<'g> {
             writer,
             reader,
             known_flaws,
-            flaws: HashSet::new(),
+            flaws: Vec::new(),
+            accepted: Vec::new(),
+            misfits: HashSet::new(),
             findings: Vec::new(),
             seen: HashSet::new(),
             journal: Vec::new(),
@@ -108,7 +115,13 @@ impl<'g> Comparison<'g> {
     }
 
     /// What goes wrong if `read` gets the JSON of the node that `place` starts at.
-    pub(super) fn findings(&mut self, read: NodeId, place: &Place) -> Vec<Finding> {
+    pub(super) fn findings(
+        &mut self,
+        read: NodeId,
+        place: &Place,
+        accepted: Vec<String>,
+    ) -> Vec<Finding> {
+        self.accepted = accepted;
         self.steps = 0;
         self.compare(place.anchor.0, read, place);
         // Each stored type that leads to a problem has to be told of it.
@@ -122,6 +135,9 @@ impl<'g> Comparison<'g> {
     fn compare(&mut self, writer: NodeId, reader: NodeId, place: &Place) {
         if place.depth > DEPTH_LIMIT {
             return self.note("it is nested too deeply", place);
+        }
+        if self.is_exhausted(place) {
+            return;
         }
         let deeper = |assumed: &Cfg| Place {
             assumed: assumed.clone(),
@@ -138,14 +154,41 @@ impl<'g> Comparison<'g> {
 
     /// Whether the pair fits. If it does not, nothing is reported.
     fn try_compare(&mut self, writer: NodeId, reader: NodeId, place: &Place) -> bool {
-        let (findings, journal) = (self.findings.len(), self.journal.len());
+        let pair = (writer, reader, place.assumed.clone());
+        if self.misfits.contains(&pair) {
+            return false;
+        }
+        let (findings, journal, flaws) =
+            (self.findings.len(), self.journal.len(), self.flaws.len());
         self.compare(writer, reader, place);
         let fits = !self.has_problem_since(findings);
         if !fits {
             self.findings.truncate(findings);
+            self.flaws.truncate(flaws);
             self.forget_since(journal);
+            self.misfits.insert(pair);
         }
         fits
+    }
+
+    /// Counts one step.
+    fn is_exhausted(&mut self, place: &Place) -> bool {
+        self.steps += 1;
+        if self.steps > STEP_LIMIT && self.findings.last().is_none_or(|last| !last.path.is_empty())
+        {
+            self.note("it has too many forms", &Place { path: String::new(), ..place.clone() });
+        }
+        self.steps > STEP_LIMIT
+    }
+
+    /// A pair is compared once for all its places, but for those on the way to an accepted path, and
+    /// those below one. So what is accepted in one place is still reported in another.
+    fn scope(&self, path: &str) -> String {
+        let own = self.accepted.iter().find_map(|entry| match is_below(path, entry) {
+            true => Some(entry.as_str()),
+            false => is_below(entry, path).then_some(path),
+        });
+        own.unwrap_or_default().to_owned()
     }
 
     fn unwrap(&mut self, writer: NodeId, reader: NodeId, mut place: Place) -> Result<(), Fork> {
@@ -155,20 +198,21 @@ impl<'g> Comparison<'g> {
         for node in readers.iter().map(|&id| &self.reader[id]).filter(|it| it.span.is_some()) {
             let name = node.ty.as_ref().and_then(|ty| ty.path()).map(|path| path.name());
             let mut others = writers.iter().map(|&id| &self.writer[id]);
-            match others
-                .find(|it| it.ty.as_ref().and_then(|ty| ty.path()).map(|it| it.name()) == name)
-            {
-                // The change is inside this type, and not where it is used.
-                Some(same) if !matches!(node.json, Json::Opaque(_)) => {
-                    place = place.at(same.span.as_ref(), node.span.as_ref())
-                }
-                None if matches!(node.json, Json::Validated(_)) => {
-                    self.note("its new `try_from` may refuse a stored value", &place)
-                }
-                _ => {}
+            let same = others
+                .find(|it| it.ty.as_ref().and_then(|ty| ty.path()).map(|it| it.name()) == name);
+            // The change is inside this type, and not where it is used.
+            if let Some(same) = same.filter(|_| !matches!(node.json, Json::Opaque(_))) {
+                place = place.at(same.span.as_ref(), node.span.as_ref());
             }
         }
-        let pair = (writer, reader, place.is_buffered, place.assumed.clone());
+        let validates = |graph: &Graph, ids: &[NodeId]| {
+            ids.iter().any(|&id| matches!(graph[id].json, Json::Validated(_)))
+        };
+        if validates(self.reader, &readers) && !validates(self.writer, &writers) {
+            self.note("only one version has a `try_from`, which may refuse a value", &place);
+        }
+        let pair =
+            (writer, reader, place.is_buffered, place.assumed.clone(), self.scope(&place.path));
         if !self.seen.insert(pair.clone()) {
             return Ok(());
         }
@@ -196,6 +240,9 @@ impl<'g> Comparison<'g> {
         let (from, to) = (title(self.writer, writer), title(self.reader, reader));
         let element = || place.then("[]");
         match (written, read) {
+            (Json::Integer(a), Json::Any) if a.bits == 128 => {
+                return Ok(Some(Problem::Lossy { from, to }));
+            }
             (_, Json::Any)
             | (Json::Null, Json::Null | Json::Optional(_))
             | (Json::Bool, Json::Bool) => {}
@@ -230,6 +277,9 @@ impl<'g> Comparison<'g> {
             (Json::Text(a), Json::Text(b))
                 if a.standard == "date-time" && b.is_within(*a) && a.standard == b.standard =>
             {
+                return Ok(Some(Problem::Lossy { from, to }));
+            }
+            (Json::Integer(_) | Json::Float(_), Json::Text(b)) if b.is_decimal() => {
                 return Ok(Some(Problem::Lossy { from, to }));
             }
             (Json::Integer(_) | Json::Float(_), Json::Float(_)) => {
@@ -282,8 +332,12 @@ impl<'g> Comparison<'g> {
         reader: NodeId,
         place: &Place,
     ) -> Result<Option<Problem>, Fork> {
+        let written = &self.writer[self.writer.unwrapped(writer, &place.assumed)?].json;
         match &self.reader[self.reader.unwrapped(reader, &place.assumed)?].json {
             Json::Text(Format::ANY) => {}
+            Json::Untagged(_) if matches!(written, Json::Integer(_) | Json::Bool) => {
+                return Ok(Some(Problem::Buffered { what: "keys that are not strings" }));
+            }
             Json::Integer(_) | Json::Float(_) | Json::Bool if place.is_buffered => {
                 return Ok(Some(Problem::Buffered { what: "keys that are not strings" }));
             }
@@ -313,9 +367,13 @@ impl<'g> Comparison<'g> {
             match &self.known_flaws {
                 Some(known) if known.contains(&flaw) => return,
                 Some(_) => {}
-                None => drop(self.flaws.insert(flaw)),
+                None => self.flaws.push(flaw),
             }
         }
+        self.report_always(problem, place);
+    }
+
+    fn report_always(&mut self, problem: Problem, place: &Place) {
         let Place { path, writer_span, reader_span, .. } = place.clone();
         self.findings.push(Finding { path, writer_span, reader_span, problem });
     }

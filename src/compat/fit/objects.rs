@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::{Comparison, Place, STEP_LIMIT, title};
+use super::{Comparison, Place, title};
 use crate::cfg::Cfg;
 use crate::compat::problem::Problem;
 use crate::index::Fork;
-use crate::json::{DEFAULT, Enum, Field, Format, Graph, Json, Member, Members, NodeId, Tagging};
+use crate::json::{
+    DEFAULT, Enum, Field, Format, Graph, Json, Member, Members, NodeId, Tagging, Variant,
+};
 
 impl<'g> Comparison<'g> {
     /// Whether both are objects, of which the reader can tell apart all that the writer can.
@@ -62,19 +64,28 @@ impl<'g> Comparison<'g> {
         variants: &str,
         place: &Place,
     ) -> Result<(), Fork> {
-        self.steps += 1;
-        if self.steps > STEP_LIMIT {
-            self.note("it has too many forms", &Place { path: String::new(), ..place.clone() });
+        if self.is_exhausted(place) {
             return Ok(());
         }
         let Some((written_enum, read_enum)) = self.shared_tag(&written, &read) else {
-            self.other_keys(&written, &read, &place.then(variants));
+            self.other_keys(&written, &read, &place.then(variants))?;
             return self.fields(&written, &read, place);
         };
         let spans = (
             self.writer[written.others[0].0].span.as_ref(),
             self.reader[read.others[0].0].span.as_ref(),
         );
+        if let (Some(rest), Tagging::Internal { tag }) = (read.rest, &read_enum.tagging)
+            && !matches!(
+                self.reader[self.reader.without_option(rest, &place.assumed)?].json,
+                Json::Any | Json::Text(Format::ANY)
+            )
+        {
+            self.report(
+                Problem::Taken { by: "a flattened map" },
+                &place.then(&format!("{variants}.{tag}")),
+            );
+        }
         written.others.clear();
         read.others.clear();
         for (from, to) in
@@ -115,7 +126,12 @@ impl<'g> Comparison<'g> {
     }
 
     /// Compares the flattened maps, enums and opaque types.
-    fn other_keys(&mut self, written: &Members<'g>, read: &Members<'g>, place: &Place) {
+    fn other_keys(
+        &mut self,
+        written: &Members<'g>,
+        read: &Members<'g>,
+        place: &Place,
+    ) -> Result<(), Fork> {
         let place = &place.clone().buffered(true);
         for (position, &(reader, is_optional)) in read.others.iter().enumerate() {
             match written.others.get(position) {
@@ -139,12 +155,47 @@ impl<'g> Comparison<'g> {
             (_, Some(_)) if has_more => {
                 self.note("a map takes the keys of a flattened type", place)
             }
-            (Some(writer), Some(reader)) => self.compare(writer, reader, &place.then(".*")),
+            (Some(writer), Some(reader)) => {
+                self.compare(writer, reader, &place.then(".*"));
+                if let Some((written, read)) = written.rest_keys.zip(read.rest_keys)
+                    && let Some(problem) = self.keys(written, read, place)?
+                {
+                    self.report(problem, place);
+                }
+            }
             (rest, None) if read.denies_unknown && (has_more || rest.is_some()) => {
                 self.report(Problem::Denied, &place.then(".*"));
             }
             _ => {}
         }
+        Ok(())
+    }
+
+    /// Compares a field with the flattened map that gets it.
+    fn field_in_map(
+        &mut self,
+        from: &Member<'g>,
+        read: &Members<'g>,
+        place: &Place,
+    ) -> Result<(), Fork> {
+        let Some(values) = read.rest else { return Ok(()) };
+        let place = place.of(from).buffered(true);
+        let keys =
+            read.rest_keys.map(|keys| self.reader.unwrapped(keys, &place.assumed)).transpose()?;
+        match keys.map(|keys| &self.reader[keys].json) {
+            None | Some(Json::Text(Format::ANY)) => {}
+            Some(Json::Enum(words))
+                if words
+                    .variants
+                    .iter()
+                    .flat_map(Variant::names)
+                    .any(|it| it == from.field.name) => {}
+            Some(_) => {
+                self.report(Problem::Taken { by: "a flattened map with other keys" }, &place)
+            }
+        }
+        self.compare(from.field.node, values, &place);
+        Ok(())
     }
 
     fn fields(
@@ -155,6 +206,9 @@ impl<'g> Comparison<'g> {
     ) -> Result<(), Fork> {
         let mut gone: HashMap<&str, &Member<'g>> =
             written.fields.iter().map(|it| (it.field.name.as_str(), it)).collect();
+        let [written_names, read_names] = [written, read].map(|members| {
+            members.fields.iter().map(|it| &it.field.rust_name).collect::<BTreeSet<_>>()
+        });
         let mut new = Vec::new();
         let mut groups_in_use = BTreeSet::new();
         for to in &read.fields {
@@ -169,8 +223,13 @@ impl<'g> Comparison<'g> {
                 }
                 [from] => {
                     self.field(from, to, place)?;
-                    if let Some(rest) = read.rest.filter(|_| to.stays_unknown) {
-                        self.compare(from.field.node, rest, &place.of(from).buffered(true));
+                    if to.stays_unknown {
+                        self.field_in_map(from, read, place)?;
+                    }
+                    let (was, is) = (&from.field.rust_name, &to.field.rust_name);
+                    if was != is && written_names.contains(is) && read_names.contains(was) {
+                        let problem = Problem::Swapped { was: was.clone(), is: is.clone() };
+                        self.report(problem, &place.of(from).at(None, to.field.span.as_ref()));
                     }
                 }
                 [_, second, ..] => {
@@ -196,6 +255,12 @@ impl<'g> Comparison<'g> {
                     self.report(problem, &own(place.of(from)));
                 }
                 None if is_required => self.report(Problem::Missing, &own(place.then(&step(to)))),
+                None if self.is_key_of_variant(written, &to.field.name, &place.assumed)? => {
+                    self.report(
+                        Problem::Taken { by: "a field, and not by the flattened enum" },
+                        &own(place.then(&step(to))),
+                    );
+                }
                 None if written.rest.is_some() => self
                     .note("a flattened map may have stored this key", &own(place.then(&step(to)))),
                 None => {}
@@ -203,15 +268,12 @@ impl<'g> Comparison<'g> {
         }
         for from in gone {
             let unread = read.unread.iter().find(|it| it.name == from.field.name);
-            match (unread, read.rest) {
+            match unread {
                 _ if read.denies_unknown => self.report(Problem::Denied, &place.of(from)),
-                (Some(to), _) => {
+                Some(to) => {
                     self.report(Problem::Unread, &place.of(from).at(None, to.span.as_ref()))
                 }
-                (_, Some(rest)) => {
-                    self.compare(from.field.node, rest, &place.of(from).buffered(true))
-                }
-                _ => {}
+                _ => self.field_in_map(from, read, place)?,
             }
         }
         Ok(())
@@ -220,16 +282,49 @@ impl<'g> Comparison<'g> {
     fn field(&mut self, from: &Member<'g>, to: &Member<'g>, place: &Place) -> Result<(), Fork> {
         let place = place.of(from).at(None, to.field.span.as_ref()).buffered(to.is_flattened);
         let is_optional = self.reader.is_optional(to.field, &place.assumed)?;
-        let default = |field: &'g Field| field.default.as_deref().unwrap_or(DEFAULT);
-        if (from.field.may_be_absent || (from.group.is_some() && to.group.is_none()))
-            && !is_optional
-        {
+        let is_in_lost_group = from.group.is_some() && to.group.is_none();
+        if from.field.may_be_absent && !to.field.is_left_out_at_times && !is_optional {
+            // This is a change even if the writer cannot read that either.
+            self.report_always(Problem::SometimesMissing, &place);
+        } else if (from.field.may_be_absent || is_in_lost_group) && !is_optional {
             self.report(Problem::SometimesMissing, &place);
-        } else if from.field.may_be_absent && default(from.field) != default(to.field) {
+        } else if from.field.may_be_absent
+            && !self.have_one_default(from.field, to.field, &place.assumed)?
+        {
             self.report(Problem::OtherDefault, &place);
         }
         self.compare(from.field.node, to.field.node, &place);
         Ok(())
+    }
+
+    fn have_one_default(&self, from: &Field, to: &Field, assumed: &Cfg) -> Result<bool, Fork> {
+        let written = &self.writer[self.writer.unwrapped(from.node, assumed)?].json;
+        let read = &self.reader[self.reader.unwrapped(to.node, assumed)?].json;
+        let function = from.default.as_deref().unwrap_or(DEFAULT);
+        let default_of = |of: &'g Enum| of.variants.iter().find(|variant| variant.is_default);
+        Ok(match (written, read) {
+            _ if function != to.default.as_deref().unwrap_or(DEFAULT) => false,
+            _ if function != DEFAULT => true,
+            (Json::Enum(a), Json::Enum(b)) => default_of(a)
+                .zip(default_of(b))
+                .is_none_or(|(a, b)| b.names().any(|it| it == a.name)),
+            (Json::Optional(_), _) => true,
+            (_, read) => !matches!(read, Json::Optional(_)),
+        })
+    }
+
+    fn is_key_of_variant(
+        &self,
+        written: &Members<'g>,
+        key: &str,
+        assumed: &Cfg,
+    ) -> Result<bool, Fork> {
+        for &(other, _) in &written.others {
+            if self.writer.variant_has_key(other, key, assumed)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// For each new field, the one that is gone and has its name in Rust, or else its type. That leaves `gone`.

@@ -48,11 +48,19 @@ impl<'g> Comparison<'g> {
         let by_rust_name: HashMap<_, _> =
             read.variants.iter().map(|it| (&it.rust_name, it)).collect();
         let other = read.variants.iter().find(|variant| variant.is_other);
+        let written_names: HashSet<_> = written.variants.iter().map(|it| &it.rust_name).collect();
         let mut pairs = Vec::new();
         for from in &written.variants {
             let name = from.name.clone();
             let place = place.then(&step(&written.tagging, from)).at(from.span.as_ref(), None);
             match (by_tag.get(name.as_str()), by_rust_name.get(&from.rust_name), other) {
+                (Some(to), Some(same), _)
+                    if to.rust_name != same.rust_name && written_names.contains(&to.rust_name) =>
+                {
+                    let problem =
+                        Problem::Swapped { was: from.rust_name.clone(), is: to.rust_name.clone() };
+                    self.report(problem, &place.at(None, to.span.as_ref()));
+                }
                 (Some(to), ..) => pairs.push((from, *to)),
                 (_, Some(same), _) if same.is_other && from.content.is_none() => {}
                 (_, Some(same), _) => {

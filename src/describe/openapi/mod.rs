@@ -16,6 +16,7 @@ use crate::lint::App;
 use crate::workspace::APP;
 
 const CORRELATION: &str = "x-correlation-id";
+const SCHEMAS: &str = "#/components/schemas/";
 const JSON: &str = "application/json";
 const TEXT: &str = "text/plain";
 const BYTES: &str = "application/octet-stream";
@@ -43,8 +44,7 @@ pub(crate) fn document(app: App<'_>, resolver: &Resolver<'_>, chains: &[ChainId]
         .iter()
         .flat_map(|(.., request, responses)| request.nodes().chain(responses.nodes()))
         .collect();
-    let mut schemas =
-        Schemas::new(&graph, &roots, "#/components/schemas/", &[response::PROBLEM]).with_docs();
+    let mut schemas = Schemas::new(&graph, &roots, SCHEMAS, &[response::PROBLEM]).with_docs();
 
     let mut paths = json!({});
     for (chain, endpoint, request, responses) in &endpoints {
@@ -68,6 +68,7 @@ pub(crate) fn document(app: App<'_>, resolver: &Resolver<'_>, chains: &[ChainId]
 
     let mut definitions: Map<_, _> = schemas.definitions();
     definitions.insert(response::PROBLEM.into(), response::problem_schema());
+    let definitions = only_used(definitions, &paths);
     let krate = &app.index.workspace.crates[APP];
     let flow = json!({ "type": "string", "minLength": 1, "maxLength": 128, "pattern": "^[!-~]([ -~]*[!-~])?$" });
     json!({
@@ -89,6 +90,25 @@ pub(crate) fn document(app: App<'_>, resolver: &Resolver<'_>, chains: &[ChainId]
             },
         },
     })
+}
+
+/// Leaves out the schemas that nothing refers to, such as those whose fields have become parameters.
+fn only_used(mut definitions: Map<String, Value>, paths: &Value) -> Map<String, Value> {
+    let mut used = Map::new();
+    let mut pending = vec![paths.clone()];
+    while let Some(value) = pending.pop() {
+        let name = value["$ref"].as_str().and_then(|target| target.strip_prefix(SCHEMAS));
+        if let Some((name, schema)) = name.and_then(|name| definitions.remove_entry(name)) {
+            pending.push(schema.clone());
+            used.insert(name, schema);
+        }
+        match value {
+            Value::Array(items) => pending.extend(items),
+            Value::Object(members) => pending.extend(members.into_values()),
+            _ => {}
+        }
+    }
+    used
 }
 
 /// An operation with its id, its tag and its doc comment, whose first paragraph is the summary.

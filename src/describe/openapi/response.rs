@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::request::Request;
-use super::{BYTES, Body, JSON, TEXT};
+use super::{BYTES, Body, JSON, SCHEMAS, TEXT};
 use crate::chain::frames::{Argument, Encoding, Frames, Sink};
 use crate::discover::endpoints::axum_name;
 use crate::discover::model::{Model, Step};
@@ -17,6 +17,7 @@ use crate::json::{Direction, NodeId, Reader};
 
 pub(super) const PROBLEM: &str = "Problem";
 const PROBLEM_BODY: Body = Body::plain("application/problem+json");
+const REDIRECTS: [u16; 3] = [303, 307, 308];
 /// The crates whose errors are known to be no responses.
 const PLAIN_ERRORS: &str =
     "anyhow diesel eyre mongodb reqwest sea_orm serde_json sqlx std tokio wolverine";
@@ -94,6 +95,13 @@ impl Responses {
                     }
                     Some(Sink::Body(Encoding::Json)) => {
                         bodies.push((json_of(leaf.ty, reader), leaf.count))
+                    }
+                    Some(Sink::Body(_))
+                        if axum_name(leaf.ty) == Some("Redirect") && leaf.count == Count::One =>
+                    {
+                        return REDIRECTS
+                            .into_iter()
+                            .for_each(|status| self.add(status, Content::Empty));
                     }
                     Some(Sink::Body(_)) => bodies.push((answer(leaf.ty, reader), leaf.count)),
                     _ => {}
@@ -204,7 +212,7 @@ fn response<'c>(
             continue;
         };
         let schema = match body {
-            PROBLEM_BODY => json!({ "$ref": format!("#/components/schemas/{PROBLEM}") }),
+            PROBLEM_BODY => json!({ "$ref": format!("{SCHEMAS}{PROBLEM}") }),
             _ => body.schema(schemas),
         };
         let known = by_type.entry(body.media_type).or_default();
@@ -246,6 +254,7 @@ fn meaning(status: u16) -> &'static str {
     match status {
         200 => "Success.",
         204 => "Success, with no body.",
+        303 | 307 | 308 => "It is elsewhere, as `Location` says.",
         400 => "The request is malformed, or a hook has stopped it.",
         404 => "There is no such thing.",
         409 => "The stream is at another version than the request expects.",

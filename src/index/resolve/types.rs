@@ -25,10 +25,17 @@ pub(crate) struct Context<'c> {
     generics: &'c [(&'c str, Ty)],
     /// The aliases that are being expanded.
     expanding: &'c [Path],
+    /// Says which of several unscanned globs has a name, if the caller knows its library.
+    is_known: fn(&Path) -> bool,
 }
 
 impl<'c> Context<'c> {
+    pub(crate) fn knowing(self, is_known: fn(&Path) -> bool) -> Self {
+        Self { is_known, ..self }
+    }
+
     pub(crate) const CONFIG: Context<'static> = Context {
+        is_known: |_| false,
         module: None,
         assumed: &Cfg::ALWAYS,
         self_ty: None,
@@ -225,9 +232,10 @@ impl<'a> Resolver<'a> {
             Choice::Ambiguous(paths) if paths.is_empty() => {
                 return Ok(Err(Cause::NotFound(written.last().into())));
             }
-            Choice::Ambiguous(paths) => {
-                return Ok(Err(Cause::Ambiguous(written.last().into(), paths)));
-            }
+            Choice::Ambiguous(paths) => match paths.iter().find(|path| (context.is_known)(path)) {
+                Some(known) => known.clone(),
+                None => return Ok(Err(Cause::Ambiguous(written.last().into(), paths))),
+            },
         };
 
         let mut definitions = if self.index.modules_at(&path).is_empty() {

@@ -118,3 +118,13 @@ fn a_new_message_is_silent_and_a_new_event_is_one_way() {
         impl Account { pub fn apply_closed(&mut self, _: &Closed) {}";
     assert_eq!(after(&[("impl Account {", new)]), ["one-way-change closed"]);
 }
+
+#[test]
+fn another_name_for_the_app_and_a_handler_that_some_builds_lose_are_breaks() {
+    assert_eq!(after(&[("app.store", "app.name = \"shop\"\napp.store")]), ["breaking-change app"]);
+    let conditional = (
+        "#[wolverine::handler] pub fn readings",
+        "#[cfg(unix)] #[wolverine::handler] pub fn readings",
+    );
+    assert_eq!(after(&[conditional]), ["breaking-change reading"]);
+}

@@ -43,6 +43,13 @@ fn change_definition(
             .into_iter()
             .for_each(|it| forms[at].attributes.extend([it])),
         (7, true) => toggle(&mut forms[at].attributes, pick(rng, &["other", "untagged"]), None),
+        (9, _) if !forms[at].is_tuple => {
+            let map = pick(rng, &["BTreeMap<String, _>", "BTreeMap<u8, _>"]);
+            let attributes = [("flatten", None)].into();
+            let rest = Field { wrappers: vec![map], attributes, ..Field::random(rng) };
+            let position = rng.usize(..=forms[at].fields.len());
+            forms[at].fields.insert(position, rest);
+        }
         (8, _) if !forms[at].is_tuple => return Some(flatten_some(rng, &mut forms[at], name)),
         _ => change_fields(rng, &mut forms[at]),
     }

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::project::{Project, Ran};
+use crate::project::{Project, REPOSITORY, Ran};
 
 const APP: &str = "mod generated;
 #[wolverine::handler]
@@ -43,6 +43,13 @@ fn a_revision_is_compared_and_no_file_changes() {
     add_a_required_field(&project, MESSAGES);
     project.write("staged.txt", "");
     git(&project, "add staged.txt");
+    // git runs this hook whenever it writes an index. A copy of a program keeps its right to be run.
+    std::fs::copy(
+        format!("{REPOSITORY}/scripts/check-openapi"),
+        project.path(".git/hooks/post-index-change"),
+    )
+    .unwrap();
+    project.write(".git/hooks/post-index-change", "#!/bin/sh\necho ran >> hook.log");
     let state = || (project.files(""), project.read("Cargo.lock"));
     let before = state();
     project
@@ -105,6 +112,7 @@ fn a_version_that_cannot_be_had_is_bad_usage() {
     ] {
         project.wolverine(&format!("compat --against {name}")).exits(2).says(words);
     }
+    project.wolverine("compat --against=").exits(2);
     project.wolverine("compat --against=--output=x").exits(2).says("neither a folder nor");
     project
         .wolverine("compat --against v1 --config shallow/wolverine.toml")

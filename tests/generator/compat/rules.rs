@@ -114,3 +114,44 @@ fn long_chains_wide_graphs_and_endless_generics_are_compared() {
     assert_eq!(errors, [&format!("breaking-change m.chain{}.id", ".a".repeat(1500))]);
     assert!(findings.iter().any(|it| it.starts_with("not-checked m.grow.next")), "{findings:?}");
 }
+
+#[test]
+fn what_is_accepted_in_one_place_is_still_reported_in_another() {
+    let version = |fields: &str| {
+        format!(
+            "{DERIVE} pub struct Address {{ {fields} }} {DERIVE} pub struct M {{ ship: Address, bill: Address }}
+            #[wolverine::handler] pub fn take(_: &M) {{}}"
+        )
+    };
+    let versions = Versions::new(&version(""), &version("zip: u8"));
+    for (entry, accepted, reported) in [("ship", "ship", "bill"), ("bill.zip", "bill", "ship")] {
+        versions.current.write(
+            "wolverine.toml",
+            format!("app.store = 'sqlite'\ncompat.accept = ['m.{entry}']"),
+        );
+        let expected = [
+            format!("accepted-change m.{accepted}.zip"),
+            format!("breaking-change m.{reported}.zip"),
+        ];
+        assert_eq!(versions.findings(), expected);
+    }
+}
+
+#[test]
+fn untagged_enums_inside_each_other_are_not_tried_in_every_combination() {
+    let version = |name: &str, leaf: &str| {
+        let level = |at| {
+            format!(
+                "{DERIVE} #[serde(untagged)] pub enum U{at} {{ {name}A(Vec<U{0}>), {name}B(Box<U{0}>) }}\n",
+                at + 1
+            )
+        };
+        format!(
+            "{} pub type U30 = {leaf}; #[wolverine::handler] pub fn take(_: &U0) {{}}",
+            (0..30).map(level).collect::<String>()
+        )
+    };
+    let findings = Versions::new(&version("Old", "u8"), &version("New", "bool")).findings();
+    assert!(findings.contains(&"breaking-change u0(OldA)".into()), "{findings:?}");
+    assert!(!findings.iter().any(|it| it.starts_with("not-checked")), "{findings:?}");
+}
