@@ -150,11 +150,17 @@ impl<'g> Comparison<'g> {
                 }
             }
         }
+        if let Some(rest) = read.rest.filter(|_| !written.others.is_empty())
+            && !matches!(self.reader[self.reader.unwrapped(rest, &place.assumed)?].json, Json::Any)
+        {
+            self.report_with(
+                Problem::Taken { by: "a flattened map" },
+                Some(rest),
+                &place.then(".*"),
+            );
+        }
         let has_more = written.others.len() > read.others.len();
         match (written.rest, read.rest) {
-            (_, Some(_)) if has_more => {
-                self.note("a map takes the keys of a flattened type", place)
-            }
             (Some(writer), Some(reader)) => {
                 self.compare(writer, reader, &place.then(".*"));
                 if let Some((written, read)) = written.rest_keys.zip(read.rest_keys)
@@ -268,13 +274,14 @@ impl<'g> Comparison<'g> {
         }
         for from in gone {
             let unread = read.unread.iter().find(|it| it.name == from.field.name);
-            match unread {
-                _ if read.denies_unknown => self.report(Problem::Denied, &place.of(from)),
-                Some(to) => {
-                    self.report(Problem::Unread, &place.of(from).at(None, to.span.as_ref()))
-                }
-                _ => self.field_in_map(from, read, place)?,
+            if read.denies_unknown {
+                self.report(Problem::Denied, &place.of(from));
+                continue;
             }
+            if let Some(to) = unread {
+                self.report(Problem::Unread, &place.of(from).at(None, to.span.as_ref()));
+            }
+            self.field_in_map(from, read, place)?;
         }
         Ok(())
     }
