@@ -11,7 +11,9 @@ mod reader;
 pub(crate) mod schema;
 mod settings;
 
-pub(crate) use self::members::{Member, Members};
+#[cfg(feature = "cli")]
+pub(crate) use self::members::Member;
+pub(crate) use self::members::Members;
 pub(crate) use self::reader::Reader;
 use crate::cfg::Cfg;
 use crate::id::{IdVec, id_type};

@@ -9,6 +9,7 @@ use crate::base::error::Kind;
 use crate::base::{BoxError, Error};
 
 /// Fails unless the transaction that `begin` opened is still the current one.
+#[allow(unreachable_pub, reason = "only some providers export it")]
 pub async fn guard<DB: Database>(transaction: &mut Transaction<'static, DB>) -> Result<(), BoxError>
 where
     for<'c> &'c mut DB::Connection: Executor<'c, Database = DB>,
@@ -34,6 +35,7 @@ where
 }
 
 /// Ends the whole transaction, whatever a step left open inside it.
+#[allow(unreachable_pub, reason = "only some providers export it")]
 pub async fn roll_back<DB: Database>(mut transaction: Transaction<'static, DB>) -> sqlx::Result<()>
 where
     for<'c> &'c mut DB::Connection: Executor<'c, Database = DB>,
