@@ -51,10 +51,11 @@ pub(crate) enum Kind {
     Document,
 }
 
-/// The store has one row of a message for each of the first three, and no other can take that row.
+/// The store has one row of a message for each of the first four, and no other can take that row.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Taker {
     Handler,
+    Separate(String),
     Batch,
     DurableRoute(String),
     /// Whoever is at the other end of a route or a hub.
@@ -138,7 +139,8 @@ fn takers(model: &Model) -> BTreeMap<MessageId, BTreeSet<(Taker, String)>> {
         };
         for (id, chain, message) in model.queued() {
             if profile.queues[&profile.placements[id].queue].settings.durable {
-                add(message, if chain.is_batch() { Taker::Batch } else { Taker::Handler });
+                let shared = if chain.is_batch() { Taker::Batch } else { Taker::Handler };
+                add(message, chain.separate().map_or(shared, |name| Taker::Separate(name.into())));
             }
         }
         for route in &model.routes {

@@ -25,6 +25,9 @@ impl Binder<'_, '_, '_> {
         parameter: &Parameter,
     ) -> Result<Argument, Diagnostic> {
         let Parameter { ty, span, .. } = parameter;
+        if step.phase == Phase::DeadLetter {
+            return self.bind_for_dead_letter(step, cfg, parameter);
+        }
         let is_subject = step.subject().is_some_and(|subject| std::ptr::eq(subject, parameter));
         let values = self.values_for(step, cfg, ty).chain(self.extractors_for(ty));
         let mut values = values.filter(|_| !is_subject);
@@ -61,7 +64,11 @@ impl Binder<'_, '_, '_> {
     }
 
     /// What every chain has of its own: its message, the providers, and the runtime's types.
-    fn built_in(&self, step: &Step, parameter: &Parameter) -> Result<Option<Argument>, Diagnostic> {
+    pub(super) fn built_in(
+        &self,
+        step: &Step,
+        parameter: &Parameter,
+    ) -> Result<Option<Argument>, Diagnostic> {
         let Parameter { ty, span, .. } = parameter;
         let message = self.model.message_of(self.chain).map(|message| &message.ty);
         let members = || match lend(&Ty::wrapped(VEC, message?.clone()), ty)? {
@@ -69,7 +76,7 @@ impl Binder<'_, '_, '_> {
             passing => Some(Argument::Members(passing)),
         };
         let own = match &self.chain.kind {
-            Kind::Plain | Kind::Http(_) => {
+            Kind::Plain | Kind::Separate(..) | Kind::Http(_) => {
                 message.and_then(|it| lend(it, ty)).map(Argument::Message)
             }
             Kind::Slice => members(),
@@ -129,7 +136,7 @@ impl Binder<'_, '_, '_> {
     }
 
     /// Notes what a built-in argument needs of the app and of the types.
-    fn checked(
+    pub(super) fn checked(
         &mut self,
         argument: Argument,
         cfg: &Cfg,

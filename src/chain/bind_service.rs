@@ -12,7 +12,8 @@ use crate::index::Bound;
 use crate::index::prelude::PRIMITIVES;
 use crate::index::ty::{OPTION, Ty};
 
-const WRAPPERS: [&str; 3] = ["wolverine::Delayed", "wolverine::Local", "wolverine::Reply"];
+const WRAPPERS: [&str; 4] =
+    ["wolverine::WithMetadata", "wolverine::Delayed", "wolverine::Local", "wolverine::Reply"];
 
 impl Binder<'_, '_, '_> {
     pub(super) fn service(

@@ -155,6 +155,10 @@ pub(crate) enum Argument {
     Pool(ProviderId, Passing),
     Envelope(Passing),
     Outcome(Passing),
+    /// Why a message is given up.
+    Error,
+    /// The same as text, with its causes.
+    ErrorText(Passing),
     Outgoing,
     Streams,
     Documents(ProviderId),

@@ -5,6 +5,7 @@
 mod arrange;
 mod bind;
 mod bind_service;
+mod dead_letter;
 mod extract;
 pub(crate) mod folds;
 pub(crate) mod frames;

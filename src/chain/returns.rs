@@ -47,9 +47,10 @@ impl Binder<'_, '_, '_> {
                 (Wrapper::Local, _) => (None, Some(Origin::Local)),
                 (Wrapper::None, _) if step.phase == Phase::Before => (None, Some(Origin::Local)),
                 (Wrapper::None, _) => (Some(Sink::Outbox), Some(Origin::Sent)),
-                (Wrapper::Delayed | Wrapper::Push | Wrapper::Outgoing, _) => {
-                    (Some(Sink::Outbox), None)
-                }
+                (
+                    Wrapper::Delayed | Wrapper::WithMetadata | Wrapper::Push | Wrapper::Outgoing,
+                    _,
+                ) => (Some(Sink::Outbox), None),
             };
             if sink.is_none_or(|it| it == Sink::Outbox) && !is_ambiguous {
                 self.check_leaf(step, &call.cfg, leaf, origin, when)
@@ -167,6 +168,9 @@ impl Binder<'_, '_, '_> {
         let mut earlier = self.frames.values.iter().filter(|value| value.origin == Origin::Reply);
         if self.chain.is_batch() {
             Err(invalid("a batch has no caller to reply to")
+                .help("for later hooks only, return `Local`"))
+        } else if self.chain.separate().is_some() {
+            Err(invalid("a separate handler is always queued, and has no caller to reply to")
                 .help("for later hooks only, return `Local`"))
         } else if step.phase.is_after_commit() {
             Err(invalid("a reply cannot come from after the commit")

@@ -119,7 +119,11 @@ impl Binder<'_, '_, '_> {
         let can_delay = call.arguments.contains(&Argument::Outgoing)
             || step.output.stops().iter().any(|stop| stop.is(OUTGOING))
             || call.sent(step).any(|leaf| leaf.wrapper != Wrapper::None);
-        if can_delay { self.saga_of(step).map(|index| self.frames.sagas[index].saga) } else { None }
+        if can_delay && step.phase != Phase::DeadLetter {
+            self.saga_of(step).map(|index| self.frames.sagas[index].saga)
+        } else {
+            None
+        }
     }
 
     pub(super) fn condition(&self, step: &Step) -> Option<(LoadedSagaId, When)> {
@@ -128,6 +132,7 @@ impl Binder<'_, '_, '_> {
         // A chain that is the saga's alone ends at once if it drops a timeout.
         let goes_on = saga.can_drop() && !saga.is_alone;
         let when = match step.role {
+            Role::Hook if step.phase == Phase::DeadLetter => None,
             Role::Hook => goes_on.then_some(When::Live),
             _ if saga.has_one_path() && !goes_on => None,
             Role::Start | Role::NotFound => Some(When::Missing),

@@ -26,8 +26,13 @@ pub(super) fn step_orders(model: &Model) -> Vec<StepOrder> {
         }
     }
     let mut hooks: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    let mut dead_letter_hooks: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
     for (id, owner) in model.owners.iter_enumerated() {
         for (position, &hook) in owner.hooks.iter().enumerate() {
+            if model.steps[hook].phase == Phase::DeadLetter {
+                dead_letter_hooks.entry(id).or_default().insert(position);
+                continue;
+            }
             let named = model.steps[hook]
                 .parameters
                 .iter()
@@ -39,8 +44,13 @@ pub(super) fn step_orders(model: &Model) -> Vec<StepOrder> {
             }
         }
     }
-    let subjects =
-        Subjects { model, all: by_owner.iter().flatten().cloned().collect(), by_owner, hooks };
+    let subjects = Subjects {
+        model,
+        all: by_owner.iter().flatten().cloned().collect(),
+        by_owner,
+        hooks,
+        dead_letter_hooks,
+    };
     model.chains.iter().map(|chain| subjects.step_order(chain)).collect()
 }
 
@@ -72,6 +82,7 @@ struct Subjects<'m> {
     /// The positions of each owner's hooks by the subjects that they name, so that an owner of
     /// thousands need not ask them all for each chain.
     hooks: BTreeMap<(OwnerId, Option<Ty>), Vec<usize>>,
+    dead_letter_hooks: BTreeMap<OwnerId, BTreeSet<usize>>,
 }
 
 impl Subjects<'_> {
@@ -110,6 +121,9 @@ impl Subjects<'_> {
         let all = &self.model.owners[owner].hooks;
         let names = names_of(self.model, chain).into_iter().map(Some).chain([None]);
         let positions: BTreeSet<_> = match chain.middleware.iter().any(|it| it.owner == owner) {
+            _ if phase == Phase::DeadLetter => {
+                self.dead_letter_hooks.get(&owner).cloned().unwrap_or_default()
+            }
             true => (0..all.len()).collect(),
             false => {
                 names.filter_map(|name| self.hooks.get(&(owner, name))).flatten().copied().collect()
@@ -133,6 +147,16 @@ impl Subjects<'_> {
         ordered
     }
 
+    /// An endpoint has no dead letters, and those of a batch are its members.
+    fn joins_when_given_up(&self, hook: &Step, chain: &Chain) -> bool {
+        let Some(message) = self.model.message_of(chain) else { return false };
+        let parameters = hook.parameters.iter().filter(|parameter| !parameter.is_receiver);
+        let is_subject = |ty: &Ty| self.all.contains(ty) || self.model.message_ids.contains_key(ty);
+        let named: Vec<_> = parameters.map(name_of).filter(is_subject).collect();
+        let own = names_of(self.model, chain);
+        named.is_empty() || named.iter().any(|ty| *ty == message.ty || own.contains(ty))
+    }
+
     fn joins(&self, hook: &Step, chain: &Chain) -> bool {
         let (model, owner) = (self.model, &self.model.owners[hook.owner]);
         let wraps = chain.middleware.iter().any(|it| it.owner == hook.owner);
@@ -144,6 +168,9 @@ impl Subjects<'_> {
                 .any(|it| it.owner == hook.owner && it.self_ty == hook.self_ty)
         {
             return false;
+        }
+        if hook.phase == Phase::DeadLetter {
+            return self.joins_when_given_up(hook, chain);
         }
         let is_subject = |ty: &Ty| match wraps {
             true => {

@@ -127,12 +127,14 @@ impl<'v> Versions<'v> {
         let mut lost = old
             .takers
             .iter()
-            .filter(|it| self.current.profiles.contains(&it.1) && !kept.contains(it));
+            .filter(|it| self.current.profiles.contains(&it.1) && !kept.contains(it))
+.filter(|it| !matches!(&it.0, Taker::Separate(name) if self.config.retired.iter().any(|it| it.text == *name)));
         let (taker, profile) = lost.next()?;
         let what = match taker {
             Taker::Handler => {
                 "is stored for a handler of single messages on a durable queue".into()
             }
+            Taker::Separate(name) => format!("is stored for the separate handler `{name}`"),
             Taker::Batch => "is stored for a batch on a durable queue".into(),
             Taker::DurableRoute(route) => format!("is stored for the durable route `{route}`"),
             Taker::Receiver => "is sent through a route".into(),
@@ -151,6 +153,9 @@ impl<'v> Versions<'v> {
             Taker::Receiver | Taker::Hub => {
                 error.help("keep it until the other side has stopped using it")
             }
+            Taker::Separate(name) => error
+                .help(format!("if it was renamed, keep the name with `separate = {name:?}`"))
+                .help(format!("if it is gone for good, add {name:?} to `retired` under `[app]`")),
             _ => error
                 .note("nothing would take the rows that are still stored")
                 .help("keep that until the rows have run"),

@@ -3,7 +3,9 @@
 mod provider;
 mod queue_settings;
 mod reader;
+mod retry;
 mod routes;
+mod schedules;
 mod sections;
 
 use std::path::{Path, PathBuf};
@@ -12,6 +14,8 @@ use std::time::Duration;
 
 pub(crate) use self::provider::{Dialect, Provider, ProviderId, Template};
 pub(crate) use self::queue_settings::QueueSettings;
+pub(crate) use self::retry::Retry;
+pub(crate) use self::schedules::{Schedule, Timetable};
 use crate::Error;
 use crate::diagnostic::errors::{INPUT_TOO_LARGE, INVALID_CONFIG};
 use crate::diagnostic::{Diagnostic, Level};
@@ -31,6 +35,8 @@ pub(crate) struct Config {
     pub(crate) retired: Vec<Name>,
     /// The changes that `compat` lets pass: stored names, perhaps with a path into the JSON.
     pub(crate) accepted: Vec<Name>,
+    /// The headers that cascades inherit.
+    pub(crate) propagate_headers: Vec<Name>,
     pub(crate) max_message_size: Option<usize>,
     pub(crate) package: Option<Name>,
     pub(crate) binary: Option<Name>,
@@ -47,6 +53,7 @@ pub(crate) struct Config {
     pub(crate) base: Layer,
     pub(crate) profiles: Vec<(Name, Layer)>,
     pub(crate) routes: Vec<Route>,
+    pub(crate) schedules: Vec<Schedule>,
     pub(crate) middleware: Vec<Middleware>,
     /// The paths of calls that act outside the database, each with what it does.
     pub(crate) effects: Vec<(Name, String)>,
@@ -72,6 +79,8 @@ pub(crate) struct Layer {
     pub(crate) multi_node: Option<bool>,
     pub(crate) queues: Vec<Queue>,
     pub(crate) batches: Vec<Batch>,
+    /// The routes that a profile gives another `retry`.
+    pub(crate) routes: Vec<(Name, QueueSettings)>,
 }
 
 #[derive(Clone)]

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::Retry;
 use super::reader::{Table, Value};
 use crate::diagnostic::errors::INVALID_CONFIG;
 
@@ -10,17 +11,26 @@ pub(crate) struct QueueSettings {
     pub(crate) durable: bool,
     pub(crate) concurrency: usize,
     pub(crate) capacity: usize,
-    pub(crate) retry: Vec<Duration>,
+    /// `None` stands for the default, which depends on `durable`.
+    pub(super) retry: Option<Retry>,
+    pub(crate) holds_keys: bool,
+    pub(crate) dedupe_for: Duration,
     pub(crate) timeout: Duration,
 }
 
 impl QueueSettings {
+    pub(crate) fn retry(&self) -> Retry {
+        self.retry.clone().unwrap_or_else(|| Retry::default_for(self.durable))
+    }
+
     pub(super) fn defaults(has_store: bool) -> Self {
         Self {
             durable: has_store,
             concurrency: 16,
             capacity: 10_000,
-            retry: vec![Duration::from_millis(50), Duration::from_secs(1)],
+            retry: None,
+            holds_keys: false,
+            dedupe_for: Duration::from_secs(7 * 24 * 60 * 60),
             timeout: Duration::from_secs(60),
         }
     }
@@ -31,6 +41,10 @@ impl QueueSettings {
         Self {
             concurrency: count("concurrency", 10_000).unwrap_or(self.concurrency),
             capacity: count("capacity", 100_000_000).unwrap_or(self.capacity),
+            dedupe_for: table
+                .get("dedupe_for")
+                .and_then(Value::positive_duration)
+                .unwrap_or(self.dedupe_for),
             ..self.with_route(table, has_store)
         }
     }
@@ -42,8 +56,15 @@ impl QueueSettings {
                 .get("durable")
                 .and_then(|it| durable(it, has_store))
                 .unwrap_or(self.durable),
-            retry: table.get("retry").and_then(|it| it.list(Value::duration)).unwrap_or(self.retry),
-            timeout: table.get("timeout").and_then(timeout).unwrap_or(self.timeout),
+            retry: table.get("retry").and_then(Retry::read).or(self.retry),
+            holds_keys: table
+                .get("dead_letter")
+                .and_then(|it| it.one_of("policy", &["continue", "hold"]))
+                .map_or(self.holds_keys, |policy| policy == 1),
+            timeout: table
+                .get("timeout")
+                .and_then(Value::positive_duration)
+                .unwrap_or(self.timeout),
             ..self
         }
     }
@@ -56,12 +77,4 @@ fn durable(value: Value<'_>, has_store: bool) -> Option<bool> {
         return value.refuse(wrong.help(r#"set `store = "sqlite"` under `[app]`"#));
     }
     Some(durable)
-}
-
-fn timeout(value: Value<'_>) -> Option<Duration> {
-    let timeout = value.duration()?;
-    if timeout.is_zero() {
-        return value.refuse(INVALID_CONFIG.at(&value.span(), "a timeout must be above zero"));
-    }
-    Some(timeout)
 }

@@ -192,6 +192,15 @@ impl<'a> Value<'a> {
         self.refuse(wrong.help(format!(r#"did you mean `"{number}ms"` or `"{number}s"`?"#)))
     }
 
+    pub(super) fn positive_duration(self) -> Option<Duration> {
+        let duration = self.duration()?;
+        if duration.is_zero() {
+            return self
+                .refuse(INVALID_CONFIG.at(&self.span(), "this duration must be above zero"));
+        }
+        Some(duration)
+    }
+
     pub(super) fn expected<T>(self, what: &str) -> Option<T> {
         let found = self.raw().type_str();
         self.refuse(INVALID_CONFIG.at(&self.span(), format!("expected {what}, found {found}")))

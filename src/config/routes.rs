@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::reader::{Table, Value};
 use super::sections::plain_name;
-use super::{Hub, QueueSettings, Route};
+use super::{Hub, QueueSettings, Retry, Route};
 use crate::diagnostic::errors::INVALID_CONFIG;
 use crate::source::Name;
 
@@ -18,11 +18,14 @@ pub(super) fn route(name: Name, table: &mut Table<'_>, has_store: bool) -> Optio
         Some(path) => {
             refuse(
                 table,
-                &["durable", "retry", "timeout"],
+                &["dead_letter", "durable", "retry", "timeout"],
                 "a hub",
                 "its connections end with the process, so its messages are neither stored nor retried",
             );
-            (QueueSettings { durable: false, retry: Vec::new(), ..defaults }, hub(path, table))
+            (
+                QueueSettings { durable: false, retry: Some(Retry::Waits(Vec::new())), ..defaults },
+                hub(path, table),
+            )
         }
         None => {
             refuse(
@@ -35,6 +38,23 @@ pub(super) fn route(name: Name, table: &mut Table<'_>, has_store: bool) -> Optio
         }
     };
     Some(Route { name: plain_name(name, table), messages: messages?, settings, hub })
+}
+
+/// A `[profile.NAME.route.NAME]`, which can only change the retries.
+pub(super) fn in_profile(
+    name: Name,
+    table: &mut Table<'_>,
+    routes: &[Route],
+) -> Option<(Name, QueueSettings)> {
+    let retry = table.get("retry").and_then(Retry::read);
+    let senders = routes.iter().filter(|route| route.hub.is_none());
+    let Some(route) = senders.clone().find(|route| route.name.text == name.text) else {
+        let names: Vec<_> = senders.map(|route| route.name.text.as_str()).collect();
+        let unknown = INVALID_CONFIG.at(&name.span, format!("no route `{name}` has a `Sender`"));
+        table.report(unknown.suggest(&name.text, &names));
+        return None;
+    };
+    Some((name, QueueSettings { retry: Some(retry?), ..route.settings.clone() }))
 }
 
 fn refuse(table: &mut Table<'_>, keys: &[&'static str], owner: &str, help: &str) {

@@ -7,7 +7,8 @@ use toml::de::DeValue;
 
 use super::reader::{Table, Value};
 use super::{
-    Batch, Config, Layer, Middleware, Partition, Provider, ProviderId, Queue, QueueSettings, routes,
+    Batch, Config, Layer, Middleware, Partition, Provider, ProviderId, Queue, QueueSettings, Route,
+    routes, schedules,
 };
 use crate::diagnostic::Level;
 use crate::diagnostic::errors::INVALID_CONFIG;
@@ -28,11 +29,13 @@ pub(super) fn config(
     let mut multi_node = None;
     let mut name = None;
     let mut retired = None;
+    let mut propagate_headers = None;
     let mut max_message_size = None;
     if let Some(app) = root.get("app") {
         app.table(|app| {
             name = app.get("name").and_then(Value::name);
             retired = app.get("retired").and_then(Value::names);
+            propagate_headers = app.get("propagate_headers").and_then(Value::names);
             package = app.get("package").and_then(Value::name);
             binary = app.get("binary").and_then(Value::name);
             output = app.get("output").and_then(output_folder);
@@ -57,10 +60,11 @@ pub(super) fn config(
         });
     }
     let base = Layer { multi_node, ..layer(root, &[], has_store) };
-    let profiles = root.each("profile", |name, table| {
-        Some((profile_name(name, table), profile(table, &base.queues, has_store)))
-    });
     let routes = root.each("route", |name, table| routes::route(name, table, has_store));
+    let profiles = root.each("profile", |name, table| {
+        Some((profile_name(name, table), profile(table, &base.queues, &routes, has_store)))
+    });
+    let schedules = root.each("schedule", schedules::schedule);
     let middleware = root.each("middleware", |name, table| {
         Some(Middleware { name, messages: table.get("messages").and_then(Value::names) })
     });
@@ -93,6 +97,8 @@ pub(super) fn config(
         base,
         profiles,
         routes,
+        schedules,
+        propagate_headers: propagate_headers.unwrap_or_default(),
         middleware,
         effects,
         lints: lints.collect(),
@@ -137,10 +143,11 @@ fn profile_name(name: Name, table: &Table<'_>) -> Name {
     plain_name(name, table)
 }
 
-fn profile(table: &mut Table<'_>, base: &[Queue], has_store: bool) -> Layer {
+fn profile(table: &mut Table<'_>, base: &[Queue], routes: &[Route], has_store: bool) -> Layer {
     let multi_node =
         table.get("app").and_then(|app| app.table(|app| app.get("multi_node")?.flag())?);
-    Layer { multi_node, ..layer(table, base, has_store) }
+    let routes = table.each("route", |name, table| routes::in_profile(name, table, routes));
+    Layer { multi_node, routes, ..layer(table, base, has_store) }
 }
 
 fn layer(table: &mut Table<'_>, base: &[Queue], has_store: bool) -> Layer {
@@ -153,7 +160,7 @@ fn layer(table: &mut Table<'_>, base: &[Queue], has_store: bool) -> Layer {
             queue: table.get("queue").and_then(Value::name).map(|name| plain_name(name, table)),
         })
     });
-    Layer { multi_node: None, queues, batches }
+    Layer { multi_node: None, queues, batches, routes: Vec::new() }
 }
 
 /// `base` has the queues that a profile's inherit from.

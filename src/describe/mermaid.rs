@@ -7,8 +7,8 @@ use crate::discover::model::{ChainId, Phase};
 use crate::discover::shape::Wrapper;
 use crate::lint::App;
 
-/// Messages are rounded, endpoints are slanted, handlers are boxes, and routes are flags. A dotted
-/// arrow is a message that leaves late: a delayed one, or one from after the commit.
+/// Messages are rounded, endpoints are slanted, handlers are boxes, routes are flags, and schedules are circles.
+/// A dotted arrow is a message that leaves late: a delayed one, or one from after the commit or a dead letter.
 pub(crate) fn flowchart(app: App<'_>, chains: &[ChainId]) -> String {
     let model = app.model;
     let mut messages = BTreeSet::new();
@@ -57,6 +57,13 @@ pub(crate) fn flowchart(app: App<'_>, chains: &[ChainId]) -> String {
                 format!("m{message} --> r{id}>\"route {}\"]", label(&route.name.text))
             }),
         );
+    }
+    for (id, schedule) in model.schedules.iter().enumerate() {
+        if chains.len() == model.chains.len() || messages.contains(&schedule.message) {
+            messages.insert(schedule.message);
+            let name = label(&schedule.name.text);
+            lines.push(format!("s{id}((\"schedule {name}\")) --> m{}", schedule.message));
+        }
     }
     let nodes = messages
         .iter()

@@ -6,12 +6,16 @@ pub(crate) mod mermaid;
 pub(crate) mod openapi;
 #[cfg(feature = "cli")]
 pub(crate) mod query;
+mod settings;
 mod stored;
 mod text;
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
-use self::stored::{Catalog, Queue};
+use self::settings::{Queue, Schedule};
+use self::stored::Catalog;
 use crate::cfg::Cfg;
 use crate::chain::frames::{self, Frames};
 use crate::discover::entities::Entity;
@@ -32,6 +36,8 @@ pub struct Model {
     aggregates: Vec<Fold>,
     projections: Vec<Fold>,
     queues: Vec<Queue>,
+    schedules: Vec<Schedule>,
+    propagate_headers: Vec<String>,
     #[serde(flatten)]
     catalog: Catalog,
     /// The answer to `describe NAME`.
@@ -52,6 +58,11 @@ struct Chain {
     kind: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     message: Option<String>,
+    /// The stored name of a separate handler.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    separate: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dedupe_by: Option<String>,
     /// An endpoint's method and route.
     #[serde(skip_serializing_if = "Option::is_none")]
     endpoint: Option<String>,
@@ -103,6 +114,11 @@ struct Fold {
 struct Route {
     name: String,
     messages: Vec<String>,
+    durable: bool,
+    retry: settings::Retry,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    retry_in_profile: BTreeMap<String, settings::Retry>,
+    dead_letter: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     hub: Option<Hub>,
 }
@@ -135,6 +151,12 @@ impl Model {
         let routes = model.routes.iter().map(|route| Route {
             name: route.name.text.clone(),
             messages: paths(&route.messages),
+            durable: route.queue.settings.durable,
+            retry: settings::Retry::of(&route.queue.settings),
+            retry_in_profile: (route.queue_in_profile.iter())
+                .map(|(profile, queue)| (profile.clone(), settings::Retry::of(&queue.settings)))
+                .collect(),
+            dead_letter: settings::dead_letter(&route.queue.settings),
             hub: route
                 .hub
                 .as_ref()
@@ -154,7 +176,14 @@ impl Model {
             routes: routes.collect(),
             aggregates: model.aggregates.iter().map(|aggregate| fold(model, aggregate)).collect(),
             projections: projections.collect(),
-            queues: stored::queues(model, ids),
+            queues: settings::queues(model, ids),
+            schedules: settings::schedules(model),
+            propagate_headers: app
+                .config
+                .propagate_headers
+                .iter()
+                .map(|name| name.text.clone())
+                .collect(),
             catalog: Catalog::default(),
             notes: Vec::new(),
         }
@@ -177,9 +206,14 @@ fn chain(app: App<'_>, id: ChainId) -> Chain {
     let effects = &app.effects.chains[id];
     Chain {
         name: chain.name.clone(),
+        separate: chain.separate().map(String::from),
+        dedupe_by: app
+            .model
+            .message_of(chain)
+            .and_then(|it| Some(it.dedupe_by.as_ref()?.text.clone())),
         kind: match chain.kind {
-            Kind::Plain if frames.sagas.is_empty() => "message",
-            Kind::Plain => "saga",
+            Kind::Plain | Kind::Separate(..) if frames.sagas.is_empty() => "message",
+            Kind::Plain | Kind::Separate(..) => "saga",
             Kind::Slice | Kind::Custom(_) => "batch",
             Kind::Http(_) => "http",
         },

@@ -55,6 +55,12 @@ impl Model {
         };
         let mut routes = app.model.routes.iter();
         about.routes.retain(|_| routes.next().is_some_and(is_routed));
+        let mut schedules = app.model.schedules.iter();
+        about.schedules.retain(|_| {
+            schedules.next().is_some_and(|it| {
+                it.name.text == name || is_called(&app.model.messages[it.message].ty, name)
+            })
+        });
         let concerns = |entity: &Entity| {
             let mut steps = entity.folds.iter().map(|&id| &app.model.steps[id]);
             entity.name.text == name
@@ -70,9 +76,10 @@ impl Model {
         let stored = crate::stored::find(app.config, app.model, resolver);
         about.catalog =
             Catalog::of(&stored, |item| item.name.text == name || is_called(&item.ty, name));
-        let is_fold = about.aggregates.len() + about.projections.len() > 0;
-        about.notes = if is_fold { Vec::new() } else { notes(app, resolver, name) };
-        if !is_fold
+        let has_section =
+            about.aggregates.len() + about.projections.len() + about.schedules.len() > 0;
+        about.notes = if has_section { Vec::new() } else { notes(app, resolver, name) };
+        if !has_section
             && about.catalog.stored.is_empty()
             && about.chains.is_empty()
             && about.routes.is_empty()

@@ -1,11 +1,10 @@
-//! The stored names with their shapes, and the settings of the queues.
+//! The stored names with their shapes.
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::discover::model::{self, ChainId, Order};
 use crate::json::schema::Schemas;
 use crate::stored::{Item, Stored};
 
@@ -29,21 +28,6 @@ pub(super) struct Entry {
     shape: Option<Value>,
     #[serde(skip)]
     pub(super) outline: Option<String>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub(super) struct Queue {
-    pub(super) name: String,
-    pub(super) profile: String,
-    pub(super) durable: bool,
-    pub(super) order: &'static str,
-    /// Each message's field, if it is partitioned.
-    partition_by: BTreeMap<String, String>,
-    pub(super) concurrency: usize,
-    pub(super) capacity: usize,
-    pub(super) retry: Vec<String>,
-    pub(super) timeout: String,
-    chains: Vec<String>,
 }
 
 impl Catalog {
@@ -71,53 +55,4 @@ impl Catalog {
                 .collect(),
         }
     }
-}
-
-/// The queues that `chains` run on: those of the base settings, and then each that a profile changes.
-pub(super) fn queues(model: &model::Model, chains: &[ChainId]) -> Vec<Queue> {
-    let by_queue = |profile: &model::Profile| {
-        let mut by_queue = BTreeMap::<_, Vec<_>>::new();
-        for &id in chains {
-            let Some(placement) = profile.placements.get(id) else { continue };
-            let key = placement.key.as_ref().map(|key| key.field.clone());
-            by_queue.entry(placement.queue.clone()).or_default().push((id, key));
-        }
-        by_queue
-            .into_iter()
-            .map(|(name, placed)| (name.clone(), (profile.queues[&name].clone(), placed)))
-            .collect()
-    };
-    let base: BTreeMap<_, _> = by_queue(&model.profiles[0]);
-    let mut queues = Vec::new();
-    for (position, profile) in model.profiles.iter().enumerate() {
-        for (name, own) in by_queue(profile) {
-            if position > 0 && base.get(&name) == Some(&own) {
-                continue;
-            }
-            let (model::Queue { order, settings }, placed) = own;
-            let message =
-                |id: ChainId| model.message_of(&model.chains[id]).map(|it| it.ty.to_string());
-            let text = |duration| humantime::format_duration(duration).to_string();
-            queues.push(Queue {
-                name,
-                profile: profile.name.clone(),
-                durable: settings.durable,
-                order: match order {
-                    Order::None => "unordered",
-                    Order::Sequential => "sequential",
-                    Order::Partitioned => "partitioned",
-                },
-                partition_by: placed
-                    .iter()
-                    .filter_map(|(id, key)| message(*id).zip(key.clone()))
-                    .collect(),
-                concurrency: settings.concurrency,
-                capacity: settings.capacity,
-                retry: settings.retry.into_iter().map(text).collect(),
-                timeout: text(settings.timeout),
-                chains: placed.iter().map(|(id, _)| model.chains[*id].name.clone()).collect(),
-            });
-        }
-    }
-    queues
 }

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use super::stored::{Catalog, Queue};
+use super::settings::Queue;
+use super::stored::Catalog;
 use super::{Chain, Fold, Frame, Model};
 use crate::discover::DEFAULT;
 
@@ -30,7 +31,29 @@ impl fmt::Display for Model {
             let incoming = route.hub.iter().flat_map(|hub| &hub.incoming);
             let incoming: String =
                 incoming.map(|message| format!("  {message}, incoming\n")).collect();
-            sections.push(format!("route {}{hub}\n{rows}{incoming}", route.name));
+            let settings = match route.hub {
+                Some(_) => String::new(),
+                None => {
+                    let others = route.retry_in_profile.iter().map(|(name, retry)| {
+                        row("retry", &format!("{retry}, in profile `{name}`"))
+                    });
+                    row("retry", &route.retry.to_string())
+                        + &others.collect::<String>()
+                        + &row("dead_letter", route.dead_letter)
+                }
+            };
+            sections.push(format!("route {}{hub}\n{rows}{incoming}{settings}", route.name));
+        }
+        sections.extend(
+            self.schedules
+                .iter()
+                .map(|it| format!("schedule {}: {}, {}\n", it.name, it.message, it.times)),
+        );
+        if !self.propagate_headers.is_empty() {
+            sections.push(format!(
+                "cascades inherit the headers {}\n",
+                self.propagate_headers.join(", ")
+            ));
         }
         sections.extend(self.queues.iter().map(queue));
         sections.extend(catalog(&self.catalog));
@@ -47,13 +70,20 @@ impl fmt::Display for Model {
 fn chain(chain: &Chain) -> String {
     let subject = chain.message.as_ref().or(chain.endpoint.as_ref()).map_or("", String::as_str);
     let placements = chain.placements.iter().map(|placement_text| row("queue", placement_text));
+    let separate = chain.separate.iter().map(|name| row("separate", name));
+    let dedupe_by = chain.dedupe_by.iter().map(|field| row("dedupe_by", field));
     let tables = [("reads", &chain.reads), ("writes", &chain.writes)].into_iter();
     let tables = tables
         .filter(|(_, names)| !names.is_empty())
         .map(|(heading, names)| row(heading, &names.join(", ")));
     let unknowns = chain.unknowns.iter().map(|placement_text| row("unknown", placement_text));
-    let rows: String =
-        placements.chain(chain.frames.iter().map(frame)).chain(tables).chain(unknowns).collect();
+    let rows: String = placements
+        .chain(separate)
+        .chain(dedupe_by)
+        .chain(chain.frames.iter().map(frame))
+        .chain(tables)
+        .chain(unknowns)
+        .collect();
     format!("chain {}: {subject}{}\n{rows}", chain.name, when(chain.cfg.as_ref()))
 }
 
@@ -78,10 +108,11 @@ fn queue(queue: &Queue) -> String {
     } else {
         format!("in memory, up to {}", queue.capacity)
     };
-    let retry = if queue.retry.is_empty() { "never".into() } else { queue.retry.join(", ") };
     let rows = [
         row("concurrency", &queue.concurrency.to_string()),
-        row("retry", &retry),
+        row("retry", &queue.retry.to_string()),
+        row("dead_letter", queue.dead_letter),
+        row("dedupe_for", &queue.dedupe_for),
         row("timeout", &queue.timeout),
     ];
     format!("queue {}{profile}: {}, {kept}\n{}", queue.name, queue.order, rows.concat())
@@ -116,7 +147,7 @@ fn frame(frame: &Frame) -> String {
 }
 
 fn row(heading: &str, text: &str) -> String {
-    format!("  {heading:<14}{text}").trim_end().to_owned() + "\n"
+    format!("  {heading:<13} {text}").trim_end().to_owned() + "\n"
 }
 
 fn when(cfg: Option<&String>) -> String {

@@ -104,6 +104,12 @@ An endpoint has one status and one body, and only it or its `after` hook can ret
 `EventsToAppend` needs an aggregate among the step's
 parameters, and `Completed` a saga. Neither can come from a hook after the phase `persist`."
 
+INVALID_ATTRIBUTE "invalid-attribute" "\
+An attribute asks for something that cannot apply where it stands.
+
+`dedupe_by` must name a field of a message that has a handler. `separate` is for the handler of one
+message, since a batch is a chain of its own already. Passing over either would drop a guarantee."
+
 MISSING_BOUND "missing-bound" "\
 A scanned type visibly lacks a trait that the glue needs.
 

@@ -2,20 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Lookup;
 use super::model::{
-    Batcher, Chain, Kind, Message, MessageId, Model, Role, Skip, Skipped, StepId, Steps, named_by,
+    Batcher, Chain, Kind, Message, MessageId, Model, Owner, OwnerId, Role, Skip, Skipped, StepId,
+    Steps, named_by,
 };
+use super::{Lookup, separate};
 use crate::cfg::Cfg;
 use crate::diagnostic::Diagnostic;
 use crate::diagnostic::errors::{BATCH_WITHOUT_HANDLER, DUPLICATE_NAME};
 use crate::id::IdSlice;
-use crate::ident::unique;
+use crate::ident::{snake, unique};
 use crate::index::ty::Ty;
 use crate::source::Span;
 
 /// The handlers of one message, by the kind of their chain.
-type Takers = BTreeMap<Kind, Vec<(StepId, Cfg)>>;
+pub(super) type Takers = BTreeMap<Kind, Vec<(StepId, Cfg)>>;
 
 /// The handlers that take one message in one way.
 pub(super) struct Group {
@@ -38,6 +39,7 @@ pub(super) struct Outline {
 /// Returns the groups in the order of their messages' paths, and the fallbacks that are in none.
 pub(super) fn group(
     steps: &Steps,
+    owners: &IdSlice<OwnerId, Owner>,
     batchers: &[Batcher],
     errors: &mut Vec<Diagnostic>,
 ) -> (Vec<Group>, Vec<Skipped>) {
@@ -45,6 +47,7 @@ pub(super) fn group(
     let mut yielded = Vec::new();
     for (message, mut takers) in takers(steps, batchers, errors) {
         yielded.extend(let_fallbacks_yield(steps, &message, &mut takers));
+        separate::split(steps, owners, &mut takers, errors);
         for (kind, mut handlers) in takers {
             handlers.sort_by_key(|&(step, _)| (steps[step].path.segments.clone(), step));
             let Some(first) = handlers.first().map(|&(step, _)| &steps[step]) else { continue };
@@ -67,7 +70,12 @@ pub(super) fn outlines(
         let message = lookup.ids()[&message];
         let mut name = messages[message].name.clone();
         if kind != Kind::Plain {
-            name = unique(&format!("{name}_batch"), |name| taken.contains(name));
+            let suffix = if let Kind::Separate(_, handler) = &kind {
+                snake(&handler.replace("::", " "))
+            } else {
+                "batch".into()
+            };
+            name = unique(&format!("{name}_{suffix}"), |name| taken.contains(name));
             taken.insert(name.clone());
         }
         Outline { name, message: Some(message), kind, handlers }

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 
 use super::Scan;
+use super::fields::{fields_of, has_field};
 use super::lookup::{Lookup, Taken};
 use super::markers::Markers;
 use super::model::{Kind, Message, MessageId, Model};
 use super::naming::{distinct_names, duplicate_names, full_name};
 use crate::cfg::Cfg;
 use crate::diagnostic::Diagnostic;
-use crate::diagnostic::errors::MISSING_BOUND;
+use crate::diagnostic::errors::{INVALID_ATTRIBUTE, MISSING_BOUND};
 use crate::id::IdVec;
 
 use crate::index::ty::Ty;
@@ -52,6 +53,9 @@ fn message(
         name,
         stored_name: values("name").pop().unwrap_or(Name { text: full_name(ty), span: defined_at }),
         aliases: values("aliases"),
+        dedupe_by: values("dedupe_by")
+            .pop()
+            .map(|it| Name { text: it.text.trim_start_matches("r#").into(), ..it }),
         likely_key: likely_key.cloned(),
         handled: handled.clone(),
         taken: taken.clone(),
@@ -82,22 +86,51 @@ pub(super) fn check(resolver: &Resolver<'_>, model: &Model) -> Vec<Diagnostic> {
                 "its `Batcher` gets copies, so that a retry has them too",
             );
         } else if model.needs_copy(id) {
-            need(
-                message,
-                &[Bound::Clone],
-                "its plain handler and its batch in memory each need one",
-            );
+            need(message, &[Bound::Clone], "each of its chains in memory needs one");
         }
     }
     for message in &model.messages {
         need(message, &[Bound::SendSync], "a message moves between threads");
     }
+    errors.extend(
+        model.messages.iter().filter_map(|message| check_dedupe_by(resolver, message).err()),
+    );
     let claims = named
         .iter()
         .map(|&id| &model.messages[id])
         .flat_map(|message| message.stored_names().map(|name| (name, &message.ty, &message.taken)));
     errors.extend(duplicate_names("messages", "wolverine::message", claims));
     errors
+}
+
+fn check_dedupe_by(
+    resolver: &Resolver<'_>,
+    Message { ty, dedupe_by, chains, .. }: &Message,
+) -> Result<(), Diagnostic> {
+    let Some(wanted) = dedupe_by else { return Ok(()) };
+    if chains.is_empty() {
+        let error = INVALID_ATTRIBUTE
+            .at(&wanted.span, format!("`{ty:#}` has no handler to keep duplicates from"));
+        return Err(error.note("a route sends every message"));
+    }
+    if !has_field(resolver, ty, &wanted.text)
+        .map_err(|it| it.related(&wanted.span, "this reads it"))?
+    {
+        let names: Vec<_> = fields_of(resolver, ty).iter().map(|field| &field.name.text).collect();
+        return Err(INVALID_ATTRIBUTE
+            .at(&wanted.span, format!("`{ty:#}` has no field `{wanted}`"))
+            .suggest(&wanted.text, &names));
+    }
+    for definition in ty.path().map(|path| resolver.definitions(path)).unwrap_or_default() {
+        for field in definition.def.fields().iter().filter(|field| field.name.text == wanted.text) {
+            for value in resolver.resolve_part(definition, ty, &field.ty) {
+                let why = "duplicates are known by its JSON";
+                missing_bounds(resolver, &value, &[Bound::Serialize], &field.name.span, why)
+                    .map_or(Ok(()), Err)?;
+            }
+        }
+    }
+    Ok(())
 }
 
 /// The error for those of `bounds` that `ty` visibly lacks, which the glue needs at `span`.

@@ -24,6 +24,8 @@ mod projections;
 mod providers;
 mod routes;
 mod scan;
+mod schedules;
+mod separate;
 pub(crate) mod shape;
 mod suggest_skip;
 mod unlisted;
@@ -55,7 +57,8 @@ pub(crate) fn discover(config: &Config, resolver: &Resolver<'_>) -> (Model, Vec<
     let projections = projections::in_order(projections, &functions.steps, &mut errors);
 
     let batchers = batchers::find(scan, &mut errors);
-    let (groups, yielded) = chains::group(&functions.steps, &batchers, &mut errors);
+    let (groups, yielded) =
+        chains::group(&functions.steps, &functions.owners, &batchers, &mut errors);
     let mut lookup = Lookup::new(scan, &groups);
     let routes = routes::find(scan, &mut lookup, &mut errors);
     let messages = messages::describe(scan, &lookup);
@@ -82,6 +85,7 @@ pub(crate) fn discover(config: &Config, resolver: &Resolver<'_>) -> (Model, Vec<
         projections,
         events,
         routes,
+        schedules: schedules::find(scan, &lookup, &mut errors),
         profiles,
         providers: providers::resolve(scan, &mut errors),
         skipped,

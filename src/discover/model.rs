@@ -1,10 +1,12 @@
 //! The one model of the app, which every later stage and every query reads.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::entities::{Entity, EventType, Projection};
 pub(crate) use super::phase::Phase;
+use super::schedules::Schedule;
 use super::shape::{Shape, is_result};
 use crate::cfg::Cfg;
 pub(crate) use crate::config::ProviderId;
@@ -39,6 +41,7 @@ pub(crate) struct Model {
     pub(crate) projections: Vec<Projection>,
     pub(crate) events: Vec<EventType>,
     pub(crate) routes: Vec<Route>,
+    pub(crate) schedules: Vec<Schedule>,
     /// `default` comes first.
     pub(crate) profiles: Vec<Profile>,
     pub(crate) providers: IdVec<ProviderId, ProviderTypes>,
@@ -142,6 +145,8 @@ pub(crate) struct Step {
     pub(crate) flaws: Vec<Diagnostic>,
     pub(crate) writes: Vec<Ty>,
     pub(crate) is_read_only: bool,
+    /// Set if it has a chain of its own. Without a text, that chain goes by its default name.
+    pub(crate) separate: Option<Name>,
     /// Whether it says what it writes, in every build.
     pub(crate) is_declared: bool,
     pub(crate) middleware: Vec<Wrapping>,
@@ -220,6 +225,8 @@ pub(crate) struct Message {
     /// What it is stored and routed under.
     pub(crate) stored_name: Name,
     pub(crate) aliases: Vec<Name>,
+    /// The field of which each value is handled once.
+    pub(crate) dedupe_by: Option<Name>,
     /// The field that a diagnostic suggests as its partition key.
     pub(crate) likely_key: Option<String>,
     /// When it has a handler.
@@ -244,6 +251,8 @@ pub(crate) struct Chain {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Kind {
     Plain,
+    /// The path of its handler or its saga, and the name that its deliveries are stored under.
+    Separate(Arc<[String]>, String),
     Slice,
     Custom(Box<Batcher>),
     Http(Endpoint),
@@ -269,6 +278,8 @@ pub(crate) struct Route {
     pub(crate) name: Name,
     pub(crate) messages: Vec<MessageId>,
     pub(crate) queue: Queue,
+    /// By the names of the profiles that change it.
+    pub(crate) queue_in_profile: BTreeMap<String, Queue>,
     pub(crate) hub: Option<Hub>,
 }
 
@@ -365,6 +376,11 @@ impl Chain {
         matches!(self.kind, Kind::Slice | Kind::Custom(_))
     }
 
+    /// The stored name of a separate chain.
+    pub(crate) fn separate(&self) -> Option<&str> {
+        if let Kind::Separate(_, name) = &self.kind { Some(name) } else { None }
+    }
+
     pub(crate) fn endpoint(&self) -> Option<&Endpoint> {
         if let Kind::Http(endpoint) = &self.kind { Some(endpoint) } else { None }
     }
@@ -393,13 +409,13 @@ impl Model {
         self.queues_of(chain).find_map(|(name, is_durable)| is_durable.then_some(name))
     }
 
-    /// Whether it is a batch in memory, and its message has a plain chain too.
+    /// Whether it runs in memory, and an earlier chain of its message may take the value itself.
     pub(crate) fn needs_copy(&self, id: ChainId) -> bool {
         let chain = &self.chains[id];
         let siblings = self.message_of(chain).into_iter().flat_map(|message| &message.chains);
-        let mut siblings = siblings.map(|&sibling| &self.chains[sibling]);
-        chain.is_batch()
-            && siblings.any(|sibling| !sibling.is_batch() && sibling.cfg.overlaps(&chain.cfg))
+        let mut earlier =
+            siblings.filter(|&&sibling| sibling < id).map(|&sibling| &self.chains[sibling]);
+        earlier.any(|sibling| !sibling.is_batch() && sibling.cfg.overlaps(&chain.cfg))
             && self.queues_of(id).any(|(_, is_durable)| !is_durable)
     }
 
@@ -421,7 +437,7 @@ impl Model {
     pub(crate) fn subject_of(&self, chain: &Chain) -> Option<Ty> {
         let message = &self.message_of(chain)?.ty;
         Some(match &chain.kind {
-            Kind::Plain | Kind::Http(_) => message.clone(),
+            Kind::Plain | Kind::Separate(..) | Kind::Http(_) => message.clone(),
             Kind::Slice => Ty::Slice(message.clone().into()),
             Kind::Custom(batcher) => batcher.batch.clone(),
         })
@@ -433,11 +449,14 @@ impl Model {
         endpoint.or(self.subject_of(chain).map(|ty| ty.to_string())).unwrap_or_default()
     }
 
-    /// "`M`", "the batch of `M`" or "`GET /alerts`".
+    /// "`M`", "`M` in `Owner::function`", "the batch of `M`" or "`GET /alerts`".
     pub(crate) fn title_of(&self, chain: &Chain) -> String {
         let batch = if chain.is_batch() { "the batch of " } else { "" };
         match self.message_of(chain) {
-            Some(message) => format!("{batch}`{:#}`", message.ty),
+            Some(message) => match chain.separate() {
+                Some(name) => format!("`{:#}` in `{name}`", message.ty),
+                None => format!("{batch}`{:#}`", message.ty),
+            },
             None => format!("`{}`", self.heading_of(chain)),
         }
     }

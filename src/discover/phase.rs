@@ -14,10 +14,12 @@ pub(crate) enum Phase {
     Flush,
     AfterCommit,
     Finally,
+    /// After the last attempt has failed, and so outside any.
+    DeadLetter,
 }
 
 impl Phase {
-    pub(crate) const ALL: [Self; 9] = [
+    pub(crate) const ALL: [Self; 10] = [
         Self::Before,
         Self::Handle,
         Self::Persist,
@@ -27,6 +29,7 @@ impl Phase {
         Self::Flush,
         Self::AfterCommit,
         Self::Finally,
+        Self::DeadLetter,
     ];
 
     /// The phase of the hooks that have this name.
@@ -46,6 +49,7 @@ impl Phase {
             Self::Flush => "flush",
             Self::AfterCommit => "after_commit",
             Self::Finally => "finally",
+            Self::DeadLetter => "on_dead_letter",
         }
     }
 

@@ -142,6 +142,15 @@ impl<'c> Profiles<'_, 'c, '_> {
             let queue = self.queue_of(chain, message, settings, tuning);
             let table = settings.queues.get(queue.as_str());
             queues.entry(queue.clone()).or_insert_with(|| self.queue(table));
+            if let Some(table) =
+                table.filter(|it| it.settings.holds_keys && queues[&queue].order == Order::None)
+            {
+                let error = INVALID_CONFIG.at(
+                    &table.name.span,
+                    format!("the queue `{queue}` has no order for a dead letter to hold"),
+                );
+                self.errors.push(error.help(r#"give it a `partition_by`, make it `sequential`, or set `dead_letter = "continue"`"#));
+            }
             let key =
                 table.and_then(|table| keys::key(self.scan.resolver, self.lookup, message, table));
             let key = key.and_then(|key| key.map_err(|error| self.errors.push(error)).ok());

@@ -42,9 +42,18 @@ pub(super) fn find(
         }
         messages.sort_unstable();
         messages.dedup();
-        let queue = Queue { order: Order::Sequential, settings: route.settings.clone() };
+        let queue_of = |settings: &config::QueueSettings| Queue {
+            order: Order::Sequential,
+            settings: settings.clone(),
+        };
+        let in_profiles = config.profiles.iter().filter_map(|(profile, layer)| {
+            let (_, settings) =
+                layer.routes.iter().find(|(name, _)| name.text == route.name.text)?;
+            Some((profile.text.clone(), queue_of(settings)))
+        });
+        let (queue, queue_in_profile) = (queue_of(&route.settings), in_profiles.collect());
         let hub = route.hub.as_ref().map(|own| hub(own, lookup, errors));
-        routes.push(Route { name: route.name.clone(), messages, queue, hub });
+        routes.push(Route { name: route.name.clone(), messages, queue, queue_in_profile, hub });
     }
     routes
 }

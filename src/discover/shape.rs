@@ -5,6 +5,8 @@ use crate::index::ty::{BOX, OPTION, Ty, VEC};
 pub(crate) const COMMIT: &str = "wolverine::Commit";
 pub(crate) const OUTGOING: &str = "wolverine::OutgoingMessages";
 pub(crate) const MEMBERSHIP: &str = "wolverine::signalr::Membership";
+const DELAYED: &str = "wolverine::Delayed";
+const WITH_METADATA: &str = "wolverine::WithMetadata";
 const PUSH: &str = "wolverine::signalr::Push";
 pub(crate) const REPLY: &str = "wolverine::Reply";
 
@@ -39,7 +41,9 @@ pub(crate) enum Wrapper {
     None,
     Reply,
     Local,
+    /// With metadata or not.
     Delayed,
+    WithMetadata,
     /// A `Push`, delayed or not, or a `Membership`. Only a hub takes these.
     Push,
     Outgoing,
@@ -113,14 +117,25 @@ impl Shape {
             (_, Some(inner)) if ty.is("wolverine::Local") => {
                 Self::Leaf(Wrapper::Local, inner.clone())
             }
-            (_, Some(inner)) if ty.is("wolverine::Delayed") => match *open(inner) {
-                pushed @ Self::Leaf(Wrapper::Push, _) => pushed,
-                _ => Self::Leaf(Wrapper::Delayed, inner.clone()),
-            },
+            (_, Some(inner)) if ty.is(DELAYED) || ty.is(WITH_METADATA) => Self::sent(ty, inner),
             (_, Some(inner)) if ty.is(PUSH) => Self::Leaf(Wrapper::Push, inner.clone()),
             _ if ty.is(MEMBERSHIP) => Self::Leaf(Wrapper::Push, ty.clone()),
             _ if ty.is(OUTGOING) => Self::Leaf(Wrapper::Outgoing, ty.clone()),
             _ => Self::Leaf(Wrapper::None, ty.clone()),
+        }
+    }
+
+    /// A `Delayed` or a `WithMetadata`. The other of the two can be inside, and inside that a `Push`.
+    fn sent(outer: &Ty, inner: &Ty) -> Self {
+        let other = if outer.is(DELAYED) { WITH_METADATA } else { DELAYED };
+        let message = inner.inside(other).unwrap_or(inner);
+        match message.inside(PUSH) {
+            Some(pushed) => Self::Leaf(Wrapper::Push, pushed.clone()),
+            None if message.is(MEMBERSHIP) => Self::Leaf(Wrapper::Push, message.clone()),
+            None if outer.is(DELAYED) || inner.is(DELAYED) => {
+                Self::Leaf(Wrapper::Delayed, message.clone())
+            }
+            None => Self::Leaf(Wrapper::WithMetadata, message.clone()),
         }
     }
 

@@ -138,7 +138,7 @@ impl Body<'_> {
 
     fn argument(&self, argument: Argument, phase: Phase) -> TokenStream {
         let plan = self.emitter.app.plan;
-        let message = &self.message;
+        let Self { message, error, .. } = self;
         match argument {
             Argument::Members(Passing::Clone) => quote!(#message.to_vec()),
             Argument::Members(Passing::BorrowClone) => quote!(&#message.to_vec()),
@@ -159,6 +159,9 @@ impl Body<'_> {
             Argument::Envelope(passing) => pass(quote!(run.envelope()), Holder::Ref, passing),
             Argument::Outcome(Passing::Borrow) => quote!(&run.outcome()),
             Argument::Outcome(_) => quote!(run.outcome()),
+            Argument::Error => quote!(#error),
+            Argument::ErrorText(Passing::Borrow) => quote!(&glue::text_of(#error)),
+            Argument::ErrorText(_) => quote!(glue::text_of(#error)),
             Argument::Outgoing => quote!(&mut outgoing),
             Argument::Streams => quote!(&mut streams),
             Argument::Documents(provider) => {

@@ -13,10 +13,12 @@ use super::print::Printer;
 use super::{Emitter, File, tokens};
 use crate::Error;
 use crate::cfg::Cfg;
-use crate::chain::frames::{Frame, Frames, LoadedSagaId, Origin, Spelled, StreamId, ValueId};
+use crate::chain::frames::{
+    Argument, Frame, Frames, LoadedSagaId, Origin, Spelled, StreamId, ValueId,
+};
 use crate::chain::state::Source;
 use crate::discover::entities::Entity;
-use crate::discover::model::{Chain, ChainId, Phase, ProviderId};
+use crate::discover::model::{Chain, ChainId, Kind, Phase, ProviderId};
 use crate::id::IdVec;
 use crate::ident::{ident, snake};
 
@@ -29,6 +31,8 @@ pub(super) struct Body<'e> {
     /// The names that last for the whole chain.
     pub(super) locals: Locals,
     pub(super) message: Ident,
+    /// What the hooks of a dead letter get.
+    pub(super) error: Ident,
     pub(super) sessions: BTreeMap<ProviderId, Held>,
     /// For each value that is kept.
     pub(super) values: BTreeMap<ValueId, Held>,
@@ -53,6 +57,7 @@ impl Emitter<'_> {
         let message = chain.message.map(|id| body.imports.ty(&self.app.plan.messages[id]));
         let (reply, aliases) = body.reply();
         let function = body.function(message.as_ref(), &reply);
+        let dead_letter = message.as_ref().and_then(|message| body.dead_letter(message));
 
         let mut file = Printer::new(&body.allowed);
         let profile = self.differs_by_profile(id).then(|| quote!(Profile,));
@@ -63,12 +68,18 @@ impl Emitter<'_> {
         file.lines(aliases);
         let title = self.app.model.heading_of(chain).replace('`', "'");
         file.item(&format!("The chain of `{title}`."), function);
+        if let Some(function) = dead_letter {
+            file.item(
+                "Runs when a message is given up. What it sends commits with the dead letter.",
+                function,
+            );
+        }
         match message.zip(self.app.model.message_of(chain)) {
             None => file.item("Runs the extractors, and then the chain.", body.endpoint()),
             Some((ty, message)) => {
                 file.item("Puts the chain on its queue.", self.wire_chain(id, message, &ty));
                 let answers = quote!(impl glue::Answers<#ty, #reply> for Services {});
-                file.lines((!chain.is_batch()).then_some(answers));
+                file.lines((chain.kind == Kind::Plain).then_some(answers));
             }
         }
         file.finish(&self.modules.chains[id])
@@ -114,6 +125,7 @@ impl<'e> Body<'e> {
             }
         }
         Self {
+            error: locals.fresh("cause"),
             emitter,
             chain,
             frames,
@@ -157,7 +169,7 @@ impl<'e> Body<'e> {
         let slots = self.slots();
         let mut attempt = self.transactions();
         attempt.extend(self.answer().into_iter().chain(self.new_streams()));
-        for phase in Phase::ALL.into_iter().filter(|&phase| phase != Phase::Finally) {
+        for phase in Phase::ALL.into_iter().filter(|&phase| phase < Phase::Finally) {
             attempt.extend(self.phase(phase));
         }
         let finally = self.phase(Phase::Finally);
@@ -211,6 +223,31 @@ impl<'e> Body<'e> {
                 #statements
             }
         }
+    }
+
+    /// The function of the `on_dead_letter` hooks, if there are any.
+    fn dead_letter(&mut self, message: &TokenStream) -> Option<TokenStream> {
+        let frames = self.frames.of(Phase::DeadLetter);
+        if frames.is_empty() {
+            return None;
+        }
+        if self.chain.is_batch() {
+            self.message = self.locals.fresh("member");
+        }
+        let statements = self.phase(Phase::DeadLetter);
+        let takes = |is_it: fn(&Argument) -> bool| {
+            frames
+                .iter()
+                .any(|frame| matches!(frame, Frame::Call(call) if call.arguments.iter().any(is_it)))
+        };
+        let named = |name: &Ident, is_used| if is_used { quote!(#name) } else { quote!(_) };
+        let name = named(&self.message, takes(|it| matches!(it, Argument::Message(_))));
+        let error =
+            named(&self.error, takes(|it| matches!(it, Argument::Error | Argument::ErrorText(_))));
+        let runtime = &self.emitter.runtime;
+        Some(
+            quote!(async fn dead_letter(run: &Run<'_>, #name: &#message, #error: &#runtime::Error) { #statements }),
+        )
     }
 
     /// What has to outlive its scope, because a later step needs it.

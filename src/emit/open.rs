@@ -108,7 +108,11 @@ impl<'b, 'e> Opener<'b, 'e> {
 
     /// Whether the shape is one message, which is sent at once and not kept.
     fn is_only_sent(&self, shape: &Shape) -> bool {
-        let Shape::Leaf(Wrapper::None | Wrapper::Delayed | Wrapper::Push, ty) = shape else {
+        let Shape::Leaf(
+            Wrapper::None | Wrapper::Delayed | Wrapper::WithMetadata | Wrapper::Push,
+            ty,
+        ) = shape
+        else {
             return false;
         };
         let usage = self.use_of(ty).1;
@@ -269,7 +273,11 @@ impl<'b, 'e> Opener<'b, 'e> {
         let pattern = match wrapper {
             Wrapper::Reply => quote!(#runtime::Reply(#binding)),
             Wrapper::Local => quote!(#runtime::Local(#binding)),
-            Wrapper::None | Wrapper::Delayed | Wrapper::Push | Wrapper::Outgoing => binding,
+            Wrapper::None
+            | Wrapper::Delayed
+            | Wrapper::WithMetadata
+            | Wrapper::Push
+            | Wrapper::Outgoing => binding,
         };
         (pattern, statements)
     }

@@ -38,13 +38,16 @@ impl Emitter<'_> {
         let may_be_empty = always.is_empty() || !sometimes.is_empty();
         let allowed: &[Allow] = if may_be_empty { &[UNUSED_MUT, UNUSED_VARIABLES] } else { &[] };
         let mut file = Printer::new(&allowed.iter().copied().collect::<BTreeSet<_>>());
+        let (import, parameter) = differs_by_profile(route)
+            .then(|| (quote!(Profile,), quote!(, profile: Profile)))
+            .unzip();
         file.lines(imports.lines().into_iter().chain([quote!(
-            use super::{DEFAULTS, Services, glue};
+            use super::{DEFAULTS, #import Services, glue};
         )]));
         let statements = self.wire_route(route, &imports);
         file.item(
             &format!("Registers the route `{}`.", route.name),
-            quote!(pub(super) fn wire(app: &mut glue::Wiring<'_, Services>, services: &Services) { #statements }),
+            quote!(pub(super) fn wire(app: &mut glue::Wiring<'_, Services>, services: &Services #parameter) { #statements }),
         );
         file
     }
@@ -52,7 +55,10 @@ impl Emitter<'_> {
     fn wire_route(&self, route: &Route, imports: &Imports) -> TokenStream {
         let queue = format!("route:{}", route.name);
         let field = ident(&snake(&route.name.text));
-        let mut statements = self.queue(&queue, &route.queue);
+        let mut statements = self.by_profile(
+            |profile| route.queue_in_profile.get(&profile.name).unwrap_or(&route.queue),
+            |own| self.queue(&queue, own),
+        );
         statements.extend(quote!(let queue = #queue;));
         if let Some(hub) = &route.hub {
             let paths = spellings(&hub.path.text);
@@ -82,4 +88,8 @@ impl Emitter<'_> {
         }
         statements
     }
+}
+
+pub(super) fn differs_by_profile(route: &Route) -> bool {
+    route.queue_in_profile.values().any(|queue| *queue != route.queue)
 }

@@ -9,9 +9,9 @@ use quote::{ToTokens, quote};
 use super::layout::gap;
 use super::{Emitter, tokens};
 use crate::cfg::Cfg;
-use crate::config::QueueSettings;
+use crate::config::{QueueSettings, Retry, Timetable};
 use crate::discover::DEFAULT;
-use crate::discover::model::{ChainId, Key, Message, Order, Placement, Profile, Queue};
+use crate::discover::model::{ChainId, Key, Message, Order, Phase, Placement, Profile, Queue};
 use crate::ident::{ident, upper_camel};
 use crate::workspace::APP;
 
@@ -48,9 +48,16 @@ impl<'a> Emitter<'a> {
     ) -> TokenStream {
         let stored = self.app.model.durable_queue_of(id).map(|_| quote!(.stored()));
         let cloned = self.app.model.needs_copy(id).then(|| quote!(.cloned()));
+        let separate = self.app.model.chains[id].separate().map(|name| quote!(.separate(#name)));
         let print = |wired: &Wired<'_>| {
             let new = subscription(message, &TokenStream::new(), wired.queue);
-            let mut statements = quote!(let messages = #new #stored #cloned;);
+            let mut statements = quote!(let messages = #new #stored #cloned #separate;);
+            if let Some(field) = &message.dedupe_by {
+                let field = tokens::field(&field.text);
+                statements.extend(
+                    quote!(let messages = messages.dedupe_by(|message: &#ty| &message.#field);),
+                );
+            }
             if let Some(Key { field: name, shape, .. }) = wired.key {
                 let field = tokens::field(name);
                 statements.extend(quote! {
@@ -67,7 +74,10 @@ impl<'a> Emitter<'a> {
             });
             statements
         };
-        let statements = self.by_profile(|profile| Wired::of(&profile.placements[id]), print);
+        let mut statements = self.by_profile(|profile| Wired::of(&profile.placements[id]), print);
+        if !self.app.plan.chains[id].of(Phase::DeadLetter).is_empty() {
+            statements.extend(quote!(app.on_dead_letter(|run, message, error| Box::pin(dead_letter(run, message, error)));));
+        }
         let profile = self.differs_by_profile(id).then(|| quote!(, profile: Profile));
         quote!(pub(super) fn wire(app: &mut glue::Wiring<'_, Services> #profile) { #statements })
     }
@@ -83,6 +93,10 @@ impl<'a> Emitter<'a> {
         if !config.retired.is_empty() {
             let names = config.retired.iter().map(|name| &name.text);
             store.extend(quote!(app.retired(&[#(#names),*]);));
+        }
+        if !config.propagate_headers.is_empty() {
+            let names = config.propagate_headers.iter().map(|name| &name.text);
+            store.extend(quote!(app.propagate_headers(&[#(#names),*]);));
         }
         if let Some(bytes) = config.max_message_size {
             let bytes = proc_macro2::Literal::usize_unsuffixed(bytes);
@@ -109,7 +123,11 @@ impl<'a> Emitter<'a> {
                 let name = &chain.name;
                 quote!(#cfg app.endpoint(#name);)
             });
-        let routes = self.modules.routes.iter().map(|module| ident(module));
+        let routes = model.routes.iter().zip(&self.modules.routes).map(|(route, module)| {
+            let module = ident(module);
+            let profile = super::route::differs_by_profile(route).then(|| quote!(, profile));
+            quote!(#module::wire(app, self #profile);)
+        });
         let sagas = model.sagas.iter().zip(&self.app.plan.sagas).filter_map(|(saga, used)| {
             let (ty, cfg) = used.as_ref()?;
             let cfg = tokens::cfg(cfg, &Cfg::ALWAYS);
@@ -125,11 +143,24 @@ impl<'a> Emitter<'a> {
             let module = ident(module);
             quote!(#cfg #module::wire(app);)
         });
+        let schedules = model.schedules.iter().map(|schedule| {
+            let cfg = tokens::cfg(&model.messages[schedule.message].taken, &Cfg::ALWAYS);
+            let ty = tokens::ty(&self.app.plan.messages[schedule.message]);
+            let name = &schedule.name.text;
+            let timetable = match &schedule.timetable {
+                Timetable::Every(period) => {
+                    let millis = tokens::millis(*period);
+                    quote!(Every(#millis))
+                }
+                Timetable::Cron { expression, timezone } => quote!(Cron(#expression, #timezone)),
+            };
+            quote!(#cfg let timetable = glue::Timetable::#timetable; #cfg app.schedule::<#ty>(#name, timetable);)
+        });
         let gap = (!model.chains.is_empty()).then(gap);
         quote! {
             #[allow(unused_variables)]
             fn wire(&self, app: &mut glue::Wiring<'_, Self>, profile: Profile) {
-                #store #(#shared)* #own #gap #(#chains)* #(#endpoints)* #(#routes::wire(app, self);)* #(#sagas)* #events #(#folds)*
+                #store #(#shared)* #own #gap #(#chains)* #(#endpoints)* #(#routes)* #(#sagas)* #events #(#folds)* #(#schedules)*
             }
         }
     }
@@ -153,12 +184,12 @@ impl<'a> Emitter<'a> {
         quote!(app.queue(glue::Queue { name: #name, #(#own)* #rest });)
     }
 
-    fn default_settings(&self) -> impl Iterator<Item = (&'static str, Setting<'a>)> + use<'a> {
+    fn default_settings(&self) -> impl Iterator<Item = (&'static str, Setting)> + use<> {
         settings(Order::None, &self.app.config.queue_defaults)
     }
 
     /// The statements for what each profile has, in a `match` only if that differs.
-    fn by_profile<T: PartialEq>(
+    pub(super) fn by_profile<T: PartialEq>(
         &self,
         of: impl Fn(&'a Profile) -> T,
         print: impl Fn(&T) -> TokenStream,
@@ -184,38 +215,46 @@ impl<'a> Emitter<'a> {
 
 /// The value of a field of `glue::Queue`.
 #[derive(PartialEq)]
-enum Setting<'m> {
+enum Setting {
     Flag(bool),
     Count(usize),
     Millis(Duration),
-    AllMillis(&'m [Duration]),
+    Retry(Retry),
 }
 
 fn settings(
     order: Order,
     all: &QueueSettings,
-) -> impl Iterator<Item = (&'static str, Setting<'_>)> {
-    let QueueSettings { durable, concurrency, capacity, retry, timeout } = all;
+) -> impl Iterator<Item = (&'static str, Setting)> + use<> {
+    let QueueSettings { durable, concurrency, capacity, holds_keys, dedupe_for, timeout, .. } = all;
     let fields = [
         ("durable", Setting::Flag(*durable)),
         ("sequential", Setting::Flag(order == Order::Sequential)),
         ("concurrency", Setting::Count(*concurrency)),
         ("capacity", Setting::Count(*capacity)),
-        ("retry_ms", Setting::AllMillis(retry)),
+        ("retry", Setting::Retry(all.retry())),
+        ("holds_keys", Setting::Flag(*holds_keys)),
+        ("dedupe_for_ms", Setting::Millis(*dedupe_for)),
         ("timeout_ms", Setting::Millis(*timeout)),
     ];
     fields.into_iter()
 }
 
-impl ToTokens for Setting<'_> {
+impl ToTokens for Setting {
     fn to_tokens(&self, out: &mut TokenStream) {
         match *self {
             Self::Flag(flag) => flag.to_tokens(out),
             Self::Count(count) => tokens::count(count).to_tokens(out),
             Self::Millis(duration) => tokens::millis(duration).to_tokens(out),
-            Self::AllMillis(durations) => {
-                let millis = durations.iter().copied().map(tokens::millis);
-                out.extend(quote!(&[#(#millis),*]));
+            Self::Retry(Retry::Waits(ref waits)) => {
+                let millis = waits.iter().copied().map(tokens::millis);
+                out.extend(quote!(glue::Retry::Waits(&[#(#millis),*])));
+            }
+            Self::Retry(Retry::Doubling { first, max, give_up_after }) => {
+                let [first, max] = [first, max].map(tokens::millis);
+                let end =
+                    give_up_after.map(tokens::millis).map_or(quote!(None), |it| quote!(Some(#it)));
+                out.extend(quote!(glue::Retry::Doubling { first_ms: #first, max_ms: #max, give_up_after_ms: #end }));
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use super::{App, Lint};
 use crate::diagnostic::{Code, Diagnostic};
+use crate::discover::model::Phase;
 
 pub(super) static LINT: Lint =
     Lint { code: Code::warning("cascade-after-commit", EXPLANATION), check };
@@ -21,7 +22,9 @@ and the hook, the write stays and the message is lost.
 fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
     let calls = app.chains().flat_map(|(_, frames)| frames.calls()).filter(|call| call.sends());
     let steps = calls.map(|call| &app.model.steps[call.step]);
-    let late = steps.filter(|step| step.phase.is_after_commit() && !code.is_allowed_on([*step]));
+    let late = steps.filter(|step| {
+        matches!(step.phase, Phase::AfterCommit | Phase::Finally) && !code.is_allowed_on([*step])
+    });
     let warnings = late.map(|step| {
         code.at(&step.span, format!("`{}` sends a message outside the transaction", step.title()))
             .label("a crash just before this hook keeps the write and loses the message")

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{App, Lint};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::discover::model::{MessageId, Step};
+use crate::discover::model::{MessageId, Phase, Step};
 use crate::discover::shape::{Count, Wrapper};
 use crate::id::IdVec;
 
@@ -62,11 +62,16 @@ fn sure_cascades<'a>(app: &App<'a>, code: &Code) -> IdVec<MessageId, Vec<(Messag
             continue;
         }
         // A `Batcher` may make no batch at all.
-        for call in frames.calls().filter(|call| !call.is_per_batch) {
+        for call in frames
+            .calls()
+            .filter(|call| !call.is_per_batch && model.steps[call.step].phase != Phase::DeadLetter)
+        {
             let step = &model.steps[call.step];
             let leaves = step.output.leaves().into_iter().zip(&call.results);
             let sure = leaves.filter(|(leaf, usage)| {
-                usage.is_sent() && leaf.wrapper == Wrapper::None && leaf.count == Count::One
+                usage.is_sent()
+                    && matches!(leaf.wrapper, Wrapper::None | Wrapper::WithMetadata)
+                    && leaf.count == Count::One
             });
             let sent = sure.filter_map(|(leaf, _)| model.message_ids.get(leaf.ty));
             cascades[message]

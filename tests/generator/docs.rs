@@ -39,9 +39,17 @@ fn package(samples: &BTreeMap<String, String>) -> Project {
 
 #[test]
 fn the_guides_print_what_they_say() {
-    for page in
-        ["handlers", "running", "batches", "configuration", "events", "sagas", "http", "signalr"]
-    {
+    for page in [
+        "handlers",
+        "running",
+        "failures",
+        "batches",
+        "configuration",
+        "events",
+        "sagas",
+        "http",
+        "signalr",
+    ] {
         let samples = samples(&format!("docs/{page}.md"));
         assert_eq!(package(&samples).run(""), samples["text"], "{page}");
     }

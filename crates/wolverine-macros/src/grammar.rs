@@ -34,13 +34,15 @@ pub(crate) fn route(input: ParseStream) -> syn::Result<()> {
 
 /// Nothing, `id = ".."`, or `id(Type = "..", ..)`.
 pub(crate) fn ids(input: ParseStream) -> syn::Result<()> {
-    if !input.peek2(syn::token::Paren) {
-        return settings(input, &["id"]).map(drop);
-    }
-    let key: Ident = input.parse()?;
-    if key != "id" {
-        return Err(Error::new(key.span(), "expected `id`"));
-    }
+    settings(input, &["id"]).map(drop)
+}
+
+pub(crate) fn handler(input: ParseStream) -> syn::Result<()> {
+    settings(input, &["id", "separate"]).map(drop)
+}
+
+/// `(Type = "..", ..)`.
+fn ids_by_type(input: ParseStream) -> syn::Result<()> {
     let list;
     syn::parenthesized!(list in input);
     let pair = |input: ParseStream| {
@@ -48,8 +50,7 @@ pub(crate) fn ids(input: ParseStream) -> syn::Result<()> {
         input.parse::<Token![=]>()?;
         name(input)
     };
-    one_or_more(&list, pair, r#"expected a type and its field, as in `Order = "id"`"#)?;
-    input.parse::<Option<Token![,]>>().map(drop)
+    one_or_more(&list, pair, r#"expected a type and its field, as in `Order = "id"`"#)
 }
 
 /// `key`, `key = Path`, `key = ".."` or `key = [".."]`.
@@ -81,8 +82,11 @@ pub(crate) fn settings(input: ParseStream, keys: &[&str]) -> syn::Result<Vec<Set
 
 fn setting(input: ParseStream, key: Ident) -> syn::Result<Setting> {
     let mut setting = Setting { key, path: None, strings: Vec::new() };
-    if setting.key == "background" {
+    if setting.key == "background" || (setting.key == "separate" && !input.peek(Token![=])) {
         return Ok(setting);
+    }
+    if setting.key == "id" && input.peek(syn::token::Paren) {
+        return ids_by_type(input).map(|()| setting);
     }
     input.parse::<Token![=]>()?;
     if setting.key == "stream" {

@@ -18,9 +18,12 @@ use self::grammar::{ids, lint_names, nothing, paths, route, settings};
 /// `#[wolverine::handler(id = "alert")]` names the message's field that holds the id of its
 /// aggregate or its saga, and `id(Order = "id", Customer = "buyer")` a field for each of several.
 /// The attributes of fallbacks, hooks and endpoints take these too.
+///
+/// `separate` gives it a chain of its own, with its own transaction and retries. Its stored messages go by
+/// `Owner::function`, or by the name in `separate = ".."`.
 #[proc_macro_attribute]
 pub fn handler(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    mark(Place::Function, ids, arguments, item)
+    mark(Place::Function, grammar::handler, arguments, item)
 }
 
 /// Makes a function a handler that is installed only if nothing else handles its message.
@@ -53,6 +56,13 @@ pub fn finally(arguments: TokenStream, item: TokenStream) -> TokenStream {
     mark(Place::Function, ids, arguments, item)
 }
 
+/// Makes a function a hook that runs when a message of its owner is given up. It can take the message,
+/// `&wolverine::Error` and services. What it returns is sent with the dead letter.
+#[proc_macro_attribute]
+pub fn on_dead_letter(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    mark(Place::Function, nothing, arguments, item)
+}
+
 /// Hides a function, an impl block, a type or an inline module from discovery.
 #[proc_macro_attribute]
 pub fn skip(arguments: TokenStream, item: TokenStream) -> TokenStream {
@@ -68,9 +78,11 @@ pub fn middleware(arguments: TokenStream, item: TokenStream) -> TokenStream {
 
 /// Sets the name that a message is stored and routed under, and older names that still decode:
 /// `#[wolverine::message(name = "alert_raised", aliases = ["alarm_raised"])]`.
+///
+/// With `dedupe_by = "event_id"`, each chain commits once for each value of that field and each tenant.
 #[proc_macro_attribute]
 pub fn message(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    mark(Place::Type, |input| settings(input, &["name", "aliases"]), arguments, item)
+    mark(Place::Type, |input| settings(input, &["name", "aliases", "dedupe_by"]), arguments, item)
 }
 
 /// Names the entities that a handler writes, for the sequencing check:
@@ -132,7 +144,14 @@ pub fn projection(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// under.
 #[proc_macro_attribute]
 pub fn saga(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    mark(Place::Type, |input| settings(input, &["id", "name"]), arguments, item)
+    let grammar = |input: ParseStream| match settings(input, &["id", "name"])?
+        .iter()
+        .find(|it| it.strings.is_empty())
+    {
+        Some(setting) => Err(Error::new(setting.key.span(), r#"expected `id = ".."`"#)),
+        None => Ok(()),
+    };
+    mark(Place::Type, grammar, arguments, item)
 }
 
 /// Makes a function the endpoint for `GET` on a route: `#[wolverine::get("/alerts/{id}")]`.

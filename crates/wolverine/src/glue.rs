@@ -5,10 +5,11 @@ pub use crate::app::hub_wiring::mount_hubs;
 pub use crate::app::{Accepts, Answers, Glue, Wiring, app, entry};
 pub use crate::attempt::{Abort, ProviderCalls, Run, Saga, Stream, Takes, Tx, boxed, boxed_commit};
 pub use crate::base::error::unwrap_anyhow;
+pub use crate::duties::Timetable;
 use crate::message::OutgoingMessages;
 pub use crate::message::{
     BatchSettings as Batch, ByDisplay, ByHash, BySerde, KeyField, QueueSettings as Queue,
-    Subscription,
+    RetryPolicy as Retry, Subscription,
 };
 pub use crate::state::{Document, Ids, ProjectionSettings as Projection};
 pub use crate::store::InMemory;
@@ -22,6 +23,11 @@ pub use crate::{__partition_key as key, __require_version as require_version};
 /// this does not compile: run `wolverine codegen`.
 pub fn typed<T>(value: T) -> T {
     value
+}
+
+/// An error with its causes, as its dead letter has it.
+pub fn text_of(error: &crate::Error) -> String {
+    crate::base::error::report(error)
 }
 
 /// Adds `more` to the end of `messages`.

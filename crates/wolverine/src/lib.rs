@@ -5,14 +5,15 @@
 //! the queues, retries and dead letters, and the few types that handlers take and return.
 //!
 //! - [`App`] invokes and publishes messages. `generated::app(services).start()` makes one.
-//! - [`Reply`], [`Local`], [`Delayed`] and [`OutgoingMessages`] are what steps return.
+//! - [`Reply`], [`Local`], [`Delayed`], [`WithMetadata`] and [`OutgoingMessages`] are what steps return.
+//! - [`Permanent`] and [`RetryAfter`] say what follows a failure.
 //! - [`Envelope`] and [`Outcome`] are what steps can ask for.
 //! - [`EventsToAppend`], [`Streams`] and [`Slice`] are for aggregates and projections, and
 //!   [`Completed`] ends a saga.
 //! - The attributes mark what names alone do not say.
 //!
 //! Each provider, with its store, is a feature: `sqlite`, `postgres` and `mysql` on sqlx, `sea-orm`,
-//! `diesel` and `mongodb`. Endpoints need `http`, and hubs `signalr`. None is on by default.
+//! `diesel` and `mongodb`. Endpoints need `http`, hubs `signalr`, and traces `opentelemetry`. None is on by default.
 
 #![cfg_attr(
     not(all(feature = "sqlite", feature = "postgres", feature = "mysql", feature = "signalr")),
@@ -46,11 +47,11 @@ pub mod __glue;
 mod layers;
 
 pub use app::{App, AppBuilder, Handlers};
-pub use base::{BoxError, Error, Outcome, StateError};
+pub use base::{BoxError, Error, Outcome, Permanent, RetryAfter, StateError};
 pub use duties::{ProjectionStatus, UnknownMessages};
 pub use message::{
     Batcher, Delayed, Envelope, Local, MessageMetadata, OutgoingMessages, Reply, RoutedMessage,
-    Sender, Sending,
+    Sender, Sending, WithMetadata,
 };
 pub use queue::{Activity, DeadLetter, DeadLetterId, DeadLetters};
 pub use state::{
@@ -64,7 +65,8 @@ pub use transport::http::Commit;
 pub use transport::signalr;
 pub use wolverine_macros::{
     Event, after, after_commit, aggregate, allow_lint, before, delete, effect, fallback, finally,
-    get, handler, message, middleware, patch, post, projection, put, read_only, saga, skip, writes,
+    get, handler, message, middleware, on_dead_letter, patch, post, projection, put, read_only,
+    saga, skip, writes,
 };
 
 /// Stands in for `mod generated;` when `build.rs` calls `wolverine_codegen::build()`.

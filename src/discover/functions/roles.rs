@@ -8,13 +8,14 @@ use crate::index::syntax::Attribute;
 use crate::source::Name;
 
 /// The markers of handlers and hooks.
-pub(crate) const MARKERS: [(&str, Phase); 6] = [
+pub(crate) const MARKERS: [(&str, Phase); 7] = [
     ("fallback", Phase::Handle),
     ("handler", Phase::Handle),
     ("before", Phase::Before),
     ("after", Phase::After),
     ("after_commit", Phase::AfterCommit),
     ("finally", Phase::Finally),
+    ("on_dead_letter", Phase::DeadLetter),
 ];
 
 /// The words that start the names of handlers. All but the first count only in a saga.

@@ -14,7 +14,7 @@ use crate::discover::shape::{self, Shape};
 use crate::index::syntax::Visibility;
 use crate::index::ty::{Cause, Path, Ty};
 use crate::index::{Context, Fork};
-use crate::source::Span;
+use crate::source::{Name, Span};
 use crate::workspace::{APP, Reach};
 
 /// Why a function is not a handler, and what to do about it if that may come as a surprise.
@@ -142,6 +142,7 @@ impl<'a> Functions<'_, 'a> {
                 flaws: self.flaws(member, &cfg, &parameters, &output),
                 writes: Vec::new(),
                 is_read_only: false,
+                separate: None,
                 is_declared: false,
                 middleware: Vec::new(),
                 allowed: member.markers.allowed(),
@@ -270,6 +271,7 @@ impl<'a> Functions<'_, 'a> {
             step.writes.is_empty() && step.cfg.implies(&member.markers.when("read_only"));
         step.is_declared =
             step.cfg.implies(&Cfg::any(["writes", "read_only"].map(|it| member.markers.when(it))));
+        step.separate = separate(member, &step.cfg);
         let middleware = self.arguments(member, "middleware", &step.cfg).into_iter();
         step.middleware =
             middleware.map(|(path, cfg, span)| Wrapping { path, cfg, span }).collect();
@@ -299,6 +301,16 @@ impl<'a> Functions<'_, 'a> {
         }
         found
     }
+}
+
+/// The argument `separate` of a handler's marker.
+fn separate(member: &Member<'_>, cfg: &Cfg) -> Option<Name> {
+    let attributes = member.own.named("handler").map(|marker| marker.attribute);
+    attributes.filter(|attribute| attribute.cfg.overlaps(cfg)).find_map(|attribute| {
+        let bare = attribute.paths.iter().find(|path| path.last() == "separate");
+        let bare = bare.map(|path| Name { text: String::new(), span: path.span.clone() });
+        attribute.strings("separate").next().cloned().or(bare)
+    })
 }
 
 fn refusal_of_message(step: &Step) -> Option<Refusal> {

@@ -87,7 +87,8 @@ impl Walk<'_, '_, '_> {
             || path.segments[0].starts_with("futures");
         Some(match (owner.name(), path.name()) {
             (_, "Commit" | "Extension" | "Json" | "Local" | "Reply" | "State") => first,
-            ("Delayed", "by") => Value::record(
+            ("WithMetadata", "new") => call.value(1),
+            ("Delayed", "by" | "until") => Value::record(
                 Type::Unknown,
                 Origin::default(),
                 vec![(DELAYED.into(), call.value(1))],

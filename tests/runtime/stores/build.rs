@@ -6,7 +6,8 @@ use wolverine_codegen::BuildScript;
 
 /// The versions of the small app in `src/versions`: the modules that each lacks, the messages on its
 /// ordered queue, and its settings under `[app]`.
-const VERSIONS: [(&str, &[&str], &str, &str); 7] = [
+const VERSIONS: [(&str, &[&str], &str, &str); 8] = [
+    ("ticking", &["added", "frozen", "purse"], "'Step', 'Spend'", "name = 'bank'"),
     ("first", &["added", "frozen", "purse"], "'Step', 'Spend'", "name = 'bank'"),
     ("second", &["purse", "frozen"], "'Step', 'Spend', 'Leap'", "name = 'bank'"),
     ("third", &["added", "purse"], "'Step', 'Spend'", "name = 'bank'"),
@@ -35,10 +36,16 @@ fn main() -> Result<(), Box<dyn Error>> {
     for (name, lacks, ordered, settings) in VERSIONS {
         let lacks: String =
             lacks.iter().map(|module| format!(", 'crate::versions::{module}'")).collect();
+        let schedule = match name {
+            "ticking" => "schedule.chimes = { message = 'Chime', every = '300ms' }",
+            _ => "",
+        };
         let config = format!(
-            "app = {{ store = '{store}', {settings} }}
+            "{schedule}
+             queue.default.retry = ['50ms', '1s']
+             app = {{ store = '{store}', {settings} }}
              discovery.exclude = ['runtime_support', 'crate::handlers', 'crate::load'{lacks}]
-             queue.keyed = {{ messages = [{ordered}], partition_by = 'key' }}
+             queue.keyed = {{ messages = [{ordered}], partition_by = 'key', retry = ['50ms', '1s'] }}
              profile.rekeyed.queue.keyed.partition_by = 'number'
              lints.effect-before-commit = 'allow'"
         );

@@ -28,14 +28,31 @@ CREATE TABLE IF NOT EXISTS wolverine_held_tenants (
     PRIMARY KEY (projection, tenant)
 ) ENGINE = InnoDB;
 
+CREATE TABLE IF NOT EXISTS wolverine_dedupe_keys (
+    id         VARCHAR(64) PRIMARY KEY,
+    expires_at BIGINT NOT NULL,
+    INDEX wolverine_expiry (expires_at)
+) ENGINE = InnoDB CHARACTER SET utf8mb4 COLLATE utf8mb4_bin;
+
 -- MySQL has no ADD COLUMN IF NOT EXISTS. To measure a body, it would read all of it.
 SET @wolverine_step = IF(
     EXISTS (SELECT 1 FROM information_schema.columns
             WHERE table_schema = DATABASE() AND table_name = 'wolverine_deliveries' AND column_name = 'needs'),
     'DO 0',
     'ALTER TABLE wolverine_deliveries ADD COLUMN needs TEXT,
+        ADD COLUMN uncounted BIGINT NOT NULL DEFAULT 0, ADD COLUMN failing_for BIGINT NOT NULL DEFAULT 0,
         ADD COLUMN bytes BIGINT NOT NULL DEFAULT (octet_length(body) + octet_length(envelope)),
         ADD INDEX wolverine_retrying (state, queue, lane, attempts)'
+);
+PREPARE wolverine_step FROM @wolverine_step;
+EXECUTE wolverine_step;
+DEALLOCATE PREPARE wolverine_step;
+
+SET @wolverine_step = IF(
+    EXISTS (SELECT 1 FROM information_schema.columns
+            WHERE table_schema = DATABASE() AND table_name = 'wolverine_dead_letters' AND column_name = 'held'),
+    'DO 0',
+    'ALTER TABLE wolverine_dead_letters ADD COLUMN held BIGINT'
 );
 PREPARE wolverine_step FROM @wolverine_step;
 EXECUTE wolverine_step;

@@ -1,4 +1,12 @@
-ALTER TABLE wolverine_deliveries ADD COLUMN needs text;
+ALTER TABLE wolverine_deliveries ADD COLUMN needs text,
+    ADD COLUMN uncounted bigint NOT NULL DEFAULT 0, ADD COLUMN failing_for bigint NOT NULL DEFAULT 0;
+ALTER TABLE wolverine_dead_letters ADD COLUMN held bigint;
+
+CREATE TABLE wolverine_dedupe_keys (
+    id         text PRIMARY KEY,
+    expires_at bigint NOT NULL
+);
+CREATE INDEX wolverine_expiry ON wolverine_dedupe_keys (expires_at);
 
 CREATE TABLE wolverine_metadata (
     name  text PRIMARY KEY,

@@ -1,4 +1,13 @@
 ALTER TABLE wolverine_deliveries ADD COLUMN needs TEXT;
+ALTER TABLE wolverine_deliveries ADD COLUMN uncounted INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE wolverine_deliveries ADD COLUMN failing_for INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE wolverine_dead_letters ADD COLUMN held INTEGER;
+
+CREATE TABLE wolverine_dedupe_keys (
+    id         TEXT PRIMARY KEY,
+    expires_at INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE INDEX wolverine_expiry ON wolverine_dedupe_keys (expires_at);
 
 CREATE TABLE wolverine_metadata (
     name  TEXT PRIMARY KEY,

@@ -53,14 +53,14 @@ impl<S> App<S> {
     /// only if it was rolled back for meeting another transaction, as in a deadlock.
     ///
     /// On a sequential or partitioned queue it waits for its turn behind queued work. If the
-    /// message also has a batch handler or a route, it goes there when the chain commits.
+    /// message also has a separate handler, a batch handler or a route, it goes there when the chain commits.
     ///
     /// Once the chain has started, it runs to its end even if this future is dropped. A `shutdown`
     /// can refuse a call that still waits behind stored messages.
     ///
     /// # Errors
-    /// If the chain stops or fails, if the app has been shut down, or if it is called from inside
-    /// a chain. [`Error::may_have_committed`] says whether the call is safe to repeat.
+    /// If the chain stops or fails, if the message is a duplicate or its key is held, if the app has been
+    /// shut down, or if it is called from inside a chain. [`Error::may_have_committed`] says whether the call is safe to repeat.
     pub async fn invoke<M, R>(&self, message: M) -> Result<R, Error>
     where
         S: Answers<M, R>,
@@ -177,7 +177,7 @@ impl<S> App<S> {
     }
 
     /// Returns when nothing that is due is queued, batched, retrying or running, and each background
-    /// projection is current or has failed three times in a row.
+    /// projection is current or has failed three times in a row. It does not wait for a key that a dead letter holds.
     ///
     /// Inside a chain that moment would never come, so there it logs an error and returns.
     pub async fn idle(&self) {

@@ -13,8 +13,8 @@ use crate::attempt::Runner;
 use crate::base::error::report;
 use crate::base::{AppState, Error, Lifecycle, current};
 use crate::duties::{
-    LeaseKeeper, MetricsReporter, Projections, StatisticsRefresher, Sweeper, UnknownMessages,
-    VersionWatcher, Watchdog,
+    KeyExpiry, LeaseKeeper, MetricsReporter, Projections, StatisticsRefresher, Sweeper, Ticker,
+    UnknownMessages, VersionWatcher, Watchdog,
 };
 use crate::queue::{POLL, Poller, Queues, has_stored_work, wake_overdue};
 use crate::state::StateStore;
@@ -66,6 +66,10 @@ impl Runtime {
         };
         #[cfg(feature = "signalr")]
         let hubs = Hubs::start(parts.hubs, node.clone()).await;
+        let mut tickers = Vec::new();
+        for schedule in parts.schedules {
+            tickers.push(Ticker::start(queues.clone(), schedule).await?);
+        }
         unless_started.0 = None;
         projections.start();
 
@@ -78,6 +82,10 @@ impl Runtime {
         };
         metrics.announce();
         lifecycle.runtime.spawn(metrics.run());
+        for ticker in tickers {
+            spawn_until_stopped(&lifecycle, ticker.run());
+        }
+        spawn_until_stopped(&lifecycle, KeyExpiry(queues.runner.clone()).run());
         spawn_until_stopped(&lifecycle, Watchdog(queues.runner.clone()).run());
         Ok(Self {
             queues,

@@ -6,9 +6,12 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::attempt::{Body, ChainFn, Monitor};
+use crate::attempt::{Body, Callee, ChainFn, DeadLetterFn, Monitor};
 use crate::base::{BoxError, Error};
-use crate::message::{BatchSettings, QueueSettings, Registry, Role, Sender, Subscription};
+use crate::duties::{Recurring, Timetable};
+use crate::message::{
+    BatchSettings, OutgoingMessages, QueueSettings, Registry, Role, Sender, Subscription,
+};
 use crate::state::{Catalog, Event, ProjectFn, ProjectionSettings, RecordedEvent};
 use crate::store::{Backend, Version};
 
@@ -19,7 +22,8 @@ pub(super) struct Parts {
     pub(super) name: &'static str,
     pub(super) registry: Registry,
     /// By the chains' numbers.
-    pub(super) bodies: Vec<(Box<dyn Body>, Monitor)>,
+    pub(super) bodies: Vec<Callee>,
+    pub(super) schedules: Vec<Recurring>,
     pub(super) endpoints: Vec<Monitor>,
     pub(super) catalog: Catalog,
     #[cfg(feature = "signalr")]
@@ -68,7 +72,7 @@ impl Parts {
             Ok(chain) => {
                 let name = self.registry.message_of(&chain).name;
                 let monitor = Monitor::new(name, role.name(), self.registry.queue_of(&chain).name);
-                self.bodies.push((body(name), monitor));
+                self.bodies.push(Callee { body: body(name), on_dead_letter: None, monitor });
             }
             Err(error) => self.error = Some(error),
         }
@@ -99,6 +103,21 @@ impl<S: Send + Sync + 'static> Wiring<'_, S> {
         self.parts.registry.max_message_size = Some(bytes);
     }
 
+    /// The headers that cascades inherit.
+    pub fn propagate_headers(&mut self, names: &'static [&'static str]) {
+        self.parts.registry.propagated_headers = names;
+    }
+
+    /// Publishes `M::default()` at each tick.
+    pub fn schedule<M: Any + Default + Send + Sync>(
+        &mut self,
+        name: &'static str,
+        timetable: Timetable,
+    ) {
+        let message = || OutgoingMessages::new().with(M::default());
+        self.parts.schedules.push(Recurring { name, timetable, message });
+    }
+
     /// Adds a queue, before the chains that run on it.
     pub fn queue(&mut self, queue: QueueSettings) {
         self.parts.registry.queues.push(queue);
@@ -109,13 +128,14 @@ impl<S: Send + Sync + 'static> Wiring<'_, S> {
         self.parts.endpoints.push(Monitor::of_endpoint(name));
     }
 
-    /// Adds the plain chain of `M`.
+    /// Adds the plain chain of `M`, or a separate one.
     pub fn chain<M: Any + Sync, R: Any + Send>(
         &mut self,
         messages: Subscription<M>,
         chain: ChainFn<S, M, R>,
     ) {
-        self.parts.add(messages, Role::Plain, |_| <dyn Body>::plain(self.services.clone(), chain));
+        let role = if messages.handler.is_some() { Role::Separate } else { Role::Plain };
+        self.parts.add(messages, role, |_| <dyn Body>::plain(self.services.clone(), chain));
     }
 
     /// Adds the batch chain of `M`.
@@ -127,6 +147,13 @@ impl<S: Send + Sync + 'static> Wiring<'_, S> {
     ) {
         self.parts
             .add(messages, Role::Batch(batch), |_| <dyn Body>::batch(self.services.clone(), chain));
+    }
+
+    /// Gives the chain that was added last its `on_dead_letter` hooks.
+    pub fn on_dead_letter<M: Any + Sync>(&mut self, hooks: DeadLetterFn<S, M>) {
+        if let Some(chain) = self.parts.bodies.last_mut() {
+            chain.on_dead_letter = Some(Box::new((self.services.clone(), hooks)));
+        }
     }
 
     /// Sends `M` out through `sender`.

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
-use super::{Abort, Attempt, Run};
+use super::{Abort, Attempt, Monitor, Run};
+use crate::base::Error;
 use crate::message::{Payload, RouteBody, RoutedMessage, Sender};
 
 /// A part of a chain that is under way.
@@ -13,6 +14,43 @@ pub(crate) type Running<'a, R> = BoxFuture<'a, Result<R, Abort>>;
 
 /// Calls a generated `async fn chain`.
 pub(crate) type ChainFn<S, M, R> = for<'r, 's> fn(&'r Run<'s, S>, &'r M) -> Running<'r, R>;
+
+/// Calls a generated `async fn dead_letter`.
+pub(crate) type DeadLetterFn<S, M> =
+    for<'r, 's> fn(&'r Run<'s, S>, &'r M, &'r Error) -> BoxFuture<'r, ()>;
+
+/// What the runtime can call of one chain.
+pub(crate) struct Callee {
+    pub(crate) body: Box<dyn Body>,
+    pub(crate) on_dead_letter: Option<Box<dyn DeadLetterHooks>>,
+    pub(crate) monitor: Monitor,
+}
+
+/// Runs the `on_dead_letter` hooks of a chain, for one message.
+pub(crate) trait DeadLetterHooks: Send + Sync {
+    fn run<'a>(
+        &'a self,
+        attempt: &'a Attempt,
+        message: &'a Payload,
+        error: &'a Error,
+    ) -> BoxFuture<'a, Option<()>>;
+}
+
+impl<S: Send + Sync, M: Any + Sync> DeadLetterHooks for (Arc<S>, DeadLetterFn<S, M>) {
+    fn run<'a>(
+        &'a self,
+        attempt: &'a Attempt,
+        message: &'a Payload,
+        error: &'a Error,
+    ) -> BoxFuture<'a, Option<()>> {
+        let (services, hooks) = self;
+        Box::pin(async move {
+            let run = Run::new(&**services, attempt);
+            hooks(&run, message.downcast_ref()?, error).await;
+            Some(())
+        })
+    }
+}
 
 pub(crate) type AnyReply = Box<dyn Any + Send>;
 

@@ -1,12 +1,12 @@
-//! Runs `after_commit` and `finally` hooks. A hook's failure or panic is recorded, and stops nothing.
+//! Runs `after_commit`, `finally` and `on_dead_letter` hooks. A hook's failure or panic is recorded, and stops nothing.
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::progress::caught;
 use super::{Abort, Attempt};
-use crate::base::error::{catch_panic, report};
+use crate::base::error::{Fault, catch_panic, report};
 use crate::base::{AppState, BoxError, Error};
 use crate::message::Outbox;
 use crate::store::Ack;
@@ -27,7 +27,7 @@ impl Attempt {
         self.end_hook(name, catch_panic(call).err());
     }
 
-    /// Runs any other hook, and sends what it stages.
+    /// Runs any other hook, and sends what it stages. That of a dead letter's hook is sent with the letter.
     pub async fn fallible_hook(
         &self,
         name: &'static str,
@@ -35,9 +35,20 @@ impl Attempt {
     ) {
         self.prepare_for_hook(name);
         let set_aside = std::mem::take(&mut self.progress.lock().outbox);
-        let called = caught(call).await;
+        let is_given_up = self.progress.lock().is_given_up;
+        let called = if is_given_up {
+            // The dead letter is written after this, so it must not hang.
+            let timed = timeout(self.timeout, caught(call)).await;
+            timed.unwrap_or_else(|_| Err(Fault::TimedOut(self.timeout).into()))
+        } else {
+            caught(call).await
+        };
         let staged = std::mem::replace(&mut self.progress.lock().outbox, set_aside);
         let error = match called {
+            Ok(()) if is_given_up => {
+                self.progress.lock().outbox.append(staged);
+                None
+            }
             Ok(()) => self.send_for_hook(staged).await.err().map(BoxError::from),
             Err(Abort(error)) => error,
         };

@@ -3,6 +3,7 @@
 //! A [`Runner`] starts an [`Attempt`], and lends it to the chain's glue as a [`Run`].
 
 mod body;
+mod duplicates;
 mod group_commit;
 mod hooks;
 mod in_flight;
@@ -16,12 +17,13 @@ mod stream;
 mod transaction;
 mod turns;
 
-pub(crate) use self::body::{AnyReply, Body, ChainFn, Running};
+pub(crate) use self::body::{AnyReply, Body, Callee, ChainFn, DeadLetterFn, Running};
+pub(crate) use self::duplicates::Screened;
 pub(crate) use self::monitor::{Count, IfRecorded, Monitor};
 pub use self::progress::Abort;
 pub(crate) use self::progress::Attempt;
 pub use self::run::Run;
-pub(crate) use self::runner::{Dispatch, Input, Runner};
+pub(crate) use self::runner::{Dispatch, Ended, Input, Runner};
 pub use self::saga::{Saga, Takes};
 pub use self::stream::Stream;
 pub use self::transaction::{ProviderCalls, Tx, boxed, boxed_commit};

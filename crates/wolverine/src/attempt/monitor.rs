@@ -17,22 +17,24 @@ pub(crate) enum Count {
     Retried,
     DeadLettered,
     FailedHooks,
+    Duplicates,
 }
 
 /// In the order of [`Count`].
-const COUNTERS: [&str; 6] = [
+const COUNTERS: [&str; 7] = [
     "wolverine_handled_total",
     "wolverine_stopped_total",
     "wolverine_failed_total",
     "wolverine_retried_total",
     "wolverine_dead_lettered_total",
     "wolverine_failed_hooks_total",
+    "wolverine_duplicates_total",
 ];
 
 /// It keeps keys and no handles, so a recorder that is installed after the start is served too.
 pub(crate) struct Monitor {
     labels: [&'static str; 3],
-    counters: [Key; 6],
+    counters: [Key; 7],
     timing: Key,
 }
 
@@ -61,7 +63,7 @@ impl Monitor {
             return Span::none();
         }
         let [name, kind, queue] = self.labels;
-        tracing::info_span!(
+        let span = tracing::info_span!(
             "chain",
             name,
             kind,
@@ -71,7 +73,11 @@ impl Monitor {
             causation_id = envelope.causation_id(),
             tenant = envelope.tenant(),
             attempt = envelope.attempt(),
-        )
+        );
+        #[cfg(feature = "opentelemetry")]
+        crate::message::trace::set_parent(&span, envelope);
+        #[allow(clippy::let_and_return, reason = "a feature uses it")]
+        span
     }
 
     /// Shows each counter before its first increment, which Prometheus would otherwise not count.

@@ -6,6 +6,7 @@ use super::progress::{CommitError, Stage};
 use super::{Abort, Attempt};
 use crate::base::{BoxError, Error, Outcome};
 use crate::message::{AnyMessage, Outbox, OutgoingMessages};
+use crate::store::Ack;
 
 impl Attempt {
     /// Stages a message, to be sent if the chain commits.
@@ -49,9 +50,13 @@ impl Attempt {
     /// Stores the outgoing messages and the acknowledgement of a chain that has no session. The
     /// store's transaction may carry those of other such chains too.
     pub async fn commit_outbox(&self) -> Result<(), BoxError> {
+        self.commit_outbox_with(self.ack.clone()).await
+    }
+
+    async fn commit_outbox_with(&self, ack: Ack) -> Result<(), BoxError> {
         let rows = self.progress.lock().outbox.take_rows();
         let commit = async {
-            let written = self.runner.commit_rows(rows, self.ack.clone()).await;
+            let written = self.runner.commit_rows(rows, ack).await;
             written.map_err(|error| CommitError {
                 is_refused: !error.may_have_committed(),
                 source: error.into(),
@@ -76,9 +81,9 @@ impl Attempt {
         }
     }
 
-    /// A stopped chain has rolled back, so its incoming message is acknowledged by itself.
+    /// A stopped chain has rolled back, so its incoming message is acknowledged by itself, and uses up no key.
     pub(super) async fn acknowledge_stop(&self) {
-        match self.commit_outbox().await {
+        match self.commit_outbox_with(Ack { dedupe_keys: Vec::new(), ..self.ack.clone() }).await {
             Ok(()) => {
                 let outbox = std::mem::take(&mut self.progress.lock().outbox);
                 self.dispatch(outbox);
@@ -100,7 +105,11 @@ impl Attempt {
             timeout_of.extend(self.progress.lock().sagas.current.clone());
         }
         // This runs the message's own `Serialize`, so it happens outside the lock.
-        let copies = Outbox::of(registry, message, self.envelope.cascade(timeout_of))?;
+        let copies = Outbox::of(
+            registry,
+            message,
+            self.envelope.cascade(registry.propagated_headers, timeout_of),
+        )?;
         self.progress.lock().outbox.append(copies);
         Ok(())
     }

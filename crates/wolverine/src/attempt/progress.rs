@@ -50,6 +50,8 @@ pub(super) struct Progress {
     pub(super) outcome: Outcome,
     pub(super) error: Option<Error>,
     pub(super) failed_hooks: usize,
+    /// Whether it only runs the `on_dead_letter` hooks.
+    pub(super) is_given_up: bool,
     pub(super) outbox: Outbox,
     permit: Option<Permit>,
     /// The streams and sagas that the chain takes turns on.
@@ -136,6 +138,7 @@ impl Attempt {
             outcome: Outcome::Failed,
             error: None,
             failed_hooks: 0,
+            is_given_up: false,
             outbox,
             permit: None,
             reserved: BTreeSet::new(),

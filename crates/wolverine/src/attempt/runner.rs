@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use super::duplicates::MemoryKeys;
 use super::group_commit::GroupCommit;
 use super::in_flight::InFlight;
 use super::turns::Turns;
-use super::{AnyReply, Attempt, Body, Count, Monitor, Run, Running};
+use super::{AnyReply, Attempt, Callee, Count, Monitor, Run, Running};
 use crate::base::error::Kind;
 use crate::base::{Error, Lifecycle, Outcome};
 use crate::message::{Chain, Envelope, NewRow, Outbox, Payload, Registry};
@@ -46,9 +47,10 @@ pub(crate) struct Runner {
     pub(crate) state: Arc<StateStore>,
     pub(crate) in_flight: InFlight,
     pub(super) turns: Turns,
+    pub(super) memory_keys: MemoryKeys,
     group_commit: Option<Arc<GroupCommit>>,
     /// By the chains' numbers.
-    chains: Vec<(Box<dyn Body>, Monitor)>,
+    chains: Vec<Callee>,
 }
 
 impl Runner {
@@ -57,7 +59,7 @@ impl Runner {
         registry: Arc<Registry>,
         state: Arc<StateStore>,
         store: Option<Arc<Store>>,
-        chains: Vec<(Box<dyn Body>, Monitor)>,
+        chains: Vec<Callee>,
     ) -> Self {
         let group_commit =
             store.map(|store| GroupCommit::new(store, lifecycle.runtime.clone()).into());
@@ -67,17 +69,18 @@ impl Runner {
             state,
             in_flight: InFlight::default(),
             turns: Turns::default(),
+            memory_keys: MemoryKeys::default(),
             group_commit,
             chains,
         }
     }
 
     pub(crate) fn monitor(&self, chain: &Chain) -> &Monitor {
-        &self.chains[chain.number].1
+        &self.chains[chain.number].monitor
     }
 
     pub(crate) fn monitors(&self) -> impl Iterator<Item = &Monitor> {
-        self.chains.iter().map(|(_, monitor)| monitor)
+        self.chains.iter().map(|chain| &chain.monitor)
     }
 
     /// Runs a chain once, from `before` to `finally`.
@@ -87,14 +90,36 @@ impl Runner {
         input: Input,
         messages: &mut Vec<Payload>,
     ) -> Ended {
-        let name = self.registry.message_of(chain).name;
-        let timeout = self.registry.queue_of(chain).timeout();
-        let attempt =
-            Arc::new(Attempt::new(self.clone(), name, Line::Queue(chain.queue), timeout, input));
-        let (body, monitor) = &self.chains[chain.number];
+        let attempt = self.attempt(chain, input);
+        let Callee { body, monitor, .. } = &self.chains[chain.number];
         let count = messages.len();
         let reply = self.in_flight.run(&attempt, body.run(&attempt, messages)).await;
         finish(&attempt, monitor, count, reply).await
+    }
+
+    /// Runs the chain's `on_dead_letter` hooks, and returns what they send.
+    pub(crate) async fn run_dead_letter_hooks(
+        self: &Arc<Self>,
+        chain: &Chain,
+        input: Input,
+        message: &Payload,
+        error: &Error,
+    ) -> Outbox {
+        let Callee { on_dead_letter: Some(hooks), monitor, .. } = &self.chains[chain.number] else {
+            return Outbox::default();
+        };
+        let attempt = self.attempt(chain, input);
+        attempt.progress.lock().is_given_up = true;
+        self.in_flight.run(&attempt, hooks.run(&attempt, message, error)).await;
+        let mut progress = attempt.progress.lock();
+        monitor.count(Count::FailedHooks, progress.failed_hooks);
+        std::mem::take(&mut progress.outbox)
+    }
+
+    fn attempt(self: &Arc<Self>, chain: &Chain, input: Input) -> Arc<Attempt> {
+        let name = self.registry.message_of(chain).name;
+        let timeout = self.registry.queue_of(chain).timeout();
+        Arc::new(Attempt::new(self.clone(), name, Line::Queue(chain.queue), timeout, input))
     }
 
     /// Runs the chain of an endpoint, which is on no queue.
@@ -117,10 +142,14 @@ impl Runner {
     /// Inserts messages and acknowledges others, in a transaction that other callers may share.
     pub(crate) async fn commit_rows(&self, rows: Vec<NewRow>, ack: Ack) -> Result<(), Error> {
         // A lane needs no confirmation if nothing is written under it.
-        if rows.is_empty() && ack.claims.is_empty() {
+        if rows.is_empty() && !ack.has_writes() {
             return Ok(());
         }
         self.group_commit()?.write(rows, ack).await
+    }
+
+    pub(super) fn has_store(&self) -> bool {
+        self.group_commit.is_some()
     }
 
     pub(super) fn store(&self) -> Result<&Store, Error> {

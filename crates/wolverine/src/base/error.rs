@@ -7,6 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use super::StateError;
+use super::advice::Advised;
 
 /// Any error. A step's error type must convert into this.
 pub type BoxError = Box<dyn StdError + Send + Sync>;
@@ -39,6 +40,11 @@ impl Error {
     /// Whether a `before` hook stopped the chain.
     pub fn is_stopped(&self) -> bool {
         matches!(*self.0, Kind::Stopped(_))
+    }
+
+    /// Whether the message did not run, since one with its `dedupe_by` value has been handled.
+    pub fn is_duplicate(&self) -> bool {
+        matches!(*self.0, Kind::Duplicate(_))
     }
 
     /// Whether the write is known to have landed: only a hook after the commit failed.
@@ -76,12 +82,20 @@ impl Error {
 
     /// The name of the stored event that this version does not know, if that is the cause.
     pub(crate) fn unknown_event(&self) -> Option<&str> {
-        causes(self).filter_map(|cause| cause.downcast_ref::<Self>()).find_map(
-            |error| match &*error.0 {
-                Kind::UnknownEvent { name, .. } => Some(name.as_str()),
-                _ => None,
-            },
-        )
+        self.kinds().find_map(|kind| match kind {
+            Kind::UnknownEvent { name, .. } => Some(name.as_str()),
+            _ => None,
+        })
+    }
+
+    /// Whether the cause is a value that cannot be stored.
+    pub(crate) fn is_unstorable(&self) -> bool {
+        self.kinds().any(|kind| matches!(kind, Kind::Encode { .. } | Kind::TooLarge { .. }))
+    }
+
+    /// Its own, and those of the runtime's errors among its sources.
+    fn kinds(&self) -> impl Iterator<Item = &Kind> {
+        causes(self).filter_map(|cause| Some(&*cause.downcast_ref::<Self>()?.0))
     }
 
     pub(crate) fn is_of_store(&self) -> bool {
@@ -122,8 +136,13 @@ impl From<Kind> for Error {
 pub(crate) enum Kind {
     #[error("a `before` hook stopped `{0}`")]
     Stopped(&'static str),
+    #[error("a `{0}` with this `dedupe_by` value has been handled already")]
+    Duplicate(&'static str),
     #[error("`{name}` failed")]
     Failed { name: &'static str, source: BoxError },
+    /// Why a stored message is given up without a run.
+    #[error(transparent)]
+    CannotRun(BoxError),
     #[error("`{name}` may or may not have committed")]
     CommitUnknown { name: &'static str, source: BoxError },
     #[error("`{name}` committed, and then `{hook}` failed")]
@@ -145,6 +164,14 @@ pub(crate) enum Kind {
     HeldElsewhere(Duration),
     #[error("a stored message that this version of the app cannot run is ahead on this key")]
     BlockedByUnknown,
+    #[error(
+        "a message that is being retried has been ahead on this key for {0:?}; publish the message instead"
+    )]
+    BlockedByRetry(Duration),
+    #[error("a dead letter holds this key, until it is replayed or discarded")]
+    KeyHeld,
+    #[error("the schedule `{name}` is not valid")]
+    Schedule { name: &'static str, source: BoxError },
     #[error("the app has been shut down")]
     ShutDown,
     #[error("nothing handles or routes `{0}`")]
@@ -253,6 +280,8 @@ pub(crate) enum Fault {
     TransactionLost(#[source] BoxError),
     #[error("another process took this work over")]
     ClaimLost,
+    #[error("a duplicate of the message has committed meanwhile")]
+    DuplicateCommitted,
     #[error("the store gave no answer within {0:?}")]
     Unanswered(Duration),
     #[error("the shutdown gave up on it")]
@@ -312,7 +341,7 @@ pub(crate) fn report(error: &(dyn StdError + 'static)) -> String {
 
 fn with_sources(error: &(dyn StdError + 'static)) -> String {
     let mut text = error.to_string();
-    for source in causes(error).skip(1) {
+    for source in causes(error).skip(1).filter(|source| !source.is::<Advised>()) {
         let cause = source.to_string();
         // Many errors print their source themselves.
         if !text.ends_with(&cause) {

@@ -1,5 +1,6 @@
 //! What every layer needs: errors, JSON, time, and the app's life cycle.
 
+mod advice;
 pub(crate) mod current;
 pub(crate) mod error;
 pub(crate) mod json;
@@ -8,6 +9,8 @@ pub(crate) mod stable_hash;
 mod state_error;
 pub(crate) mod time;
 
+pub(crate) use self::advice::Advice;
+pub use self::advice::{Permanent, RetryAfter};
 pub use self::error::{BoxError, Error, Outcome};
 pub(crate) use self::lifecycle::{AppState, Lifecycle};
 pub use self::state_error::StateError;

@@ -5,6 +5,8 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::path::Path;
 use std::time::Duration;
 
+use sha2::{Digest, Sha256};
+
 /// FNV-1a, with integers written alike on every platform.
 pub(crate) struct StableHasher(u64);
 
@@ -59,6 +61,11 @@ pub(crate) fn hash_fingerprint() -> u64 {
     let core = ("text", 'é', true, [1_u32, 2], &[3_u8][..], Some(-4_i64), Err::<(), _>(5_usize));
     let library = (Duration::new(6, 7), IpAddr::V4(Ipv4Addr::LOCALHOST), Path::new("a/b"));
     StableHasher::hash_of(&(core, library))
+}
+
+/// A hash that no two texts share, in hexadecimal.
+pub(crate) fn sha256(text: &str) -> String {
+    <[u8; 32]>::from(Sha256::digest(text)).map(|byte| format!("{byte:02x}")).concat()
 }
 
 #[cfg(test)]

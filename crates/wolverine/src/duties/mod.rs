@@ -1,15 +1,19 @@
 //! The background duties. Each is a struct that owns its state, and has a `run` for its task.
 
+mod expiry;
 mod lease;
 mod metrics;
 mod projector;
 mod statistics;
 mod sweep;
+mod ticker;
+mod timetable;
 mod versions;
 mod watchdog;
 
 use std::time::Duration;
 
+pub(crate) use self::expiry::KeyExpiry;
 pub(crate) use self::lease::LeaseKeeper;
 pub(crate) use self::metrics::MetricsReporter;
 pub use self::projector::ProjectionStatus;
@@ -17,6 +21,8 @@ pub(crate) use self::projector::Projections;
 pub(crate) use self::statistics::StatisticsRefresher;
 pub(crate) use self::sweep::Sweeper;
 pub use self::sweep::UnknownMessages;
+pub(crate) use self::ticker::{Recurring, Ticker};
+pub use self::timetable::Timetable;
 pub(crate) use self::versions::VersionWatcher;
 pub(crate) use self::watchdog::Watchdog;
 use crate::base::Error;

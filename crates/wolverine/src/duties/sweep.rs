@@ -13,7 +13,7 @@ use crate::base::error::{Kind, report};
 use crate::base::{Error, fresh_id};
 use crate::message::RoutingKey;
 use crate::queue::Queues;
-use crate::store::{Claim, Holder, Node, UnclaimedRow, deadline, retry_on_conflict};
+use crate::store::{Claim, Holder, Node, UnclaimedRow, Verdict, deadline, retry_on_conflict};
 
 const PERIOD: Duration = Duration::from_secs(60);
 const PAGE: usize = 500;
@@ -83,7 +83,7 @@ impl Sweeper {
         for (routing, count) in self.misrouted().await? {
             let RoutingKey { name, chain, queue, .. } = &routing;
             let is_known = registry.chain_for(&routing).is_some();
-            if !is_known && !registry.retired.contains(&name.as_str()) {
+            if !is_known && !registry.is_retired(&routing) {
                 tracing::warn!(
                     name,
                     kind = chain,
@@ -165,7 +165,10 @@ impl Sweeper {
                     "a message of a retired name is dead-lettered"
                 );
                 let claim = Claim { id: *id, token: token.as_str().into() };
-                write.move_to_dead_letters(&claim, 0, "its name is listed under `retired`").await?;
+                let error = "its name is listed under `retired`";
+                write
+                    .dead_letter(&claim, Verdict { attempts: 0, error, holds_lane: false })
+                    .await?;
             }
         }
         write.commit().await?;

@@ -1,4 +1,4 @@
-//! One consumer of a message type: a plain chain, a batch chain or a route.
+//! One consumer of a message type: a plain chain, a separate one, a batch chain or a route.
 
 use std::sync::Arc;
 
@@ -12,6 +12,8 @@ pub(crate) type Lane = Arc<str>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Role {
     Plain,
+    /// That of a handler which is marked `separate`.
+    Separate,
     Batch(BatchSettings),
     Route,
 }
@@ -25,6 +27,7 @@ impl Role {
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Plain => "message",
+            Self::Separate => "separate",
             Self::Batch(_) => RoutingKey::BATCH,
             Self::Route => "route",
         }
@@ -41,6 +44,8 @@ pub(crate) struct Chain {
     pub(crate) queue: usize,
     pub(crate) routing: RoutingKey,
     pub(super) key: Option<super::key::ErasedKey>,
+    /// Gives the JSON of a message's `dedupe_by` field.
+    pub(super) dedupe_by: Option<Box<super::key::KeyFn<super::Payload>>>,
     /// Whether it is a route that can send to one [`Recipient`](super::Recipient).
     pub(super) takes_recipients: bool,
 }
@@ -48,5 +53,9 @@ pub(crate) struct Chain {
 impl Chain {
     pub(crate) fn has_key(&self) -> bool {
         self.key.is_some()
+    }
+
+    pub(crate) fn dedupes(&self) -> bool {
+        self.dedupe_by.is_some()
     }
 }

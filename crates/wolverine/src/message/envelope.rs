@@ -87,7 +87,7 @@ impl Envelope {
         self.attempt
     }
 
-    /// The value of one header. Cascades do not inherit headers.
+    /// The value of one header. Cascades inherit those that `propagate_headers` lists.
     pub fn header(&self, name: &str) -> Option<&str> {
         self.fields.headers.get(name).map(String::as_str)
     }
@@ -98,6 +98,8 @@ impl Envelope {
     }
 
     pub(crate) fn new(metadata: MessageMetadata, causation_id: Option<String>) -> Self {
+        #[cfg(feature = "opentelemetry")]
+        let metadata = super::trace::unless_given(metadata);
         Self::with_timeout_of(metadata, causation_id, Vec::new())
     }
 
@@ -125,12 +127,35 @@ impl Envelope {
     }
 
     /// The envelope of a message that this one's chain sends.
-    pub(crate) fn cascade(&self, timeout_of: Vec<SagaInstance>) -> Self {
+    pub(crate) fn cascade(
+        &self,
+        inherited_headers: &[&str],
+        timeout_of: Vec<SagaInstance>,
+    ) -> Self {
+        let headers =
+            inherited_headers.iter().filter_map(|name| self.fields.headers.get_key_value(*name));
         let metadata = MessageMetadata {
             connection_id: self.fields.connection_id.clone(),
+            headers: headers.map(|(name, value)| (name.clone(), value.clone())).collect(),
             ..MessageMetadata::of(self.tenant(), Some(self.correlation_id()))
         };
+        #[cfg(feature = "opentelemetry")]
+        let metadata = super::trace::continued(self, metadata);
         Self::with_timeout_of(metadata, Some(self.id().into()), timeout_of)
+    }
+
+    /// For a message that has not been sent yet.
+    pub(super) fn overlaid_with(&self, top: MessageMetadata) -> Self {
+        let Fields {
+            correlation_id, causation_id, tenant, headers, timeout_of, connection_id, ..
+        } = &*self.fields;
+        let own = MessageMetadata {
+            tenant: tenant.clone(),
+            correlation_id: correlation_id.0.get().cloned(),
+            headers: headers.clone(),
+            connection_id: connection_id.clone(),
+        };
+        Self::with_timeout_of(own.overlaid_with(top), causation_id.clone(), timeout_of.clone())
     }
 
     pub(crate) fn timeout_of(&self) -> &[SagaInstance] {

@@ -27,7 +27,7 @@ macro_rules! __partition_key {
 /// A field of `M` that is to become a key.
 pub struct KeyField<M, T>(pub fn(&M) -> &T);
 
-type KeyFn<M> = dyn Fn(&M) -> Result<String, BoxError> + Send + Sync;
+pub(super) type KeyFn<M> = dyn Fn(&M) -> Result<String, BoxError> + Send + Sync;
 
 /// How to get the key of an `M`.
 pub struct PartitionKey<M> {

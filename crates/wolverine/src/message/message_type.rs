@@ -4,7 +4,7 @@ use std::any::{Any, TypeId, type_name};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Chain, Delayed, Envelope, Payload, Recipient};
+use super::{Chain, Delayed, Envelope, MessageMetadata, Payload, Recipient, WithMetadata};
 use crate::base::error::{Kind, catch_panic};
 use crate::base::{BoxError, Error};
 
@@ -16,27 +16,64 @@ pub(super) type Unwrap = fn(Payload, &Envelope) -> Result<(Recipient, Payload), 
 #[derive(Clone, Copy)]
 pub(super) struct Form {
     pub(super) message: usize,
-    pub(super) undelay: Option<fn(Payload) -> (Duration, Payload)>,
+    /// Takes off `Delayed` and `WithMetadata`.
+    pub(super) open: fn(Payload) -> Opened,
+    pub(super) is_delayed: bool,
     pub(super) unwrap: Option<Unwrap>,
 }
 
-/// The forms of `W` and of `Delayed<W>`.
+pub(super) struct Opened {
+    pub(super) delay: Duration,
+    pub(super) metadata: Option<MessageMetadata>,
+    pub(super) value: Payload,
+}
+
+impl Opened {
+    fn bare(value: Payload) -> Self {
+        Self { delay: Duration::ZERO, metadata: None, value }
+    }
+
+    fn delayed<W: Any + Send + Sync>(self) -> Self {
+        match self.value.downcast::<Delayed<W>>() {
+            Ok(delayed) => {
+                Self { delay: delayed.delay(), value: Box::new(delayed.message), ..self }
+            }
+            Err(value) => Self { value, ..self },
+        }
+    }
+
+    fn with_metadata<W: Any + Send + Sync>(self) -> Self {
+        match self.value.downcast::<WithMetadata<W>>() {
+            Ok(with) => {
+                Self { metadata: Some(with.metadata), value: Box::new(with.message), ..self }
+            }
+            Err(value) => Self { value, ..self },
+        }
+    }
+}
+
+/// The forms of `W`: bare, and in `Delayed`, `WithMetadata` or both.
 pub(super) fn forms<W: Any + Send + Sync>(
     message: usize,
     unwrap: Option<Unwrap>,
-) -> [(TypeId, Form); 2] {
-    let undelay = |value: Payload| match value.downcast::<Delayed<W>>() {
-        Ok(delayed) => (delayed.delay, Box::new(delayed.message) as Payload),
-        Err(value) => (Duration::ZERO, value),
-    };
-    let plain = Form { message, undelay: None, unwrap };
+) -> [(TypeId, Form); 5] {
+    let form = |is_delayed, open| Form { message, open, is_delayed, unwrap };
     [
-        (TypeId::of::<W>(), plain),
-        (TypeId::of::<Delayed<W>>(), Form { undelay: Some(undelay), ..plain }),
+        (TypeId::of::<W>(), form(false, Opened::bare as fn(Payload) -> Opened)),
+        (TypeId::of::<Delayed<W>>(), form(true, |it| Opened::bare(it).delayed::<W>())),
+        (TypeId::of::<WithMetadata<W>>(), form(false, |it| Opened::bare(it).with_metadata::<W>())),
+        (
+            TypeId::of::<Delayed<WithMetadata<W>>>(),
+            form(true, |it| Opened::bare(it).delayed::<WithMetadata<W>>().with_metadata::<W>()),
+        ),
+        (
+            TypeId::of::<WithMetadata<Delayed<W>>>(),
+            form(true, |it| Opened::bare(it).with_metadata::<Delayed<W>>().delayed::<W>()),
+        ),
     ]
 }
 
-pub(super) type Forms = fn(usize, Option<Unwrap>) -> [(TypeId, Form); 2];
+pub(super) type Forms = fn(usize, Option<Unwrap>) -> [(TypeId, Form); 5];
 
 pub(crate) struct MessageType {
     pub(crate) name: &'static str,
@@ -44,7 +81,7 @@ pub(crate) struct MessageType {
     pub(crate) encode: Option<fn(&Payload) -> Fallible<String>>,
     pub(crate) decode: Option<fn(&str) -> Fallible<Payload>>,
     pub(crate) clone: Option<fn(&Payload) -> Fallible<Payload>>,
-    /// The plain chain first, then the batch chain, then the routes.
+    /// The plain chain first, then the separate ones, then the batch chain, then the routes.
     pub(crate) chains: Vec<Arc<Chain>>,
     pub(super) id: TypeId,
     pub(super) type_name: &'static str,

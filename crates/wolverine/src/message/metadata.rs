@@ -34,7 +34,7 @@ impl MessageMetadata {
         self
     }
 
-    /// Sets one header, which cascades do not inherit.
+    /// Sets one header, which cascades inherit only if `propagate_headers` lists it.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.headers.insert(name.into(), value.into());
         self

@@ -11,6 +11,8 @@ mod routing_key;
 mod sender;
 mod settings;
 mod subscription;
+#[cfg(feature = "opentelemetry")]
+pub(crate) mod trace;
 mod values;
 
 pub(crate) use self::chain::{Chain, Lane, Role};
@@ -26,7 +28,7 @@ pub(crate) use self::registry::Registry;
 pub(crate) use self::routing_key::RoutingKey;
 pub(crate) use self::sender::{Recipient, RouteBody};
 pub use self::sender::{RoutedMessage, Sender, Sending};
-pub use self::settings::{BatchSettings, QueueSettings};
+pub use self::settings::{BatchSettings, QueueSettings, RetryPolicy};
 pub use self::subscription::Subscription;
 pub(crate) use self::values::{AnyMessage, Payload};
-pub use self::values::{Batcher, Delayed, Local, OutgoingMessages, Reply};
+pub use self::values::{Batcher, Delayed, Local, OutgoingMessages, Reply, WithMetadata};

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::sync::OwnedSemaphorePermit;
 
+use super::message_type::Opened;
 use super::{
     AnyMessage, Chain, Envelope, Payload, Recipient, Registry, Role, RouteBody, RoutingKey,
 };
@@ -76,9 +77,10 @@ impl Outbox {
     ) -> Result<Self, Error> {
         let AnyMessage { value, type_name } = message;
         let (form, kind) = registry.form_of(&value).ok_or(Kind::Unrouted(type_name))?;
-        let (delay, value) = match form.undelay {
-            Some(undelay) => undelay(value),
-            None => (Duration::ZERO, value),
+        let Opened { delay, metadata, value } = (form.open)(value);
+        let envelope = match metadata {
+            Some(metadata) => envelope.overlaid_with(metadata),
+            None => envelope,
         };
         let (recipient, message) = match form.unwrap {
             Some(unwrap) => {
@@ -133,7 +135,7 @@ impl Outbox {
         }
         let message = match chain.role {
             Role::Route => Box::new(RouteBody { json: kind.to_json(message)?, recipient }),
-            Role::Plain | Role::Batch(_) => kind.copy(message)?,
+            Role::Plain | Role::Separate | Role::Batch(_) => kind.copy(message)?,
         };
         let chain = chain.clone();
         let envelope = envelope.clone();

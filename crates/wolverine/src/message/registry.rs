@@ -9,13 +9,15 @@ use super::message_type::{Fallible, Form, MessageType, Unwrap, forms};
 use super::{Chain, Payload, QueueSettings, Role, RouteBody, RoutingKey, Subscription};
 use crate::base::Error;
 use crate::base::error::{Kind, catch_panic};
-use crate::base::stable_hash::StableHasher;
+use crate::base::stable_hash::{StableHasher, sha256};
 
 #[derive(Default)]
 pub(crate) struct Registry {
     pub(crate) queues: Vec<QueueSettings>,
     /// The stored names that the app has given up for good.
     pub(crate) retired: &'static [&'static str],
+    /// The headers that cascades inherit.
+    pub(crate) propagated_headers: &'static [&'static str],
     pub(crate) max_message_size: Option<usize>,
     messages: Vec<MessageType>,
     chain_count: usize,
@@ -27,7 +29,15 @@ pub(crate) struct Registry {
 impl Registry {
     /// Adds a chain to a queue that has been added.
     pub(crate) fn add<M>(&mut self, new: Subscription<M>, role: Role) -> Result<Arc<Chain>, Error> {
-        let Subscription { message, queue: queue_name, key, takes_recipients, .. } = new;
+        let Subscription {
+            message,
+            queue: queue_name,
+            key,
+            dedupe_by,
+            handler,
+            takes_recipients,
+            ..
+        } = new;
         let queue = self.queues.iter().position(|queue| queue.name == queue_name);
         let queue = queue.ok_or(Kind::GlueMismatch("a chain has no queue"))?;
         let keyed_by = match &key {
@@ -38,14 +48,26 @@ impl Registry {
         let routing = RoutingKey {
             queue: queue_name.into(),
             keyed_by: keyed_by.into(),
-            chain: if role == Role::Route { queue_name } else { role.name() }.into(),
+            chain: match handler {
+                Some(handler) => format!("{}{handler}", RoutingKey::HANDLER),
+                None if role == Role::Route => queue_name.into(),
+                None => role.name().into(),
+            },
             name: message.name.into(),
         };
         let message = self.merge(message);
         let number = self.chain_count;
         self.chain_count += 1;
-        let chain =
-            Arc::new(Chain { number, role, message, queue, routing, key, takes_recipients });
+        let chain = Arc::new(Chain {
+            number,
+            role,
+            message,
+            queue,
+            routing,
+            key,
+            dedupe_by,
+            takes_recipients,
+        });
         let chains = &mut self.messages[message].chains;
         chains.push(chain.clone());
         chains.sort_by_key(|chain| chain.role);
@@ -135,7 +157,7 @@ impl Registry {
     }
 
     pub(crate) fn is_delayed(&self, message: &Payload) -> bool {
-        self.form_of(message).is_some_and(|(form, _)| form.undelay.is_some())
+        self.form_of(message).is_some_and(|(form, _)| form.is_delayed)
     }
 
     /// The durable chain that takes a stored delivery, on whichever queue this version has it.
@@ -165,6 +187,27 @@ impl Registry {
         Ok(Some(storable(key)))
     }
 
+    /// What the store remembers of a message that `chain` has handled. A value of `None` is no duplicate of anything.
+    pub(crate) fn dedupe_key(
+        &self,
+        chain: &Chain,
+        message: &Payload,
+        tenant: Option<&str>,
+    ) -> Result<Option<String>, Error> {
+        let Some(field) = &chain.dedupe_by else { return Ok(None) };
+        let value = self.message_of(chain).or_encode_error(catch_panic(|| field(message)))?;
+        let RoutingKey { chain, name, .. } = &chain.routing;
+        let all = serde_json::json!([name, chain, tenant.unwrap_or_default(), value]);
+        Ok((value != "null").then(|| sha256(&all.to_string())))
+    }
+
+    /// Whether the app has given up the message or the separate handler of a stored delivery.
+    pub(crate) fn is_retired(&self, routing: &RoutingKey) -> bool {
+        let mut names =
+            routing.chain.strip_prefix(RoutingKey::HANDLER).into_iter().chain([&*routing.name]);
+        names.any(|name| self.retired.contains(&name))
+    }
+
     /// What the chain takes, from a stored body. A route takes the JSON itself.
     pub(crate) fn decode(&self, chain: &Chain, body: &str) -> Fallible<Payload> {
         match chain.role {
@@ -172,7 +215,7 @@ impl Registry {
                 serde_json::from_str::<serde::de::IgnoredAny>(body)?;
                 Ok(Box::new(RouteBody { json: body.into(), recipient: None }))
             }
-            Role::Plain | Role::Batch(_) => self.message_of(chain).parse(body),
+            Role::Plain | Role::Separate | Role::Batch(_) => self.message_of(chain).parse(body),
         }
     }
 }

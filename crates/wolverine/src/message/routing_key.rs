@@ -6,7 +6,7 @@ pub struct RoutingKey {
     pub(crate) queue: String,
     /// The partition field and its type, `*` on a sequential queue, and empty on an unordered one.
     pub(crate) keyed_by: String,
-    /// `message`, `batch` or `route:NAME`.
+    /// `message`, `handler:NAME`, `batch` or `route:NAME`.
     pub(crate) chain: String,
     /// The message's stored name.
     pub(crate) name: String,
@@ -15,6 +15,8 @@ pub struct RoutingKey {
 impl RoutingKey {
     /// The `chain` of a batch's member.
     pub(crate) const BATCH: &str = "batch";
+    /// What the `chain` of a separate handler starts with.
+    pub(crate) const HANDLER: &str = "handler:";
 
     /// The last three columns as one text, by which statements select deliveries within a queue.
     pub(crate) fn kind(&self) -> String {

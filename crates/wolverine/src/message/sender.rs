@@ -10,7 +10,7 @@ use crate::base::BoxError;
 /// Takes the messages of a `[route.NAME]` out of the app, such as to a broker or a webhook.
 ///
 /// It is fed from the outbox after the commit, one message at a time and in order. A failure is
-/// retried and then dead-lettered. A crash can repeat a send, so receivers should deduplicate by
+/// retried and then dead-lettered, unless it is [`Permanent`](crate::Permanent). A crash can repeat a send, so receivers should deduplicate by
 /// [`Envelope::id`].
 ///
 /// ```

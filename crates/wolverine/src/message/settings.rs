@@ -15,8 +15,12 @@ pub struct QueueSettings {
     pub concurrency: usize,
     /// How many messages `publish` can put on it, if it is in memory.
     pub capacity: usize,
-    /// The wait before each retry.
-    pub retry_ms: &'static [u64],
+    /// How a failed message is tried again.
+    pub retry: RetryPolicy,
+    /// Whether a dead letter holds its key.
+    pub holds_keys: bool,
+    /// How long the `dedupe_by` value of a message is remembered.
+    pub dedupe_for_ms: u64,
     /// The time that an attempt has to reach its commit.
     pub timeout_ms: u64,
 }
@@ -25,6 +29,22 @@ impl QueueSettings {
     pub(crate) fn timeout(&self) -> Duration {
         Duration::from_millis(self.timeout_ms)
     }
+}
+
+/// How a failed message is tried again.
+#[derive(Clone, Copy, Debug)]
+pub enum RetryPolicy {
+    /// The wait before each retry, in milliseconds.
+    Waits(&'static [u64]),
+    /// Each wait is twice the one before.
+    Doubling {
+        /// The first wait.
+        first_ms: u64,
+        /// The longest wait.
+        max_ms: u64,
+        /// How long a message may keep failing. `None` is for ever.
+        give_up_after_ms: Option<u64>,
+    },
 }
 
 /// When a batch closes.

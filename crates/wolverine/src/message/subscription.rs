@@ -6,9 +6,9 @@ use std::marker::PhantomData;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::PartitionKey;
-use super::key::ErasedKey;
+use super::key::{ErasedKey, KeyFn};
 use super::message_type::{MessageType, typed};
+use super::{PartitionKey, Payload};
 use crate::base::json;
 
 /// How one chain or route takes messages of type `M`.
@@ -17,6 +17,9 @@ pub struct Subscription<M> {
     pub(super) message: MessageType,
     pub(super) queue: &'static str,
     pub(super) key: Option<ErasedKey>,
+    pub(super) dedupe_by: Option<Box<KeyFn<Payload>>>,
+    /// The name of the handler, if it is `separate`.
+    pub(crate) handler: Option<&'static str>,
     pub(super) takes_recipients: bool,
     marker: PhantomData<fn(M)>,
 }
@@ -25,7 +28,15 @@ impl<M: Any + Send + Sync> Subscription<M> {
     /// Messages called `name`, on `queue`.
     pub fn new(name: &'static str, queue: &'static str) -> Self {
         let message = MessageType::new::<M>(name);
-        Self { message, queue, key: None, takes_recipients: false, marker: PhantomData }
+        Self {
+            message,
+            queue,
+            key: None,
+            dedupe_by: None,
+            handler: None,
+            takes_recipients: false,
+            marker: PhantomData,
+        }
     }
 
     /// Older names that stored messages may have.
@@ -57,6 +68,17 @@ impl<M: Any + Send + Sync> Subscription<M> {
     pub fn partition_by(mut self, field: &str, shape: &str, key: PartitionKey<M>) -> Self {
         self.key = Some(key.erased(field, shape));
         self
+    }
+
+    /// The chain commits once for each value of this field.
+    pub fn dedupe_by<T: Serialize + 'static>(mut self, field: fn(&M) -> &T) -> Self {
+        self.dedupe_by = Some(Box::new(move |message| json::encode(field(typed(message)?))));
+        self
+    }
+
+    /// The chain is that of a `separate` handler, whose deliveries are stored under this name.
+    pub fn separate(self, handler: &'static str) -> Self {
+        Self { handler: Some(handler), ..self }
     }
 
     /// The route can send a message to one [`Recipient`](super::Recipient).

@@ -2,7 +2,9 @@
 
 use std::any::{Any, type_name};
 use std::fmt;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
+
+use super::MessageMetadata;
 
 /// The answer to [`App::invoke`](crate::App::invoke). Later hooks can borrow the `T`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,22 +17,60 @@ pub struct Local<T>(pub T);
 /// A message for later. Return it from a step, or publish it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Delayed<M> {
-    pub(crate) delay: Duration,
+    due: Due,
     pub(crate) message: M,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Due {
+    After(Duration),
+    At(SystemTime),
 }
 
 impl<M> Delayed<M> {
     /// Holds `message` back for `delay`. On a durable queue it survives a restart.
     pub fn by(delay: Duration, message: M) -> Self {
-        Self { delay, message }
+        Self { due: Due::After(delay), message }
     }
 
-    /// How long the message is held back.
+    /// Holds `message` back until `time`, by this process's clock. If that has passed, it is not held back.
+    pub fn until(time: impl Into<SystemTime>, message: M) -> Self {
+        Self { due: Due::At(time.into()), message }
+    }
+
+    /// How long the message is held back, if it is sent now.
     pub fn delay(&self) -> Duration {
-        self.delay
+        match self.due {
+            Due::After(delay) => delay,
+            Due::At(time) => time.duration_since(SystemTime::now()).unwrap_or_default(),
+        }
     }
 
     /// The message that is held back.
+    pub fn message(&self) -> &M {
+        &self.message
+    }
+}
+
+/// A message, or a [`Delayed`] one, with a tenant, a correlation id or headers of its own. It inherits the rest.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct WithMetadata<M> {
+    pub(crate) metadata: MessageMetadata,
+    pub(crate) message: M,
+}
+
+impl<M> WithMetadata<M> {
+    /// Sends `message` with `metadata` on top of what it inherits.
+    pub fn new(metadata: MessageMetadata, message: M) -> Self {
+        Self { metadata, message }
+    }
+
+    /// What it sets.
+    pub fn metadata(&self) -> &MessageMetadata {
+        &self.metadata
+    }
+
+    /// The message that is sent.
     pub fn message(&self) -> &M {
         &self.message
     }
@@ -49,12 +89,12 @@ impl OutgoingMessages {
         Self::default()
     }
 
-    /// Adds a message or a [`Delayed`] one.
+    /// Adds a message, which may be [`Delayed`] or [`WithMetadata`].
     pub fn push(&mut self, message: impl Any + Send + Sync) {
         self.0.push(AnyMessage::new(message));
     }
 
-    /// Adds a message or a [`Delayed`] one.
+    /// Adds a message, which may be [`Delayed`] or [`WithMetadata`].
     #[must_use]
     pub fn with(mut self, message: impl Any + Send + Sync) -> Self {
         self.push(message);

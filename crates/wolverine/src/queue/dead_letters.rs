@@ -12,7 +12,7 @@ use crate::base::Error;
 use crate::base::error::Kind;
 use crate::message::Envelope;
 use crate::message::NewRow;
-use crate::store::{DeadRow, Store, Write};
+use crate::store::{DeadRow, Store, retry_on_conflict};
 
 const PAGE: usize = 1000;
 
@@ -50,50 +50,75 @@ impl<'a> DeadLetters<'a> {
         Ok(letters)
     }
 
-    /// Puts a dead letter at the back of its queue, with all its retries. Returns whether there was
-    /// one with this id.
+    /// Puts a dead letter at the back of its queue, with all its retries. One that holds its key is
+    /// first in line instead. Returns whether there was one with this id.
     ///
     /// # Errors
     /// If the store fails, or the app has been shut down.
     pub async fn replay(&self, id: DeadLetterId) -> Result<bool, Error> {
         let _call = self.0.lifecycle().admit()?;
+        self.remove(id, true).await
+    }
+
+    /// Deletes a dead letter, and frees its key if it holds that. Returns whether there was one with this id.
+    ///
+    /// # Errors
+    /// If the store fails.
+    pub async fn discard(&self, id: DeadLetterId) -> Result<bool, Error> {
+        self.remove(id, false).await
+    }
+
+    async fn remove(&self, id: DeadLetterId, replays: bool) -> Result<bool, Error> {
         match (id.0, self.store()) {
-            (Location::Memory(id), _) => {
-                let delivery = self.0.dead_letters.lock().take(id);
-                let Some(delivery) = delivery else { return Ok(false) };
-                self.0.update(delivery.chain.queue, |schedule| schedule.push(delivery.reset()));
-                Ok(true)
-            }
+            (Location::Memory(id), _) => Ok(self.remove_in_memory(id, replays)),
             (Location::Stored(id), Some(store)) => {
-                let mut write = store.write().await?;
-                let letter = write.dead_letters(id.saturating_sub(1), 1).await?.pop();
-                let Some(DeadRow { routing, body, envelope, .. }) =
-                    letter.filter(|letter| letter.id == id)
-                else {
-                    return Ok(false);
-                };
-                let (routing, lane) = self.0.registry().reroute(&routing, &body);
-                write
-                    .insert(&[NewRow { routing, lane, body, envelope, delay: Duration::ZERO }])
-                    .await?;
-                let found = remove(write, id).await?;
-                self.0.poller.announce();
-                Ok(found)
+                retry_on_conflict(|| self.remove_stored(store, id, replays)).await
             }
             (Location::Stored(_), None) => Ok(false),
         }
     }
 
-    /// Deletes a dead letter. Returns whether there was one with this id.
-    ///
-    /// # Errors
-    /// If the store fails.
-    pub async fn discard(&self, id: DeadLetterId) -> Result<bool, Error> {
-        match (id.0, self.store()) {
-            (Location::Memory(id), _) => Ok(self.0.dead_letters.lock().take(id).is_some()),
-            (Location::Stored(id), Some(store)) => remove(store.write().await?, id).await,
-            (Location::Stored(_), None) => Ok(false),
+    fn remove_in_memory(&self, id: u64, replays: bool) -> bool {
+        let taken = self.0.dead_letters.lock().take(id);
+        let Some((letter, delivery)) = taken else { return false };
+        let (queue, lane) = (delivery.chain.queue, delivery.lane.clone());
+        let replayed = replays.then(|| delivery.reset());
+        self.0.update(queue, |schedule| match lane {
+            Some(lane) if letter.holds_key => schedule.release(&lane, replayed),
+            _ => replayed.into_iter().for_each(|delivery| schedule.push(delivery)),
+        });
+        true
+    }
+
+    async fn remove_stored(&self, store: &Store, id: i64, replays: bool) -> Result<bool, Error> {
+        let mut write = store.write().await?;
+        let letter = write.dead_letters(id.saturating_sub(1), 1).await?.pop();
+        let Some(DeadRow { routing, body, envelope, held, .. }) =
+            letter.filter(|letter| letter.id == id)
+        else {
+            return Ok(false);
+        };
+        // Only the call that deletes the letter goes on, so two replays send it once.
+        if !write.delete_dead_letter(id).await? {
+            return Ok(false);
         }
+        match held {
+            Some(held) if !replays => write.delete_held(held).await?,
+            Some(held) if write.release_held(held).await? => {}
+            _ if replays => {
+                let (routing, lane) = self.0.registry().reroute(&routing, &body);
+                write
+                    .insert(&[NewRow { routing, lane, body, envelope, delay: Duration::ZERO }])
+                    .await?;
+            }
+            _ => {}
+        }
+        write.commit().await?;
+        match held {
+            Some(_) => self.0.poller.announce_freed_work(),
+            None => self.0.poller.announce(),
+        }
+        Ok(true)
     }
 
     pub(super) async fn all(&self) -> Result<Vec<DeadLetter>, Error> {
@@ -109,15 +134,6 @@ impl<'a> DeadLetters<'a> {
     fn store(&self) -> Option<&Store> {
         self.0.node.as_ref().map(|node| &*node.store)
     }
-}
-
-/// Commits only if this call is the one that removed the letter, so two replays send it once.
-async fn remove(mut write: Write, id: i64) -> Result<bool, Error> {
-    let found = write.delete_dead_letter(id).await?;
-    if found {
-        write.commit().await?;
-    }
-    Ok(found)
 }
 
 impl fmt::Debug for DeadLetters<'_> {
@@ -146,6 +162,8 @@ pub struct DeadLetter {
     pub error: String,
     /// When it was given up on.
     pub failed_at: SystemTime,
+    /// Whether nothing more of its key runs until it is replayed or discarded.
+    pub holds_key: bool,
 }
 
 impl DeadLetter {
@@ -160,6 +178,7 @@ impl DeadLetter {
             attempts: row.attempts,
             error: row.error,
             failed_at: row.failed_at,
+            holds_key: row.held.is_some(),
         }
     }
 }

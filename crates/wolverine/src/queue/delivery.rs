@@ -8,8 +8,10 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use crate::base::BoxError;
 
-use crate::message::{Chain, Envelope, Lane, LocalMessage, Payload, Registry, RouteBody};
-use crate::store::{Claim, Row};
+use crate::message::{
+    Chain, Envelope, Lane, LocalMessage, MessageMetadata, Payload, Registry, RouteBody,
+};
+use crate::store::{Claim, Failures, Row};
 
 /// A delivery that has been in flight during this many crashes is a suspect. A queue runs one at a time.
 pub(super) const SUSPECT_AT: u32 = 2;
@@ -35,6 +37,9 @@ impl Drop for Weight {
     }
 }
 
+/// Stands in for a message that cannot be decoded.
+struct Undecoded;
+
 pub(super) struct Delivery {
     pub(super) chain: Arc<Chain>,
     pub(super) message: Payload,
@@ -44,7 +49,9 @@ pub(super) struct Delivery {
     pub(super) claim: Option<Claim>,
     /// The node's epoch when the claim was made.
     pub(super) epoch: u64,
-    pub(super) failures: u32,
+    pub(super) failures: Failures,
+    /// Why it can never run. Its worker gives it up in its turn, so that its key keeps its order.
+    pub(super) doom: Option<BoxError>,
     /// How many processes have died while it may have been running.
     pub(super) crashes: u32,
     /// Whether a batch member runs as a batch of one.
@@ -66,7 +73,8 @@ impl Delivery {
             lane: lane.map(Lane::from),
             claim: None,
             epoch: 0,
-            failures: 0,
+            failures: Failures::default(),
+            doom: None,
             crashes: 0,
             alone: false,
             weight: None,
@@ -74,35 +82,56 @@ impl Delivery {
         }
     }
 
-    /// The delivery that a claimed row holds. An error means that no retry can help.
+    /// The delivery that a claimed row holds.
     pub(super) fn restore(
         registry: &Registry,
+        chain: &Arc<Chain>,
         row: &Row,
         claim: Claim,
         epoch: u64,
-    ) -> Result<Self, BoxError> {
-        if row.crashes >= CRASH_LIMIT {
-            return Err(format!("the process died {} times while handling it", row.crashes).into());
-        }
-        let chain = registry.chain_for(&row.routing).ok_or("nothing takes it")?;
-        let undecodable = |error| format!("it cannot be decoded: {error}");
-        let message = LocalMessage {
-            chain: chain.clone(),
-            lane: row.lane.clone(),
-            message: registry.decode(chain, &row.body).map_err(undecodable)?,
-            envelope: Envelope::decode(&row.envelope).map_err(|error| undecodable(error.into()))?,
-            delay: Duration::ZERO,
-            permit: None,
+    ) -> Self {
+        let died =
+            || BoxError::from(format!("the process died {} times while handling it", row.crashes));
+        let undecodable = |error| BoxError::from(format!("it cannot be decoded: {error}"));
+        // At the limit it is still decoded, for its `on_dead_letter` hook. Past it, that has crashed too.
+        let decoded = if row.crashes > CRASH_LIMIT {
+            Err(died())
+        } else {
+            registry.decode(chain, &row.body).map_err(undecodable)
         };
-        let retries = registry.queue_of(chain).retry_ms.len();
-        Ok(Self {
+        let (message, doom) = match decoded {
+            Ok(message) => (message, (row.crashes == CRASH_LIMIT).then(died)),
+            Err(error) => (Box::new(Undecoded) as Payload, Some(error)),
+        };
+        let (envelope, doom) = match Envelope::decode(&row.envelope) {
+            Ok(envelope) => (envelope, doom),
+            Err(error) => (
+                Envelope::new(MessageMetadata::new(), None),
+                doom.or(Some(undecodable(error.into()))),
+            ),
+        };
+        let (chain, lane) = (chain.clone(), row.lane.clone());
+        let has_failed_often = registry.queue_of(&chain).retry.runs_alone(row.failures.count);
+        Self {
             claim: Some(claim),
             epoch,
-            failures: row.attempts,
+            failures: row.failures,
             crashes: row.crashes,
-            alone: row.attempts as usize > retries || row.crashes >= SUSPECT_AT,
-            ..Self::new(message)
-        })
+            alone: has_failed_often || row.crashes >= SUSPECT_AT || doom.is_some(),
+            doom,
+            ..Self::new(LocalMessage {
+                chain,
+                lane,
+                message,
+                envelope,
+                delay: Duration::ZERO,
+                permit: None,
+            })
+        }
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        self.failures.lasted.is_some()
     }
 
     /// `None` if the message has no serde form.
@@ -115,6 +144,6 @@ impl Delivery {
 
     /// The same delivery with all its retries.
     pub(super) fn reset(self) -> Self {
-        Self { failures: 0, alone: false, ..self }
+        Self { failures: Failures::default(), alone: false, ..self }
     }
 }

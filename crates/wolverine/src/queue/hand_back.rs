@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
-use super::record::{Note, record};
+use super::record::{Letter, Note, record};
 use super::schedule::Job;
 use super::{Queues, Turn};
 use crate::base::error::Kind;
@@ -16,8 +16,10 @@ use crate::message::Lane;
 use crate::store::{Claim, Retry, Tables};
 
 /// What a job waits for.
-pub(super) enum Until {
+pub(super) enum Until<'a> {
     Retry(Retry),
+    /// The replay of its dead letter.
+    Replay(Letter<'a>),
     /// A node that knows this event.
     KnownEvent(String),
 }
@@ -40,46 +42,53 @@ impl EmptyLanes {
             .send(followers.into_iter().filter_map(|delivery| delivery.claim).collect())
             .ok();
         if self.refuses_turns {
-            for turn in turns.drain(..) {
-                turn.grant.send(Err(Kind::BlockedByUnknown.into())).ok();
-            }
+            turns.drain(..).for_each(|turn| turn.refuse(Kind::BlockedByUnknown));
         }
         turns
     }
 }
 
 /// What one transaction writes.
-pub(super) struct HandBack {
-    until: Until,
+pub(super) struct HandBack<'a> {
+    until: Until<'a>,
     followers: Vec<Claim>,
     queue: &'static str,
     released_lanes: Vec<String>,
 }
 
-impl HandBack {
+impl HandBack<'_> {
+    /// Returns what [`Letter::write`] does.
     pub(super) async fn write(
         &self,
         write: &mut dyn Tables,
         job: &Job,
         node: &str,
-    ) -> Result<(), Error> {
+    ) -> Result<Vec<i64>, Error> {
+        let mut lost = Vec::new();
         match &self.until {
             Until::Retry(retry) => write.postpone(&job.claims(), retry).await?,
+            Until::Replay(letter) => lost = letter.write(write, job).await?,
             Until::KnownEvent(event) => write.hand_back(&job.claims(), Some(event)).await?,
         }
         write.hand_back(&self.followers, None).await?;
-        write.release_lanes(self.queue, &self.released_lanes, node).await
+        write.release_lanes(self.queue, &self.released_lanes, node).await?;
+        Ok(lost)
     }
 }
 
-/// Returns whether the job's lanes are free for what comes next. If not, the app is closing.
-pub(super) async fn hand_back(queues: &Queues, queue: usize, job: &mut Job, until: Until) -> bool {
+/// Returns whether it is stored, and whether the job's lanes are free for what comes next. If not, the app is closing.
+pub(super) async fn hand_back(
+    queues: &Queues,
+    queue: usize,
+    job: &mut Job,
+    until: Until<'_>,
+) -> (bool, bool) {
     let is_retry = matches!(until, Until::Retry(_));
+    let refuses_turns = matches!(until, Until::KnownEvent(_));
     let mut followers = Vec::new();
     if !job.lanes.is_empty() {
         let (sender, taken) = oneshot::channel();
-        let request =
-            EmptyLanes { lanes: job.lanes.clone(), refuses_turns: !is_retry, followers: sender };
+        let request = EmptyLanes { lanes: job.lanes.clone(), refuses_turns, followers: sender };
         queues.poller.empty_lanes(queue, request);
         followers = taken.await.unwrap_or_default();
         followers.sort_unstable_by(|a, b| (&a.token, a.id).cmp(&(&b.token, b.id)));
@@ -96,5 +105,5 @@ pub(super) async fn hand_back(queues: &Queues, queue: usize, job: &mut Job, unti
     } else {
         queues.poller.announce_to_all();
     }
-    is_stored && is_running
+    (is_stored, is_stored && is_running)
 }

@@ -13,7 +13,7 @@ use tracing::Instrument;
 use super::publish::reserve_capacity;
 use super::retry::Conflict;
 use super::{Queues, Turn};
-use crate::attempt::{AnyReply, Count, Input};
+use crate::attempt::{AnyReply, Count, Input, Screened};
 use crate::base::error::{Fault, Kind, report};
 use crate::base::{Error, Lifecycle, Outcome, current};
 use crate::message::{AnyMessage, Chain, Envelope, Lane, MessageMetadata, Outbox, Payload, Role};
@@ -60,13 +60,20 @@ pub(crate) async fn invoke(
         let mut messages = vec![message];
         let mut conflicts = Conflicts::default();
         let ended = loop {
-            let input = Input {
-                queues: queues.clone(),
-                envelope: envelope.clone(),
-                ack: ack.clone(),
-                outbox,
+            let screened = match messages.first() {
+                Some(message) if chain.dedupes() => {
+                    Some(Box::pin(screen(queues, &chain, message, &envelope)).await?)
+                }
+                _ => None,
             };
+            let dedupe_keys =
+                screened.as_ref().map(|it| queues.runner.keys_to_store(it)).unwrap_or_default();
+            let ack = Ack { dedupe_keys, ..ack.clone() };
+            let input = Input { queues: queues.clone(), envelope: envelope.clone(), ack, outbox };
             let ended = queues.runner.run(&chain, input, &mut messages).await;
+            if let Some(screened) = screened.filter(|_| ended.is_committed()) {
+                queues.runner.note_handled(screened);
+            }
             let limit = queues.registry().queue_of(&chain).timeout();
             let pause = ended.error.as_ref().and_then(|error| conflicts.pause_after(error, limit));
             let Some((pause, message)) = pause.zip(messages.first()) else { break ended };
@@ -91,7 +98,22 @@ pub(crate) async fn invoke(
     run_uncancelled(queues.lifecycle(), Box::pin(invocation.instrument(span))).await
 }
 
-/// The message for its batch and its routes.
+/// Fails for a duplicate.
+async fn screen(
+    queues: &Queues,
+    chain: &Chain,
+    message: &Payload,
+    envelope: &Envelope,
+) -> Result<Screened, Error> {
+    let screened = queues.runner.screen(chain, &[(message, envelope.tenant())]).await?;
+    if screened.duplicates.is_empty() {
+        return Ok(screened);
+    }
+    queues.runner.monitor(chain).count(Count::Duplicates, 1);
+    Err(Kind::Duplicate(queues.registry().message_of(chain).name).into())
+}
+
+/// The message for its separate handlers, its batch and its routes.
 fn copies(
     queues: &Queues,
     plain: &Chain,
@@ -191,7 +213,7 @@ impl TurnRequest {
             }
         }
         let lanes = lease.map(|lease| (name, lease)).into_iter().collect();
-        Ok((Some(held), Ack { claims: Vec::new(), lanes }))
+        Ok((Some(held), Ack { lanes, ..Ack::default() }))
     }
 }
 

@@ -1,6 +1,6 @@
 //! The dead letters of the queues in memory.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::time::SystemTime;
 
@@ -12,6 +12,8 @@ const LIMIT: usize = 10_000;
 #[derive(Default)]
 pub(super) struct MemoryDeadLetters {
     letters: BTreeMap<u64, (DeadLetter, Delivery)>,
+    /// The ids of those that hold no key. The others stay, since nothing else can free their keys.
+    droppable: BTreeSet<u64>,
     last_id: u64,
 }
 
@@ -21,11 +23,18 @@ impl MemoryDeadLetters {
         letters.take(limit).map(|(_, (letter, _))| letter.clone()).collect()
     }
 
-    pub(super) fn take(&mut self, id: u64) -> Option<Delivery> {
-        self.letters.remove(&id).map(|(_, delivery)| delivery)
+    pub(super) fn take(&mut self, id: u64) -> Option<(DeadLetter, Delivery)> {
+        self.droppable.remove(&id);
+        self.letters.remove(&id)
     }
 
-    pub(super) fn insert(&mut self, mut delivery: Delivery, json: Option<String>, error: &str) {
+    pub(super) fn insert(
+        &mut self,
+        mut delivery: Delivery,
+        json: Option<String>,
+        error: &str,
+        holds_key: bool,
+    ) {
         delivery.permit = None;
         let chain = &delivery.chain;
         // Ids follow the clock, so that one from an earlier process names no letter of this one.
@@ -37,14 +46,17 @@ impl MemoryDeadLetters {
             name: chain.routing.name.clone(),
             queue: chain.routing.queue.clone(),
             json,
-            envelope: Some(delivery.envelope.clone().at_attempt(delivery.failures)),
-            attempts: delivery.failures,
+            envelope: Some(delivery.envelope.clone().at_attempt(delivery.failures.count)),
+            attempts: delivery.failures.count,
+            holds_key,
             error: error.to_owned(),
             failed_at: SystemTime::now(),
         };
         self.letters.insert(id, (letter, delivery));
-        if self.letters.len() > LIMIT
-            && let Some((_, (oldest, _))) = self.letters.pop_first()
+        self.droppable.extend((!holds_key).then_some(id));
+        if self.droppable.len() > LIMIT
+            && let Some((oldest, _)) =
+                self.droppable.pop_first().and_then(|id| self.letters.remove(&id))
         {
             tracing::error!(?oldest, "the oldest dead letter in memory is dropped to make room");
         }

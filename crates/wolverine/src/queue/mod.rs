@@ -7,6 +7,7 @@
 mod activity;
 mod dead_letters;
 mod delivery;
+mod give_up;
 mod hand_back;
 mod invoke;
 mod memory_dead_letters;
@@ -32,7 +33,7 @@ use self::delivery::{Delivery, Weight};
 pub(crate) use self::invoke::invoke;
 use self::memory_dead_letters::MemoryDeadLetters;
 pub(crate) use self::poller::{POLL, Poller, Signals, has_stored_work, wake_overdue};
-pub(crate) use self::publish::{publish, publish_in};
+pub(crate) use self::publish::{prepare, publish, publish_in};
 use self::schedule::{Schedule, Turn};
 use self::worker::Worker;
 use crate::attempt::{Dispatch, Runner};
@@ -139,10 +140,15 @@ impl Queues {
 
     pub(crate) fn drop_delayed(&self) {
         for (queue, settings) in self.all.iter().zip(&self.registry().queues) {
-            let count = queue.schedule.lock().drop_delayed();
+            let mut schedule = queue.schedule.lock();
+            let (count, held) = (schedule.drop_delayed(), schedule.drop_held());
+            drop(schedule);
+            let queue = settings.name;
             if count > 0 {
-                let queue = settings.name;
                 tracing::warn!(queue, count, "delayed messages in memory are lost at shutdown");
+            }
+            if held > 0 {
+                tracing::warn!(queue, count = held, "held messages in memory are lost at shutdown");
             }
         }
     }

@@ -16,16 +16,8 @@ pub(crate) async fn publish(
     messages: OutgoingMessages,
     metadata: &MessageMetadata,
 ) -> Result<(), Error> {
-    let mut outbox = Outbox::default();
-    for message in messages.0 {
-        let envelope = Envelope::new(metadata.clone(), None);
-        outbox.append(Outbox::of(queues.registry(), message, envelope)?);
-    }
+    let mut outbox = prepare(queues, messages, metadata).await?;
     let lifecycle = queues.lifecycle();
-    // A chain that waited for capacity could be the one that has to free it.
-    if !current::inside_chain_of(lifecycle) {
-        reserve_capacity(queues, &mut outbox).await?;
-    }
     let call = lifecycle.admit()?;
     let queues = queues.clone();
     if outbox.rows.is_empty() {
@@ -40,6 +32,24 @@ pub(crate) async fn publish(
         Ok(())
     };
     lifecycle.detached(write).await
+}
+
+/// The copies of the messages, once there is room for them.
+pub(crate) async fn prepare(
+    queues: &Queues,
+    messages: OutgoingMessages,
+    metadata: &MessageMetadata,
+) -> Result<Outbox, Error> {
+    let mut outbox = Outbox::default();
+    for message in messages.0 {
+        let envelope = Envelope::new(metadata.clone(), None);
+        outbox.append(Outbox::of(queues.registry(), message, envelope)?);
+    }
+    // A chain that waited for capacity could be the one that has to free it.
+    if !current::inside_chain_of(queues.lifecycle()) {
+        reserve_capacity(queues, &mut outbox).await?;
+    }
+    Ok(outbox)
 }
 
 /// Inserts a message in the caller's own transaction.

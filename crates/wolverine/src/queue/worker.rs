@@ -3,17 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use tracing::Instrument;
 
 use super::delivery::CRASH_LIMIT;
+use super::give_up::give_up;
 use super::hand_back::{Until, hand_back};
 use super::record::{Note, record};
-use super::retry::{Conflict, Decision, Failure, decide};
+use super::retry::{Conflict, Decision, Failure, advice_on, decide};
 use super::schedule::Job;
 use super::{Delivery, Queues};
-use crate::attempt::{Count, Input};
-use crate::base::error::report;
+use crate::attempt::{Count, Ended, Input, Screened};
+use crate::base::error::{Kind, report};
 use crate::base::{AppState, Error, Outcome};
 use crate::message::{Chain, Envelope, Outbox};
 use crate::store::{Ack, CONFLICT_LIMIT, Retry, with_jitter};
@@ -42,6 +43,9 @@ impl Worker {
                 .retain(|delivery| delivery.claim.is_none() || delivery.epoch == node.epoch());
         }
         let settings = queues.registry().queues[self.queue];
+        if job.deliveries.first().is_some_and(|first| first.doom.is_some()) {
+            return Box::pin(self.give_up_unrun(job)).await;
+        }
         let mut _shared = None;
         let mut _exclusive = None;
         if job.crashes() + 1 == CRASH_LIMIT {
@@ -70,12 +74,21 @@ impl Worker {
         match job.deliveries.split_first() {
             Some((first, others)) => {
                 let others: Vec<_> = others.iter().map(|other| &other.envelope).collect();
-                let earlier =
-                    job.deliveries.iter().map(|delivery| delivery.failures + delivery.crashes);
+                let earlier = job
+                    .deliveries
+                    .iter()
+                    .map(|delivery| delivery.failures.count + delivery.crashes);
                 let attempt = earlier.max().unwrap_or(0) + 1;
                 let envelope = first.envelope.shared_with(&others).at_attempt(attempt);
                 let chain = first.chain.clone();
                 let span = queues.runner.monitor(&chain).span(&envelope);
+                #[cfg(feature = "opentelemetry")]
+                if job.is_batch() {
+                    crate::message::trace::link(
+                        &span,
+                        job.deliveries.iter().map(|it| &it.envelope),
+                    );
+                }
                 self.attempt(&chain, envelope, job).instrument(span).await;
             }
             None => self.finish(&job),
@@ -85,59 +98,126 @@ impl Worker {
         }
     }
 
-    async fn attempt(&self, chain: &Chain, envelope: Envelope, mut job: Job) {
-        let ack = Ack { claims: job.claims(), lanes: Vec::new() };
-        let input = Input { queues: self.queues.clone(), envelope, ack, outbox: Outbox::default() };
-        let lend = |delivery: &mut Delivery| std::mem::replace(&mut delivery.message, Box::new(()));
-        let mut messages = job.deliveries.iter_mut().map(lend).collect();
-        let ended = self.queues.runner.run(chain, input, &mut messages).await;
-        if self.queues.lifecycle().state() == AppState::Stopped {
-            // A shutdown has given up on it.
-            return self.retry(job, Duration::MAX);
+    /// For a job that is one doomed delivery.
+    async fn give_up_unrun(&self, mut job: Job) {
+        let queues = &self.queues;
+        let Delivery { chain, doom, failures, crashes, envelope, .. } = &mut job.deliveries[0];
+        let (chain, attempts) = (chain.clone(), failures.count + *crashes);
+        let cause = Kind::CannotRun(doom.take().unwrap_or_else(|| "it cannot run".into())).into();
+        let span = queues.runner.monitor(&chain).span(envelope);
+        // Its hook may be the next to crash.
+        if job.crashes() > 0 && !record(queues, &mut job, &Note::Crash).await {
+            return self.retry(job, Duration::ZERO);
         }
-        for (delivery, message) in job.deliveries.iter_mut().zip(messages) {
-            delivery.message = message;
-        }
+        give_up(queues, &chain, job, attempts, &cause).instrument(span).await;
+        queues.poller.wake();
+    }
 
-        if ended.is_committed() {
-            for Delivery { message, envelope, .. } in job.deliveries.drain(..) {
-                self.queues.tracker.note(self.queues.registry(), chain, message, envelope);
+    async fn attempt(&self, chain: &Chain, envelope: Envelope, mut job: Job) {
+        let started = Instant::now();
+        let (outcome, error) = match self.screen(chain, &job).await {
+            Ok(screened) => self.run_chain(chain, envelope, &mut job, screened).await,
+            Err(error) => (Outcome::Failed, Some(error)),
+        };
+        match (outcome, error) {
+            // A shutdown has given up on it.
+            _ if self.queues.lifecycle().state() == AppState::Stopped => {
+                self.retry(job, Duration::MAX)
             }
-        }
-        match (ended.outcome, ended.error) {
             (Outcome::Failed | Outcome::CommitUnknown, Some(error)) => {
-                self.handle_failure(chain, job, &error).await
+                // Boxed, so that the futures of attempts that commit are smaller.
+                Box::pin(self.handle_failure(chain, job, &error, started.elapsed())).await
             }
             _ => self.finish(&job),
         }
     }
 
-    async fn handle_failure(&self, chain: &Chain, mut job: Job, failure: &Error) {
-        let queues = &*self.queues;
-        let error = &report(failure);
-        let unknown_event = failure.unknown_event();
+    async fn screen(&self, chain: &Chain, job: &Job) -> Result<Screened, Error> {
+        if !chain.dedupes() {
+            return Ok(Screened::default());
+        }
+        let messages: Vec<_> =
+            job.deliveries.iter().map(|it| (&it.message, it.envelope.tenant())).collect();
+        Box::pin(self.queues.runner.screen(chain, &messages)).await
+    }
+
+    /// Duplicates reach no step. They are acknowledged with the others, and so only if those commit.
+    async fn run_chain(
+        &self,
+        chain: &Chain,
+        envelope: Envelope,
+        job: &mut Job,
+        screened: Screened,
+    ) -> (Outcome, Option<Error>) {
+        let Queues { runner, tracker, .. } = &*self.queues;
+        let ack = Ack {
+            claims: job.claims(),
+            lanes: Vec::new(),
+            dedupe_keys: runner.keys_to_store(&screened),
+        };
+        let fresh: Vec<_> =
+            (0..job.deliveries.len()).filter(|at| !screened.duplicates.contains(at)).collect();
+        let ended = if fresh.is_empty() {
+            let error = runner.commit_rows(Vec::new(), ack).await.err();
+            Ended {
+                outcome: if error.is_some() { Outcome::Failed } else { Outcome::Stopped },
+                reply: None,
+                error,
+            }
+        } else {
+            let input =
+                Input { queues: self.queues.clone(), envelope, ack, outbox: Outbox::default() };
+            let lend =
+                |&at: &usize| std::mem::replace(&mut job.deliveries[at].message, Box::new(()));
+            let mut messages = fresh.iter().map(lend).collect();
+            let ended = runner.run(chain, input, &mut messages).await;
+            for (&at, message) in fresh.iter().zip(messages) {
+                let delivery = &mut job.deliveries[at];
+                if ended.is_committed() {
+                    tracker.note(&runner.registry, chain, message, delivery.envelope.clone());
+                } else {
+                    delivery.message = message;
+                }
+            }
+            ended
+        };
+        if ended.is_committed() || ended.outcome == Outcome::Stopped {
+            runner.monitor(chain).count(Count::Duplicates, screened.duplicates.len());
+        }
+        if ended.is_committed() {
+            job.deliveries.clear();
+            runner.note_handled(screened);
+        }
+        (ended.outcome, ended.error)
+    }
+
+    async fn handle_failure(&self, chain: &Chain, mut job: Job, cause: &Error, took: Duration) {
+        let queues = &self.queues;
+        let error = &report(cause);
+        let unknown_event = cause.unknown_event();
+        let all_failures = job.deliveries.iter().map(|delivery| delivery.failures);
         let failure = Failure {
-            earlier_failures: job
-                .deliveries
-                .iter()
-                .map(|delivery| delivery.failures)
-                .max()
-                .unwrap_or(0),
+            earlier: all_failures.max_by_key(|it| (it.count, it.lasted)).unwrap_or_default(),
             earlier_conflicts: job.conflicts,
-            conflict: Conflict::of(failure),
-            may_have_committed: failure.may_have_committed(),
+            took,
+            conflict: Conflict::of(cause),
+            advice: advice_on(cause, !job.lanes.is_empty()),
+            may_have_committed: cause.may_have_committed(),
             is_unknown_event: unknown_event.is_some(),
             members: job.deliveries.len(),
+            jitter: fastrand::f64(),
         };
         let decision = decide(queues.registry().queue_of(chain), failure);
-        let attempts = failure.earlier_failures + 1;
-        if !matches!(decision, Decision::RetryUncounted(_) | Decision::HandBack) {
+        if let Decision::Retry(_, failures)
+        | Decision::Split(failures)
+        | Decision::DeadLetter(failures) = decision
+        {
             for delivery in &mut job.deliveries {
-                delivery.failures = attempts;
+                delivery.failures = failures;
                 delivery.crashes = 0;
             }
         }
-        if decision != Decision::DeadLetter {
+        if !matches!(decision, Decision::DeadLetter(_)) {
             queues.runner.monitor(chain).count(Count::Retried, failure.members);
         }
         match decision {
@@ -153,19 +233,19 @@ impl Worker {
                 }
                 self.retry(job, with_jitter(pause));
             }
-            Decision::Retry(wait) => {
+            Decision::Retry(wait, failures) => {
                 tracing::warn!(error, ?wait, "the attempt failed and will be retried");
                 if !queues.registry().is_durable(chain) {
                     return self.retry(job, wait);
                 }
-                let retry = Retry { attempts, error: error.clone(), wait: Some(wait) };
+                let retry = Retry { failures, error: error.clone(), wait: Some(wait) };
                 self.hand_back(job, Until::Retry(retry)).await;
             }
-            Decision::Split => {
-                tracing::warn!(error, "the batch failed for good, so its members will run singly");
-                let retry = Retry { attempts, error: error.clone(), wait: None };
+            Decision::Split(failures) => {
+                tracing::warn!(error, "the batch keeps failing, so its members will run singly");
+                let retry = Retry { failures, error: error.clone(), wait: None };
                 record(queues, &mut job, &Note::Retry(retry)).await;
-                self.queues.update(self.queue, |schedule| schedule.split(job));
+                queues.update(self.queue, |schedule| schedule.split(job));
             }
             Decision::HandBack => {
                 tracing::warn!(
@@ -175,33 +255,19 @@ impl Worker {
                 let event = unknown_event.unwrap_or_default().to_owned();
                 self.hand_back(job, Until::KnownEvent(event)).await;
             }
-            Decision::DeadLetter => self.dead_letter(chain, job, attempts, error).await,
+            Decision::DeadLetter(failures) => {
+                give_up(queues, chain, job, failures.count, cause).await
+            }
         }
     }
 
-    async fn hand_back(&self, mut job: Job, until: Until) {
-        if hand_back(&self.queues, self.queue, &mut job, until).await {
+    async fn hand_back(&self, mut job: Job, until: Until<'_>) {
+        if let (_, true) = hand_back(&self.queues, self.queue, &mut job, until).await {
             self.finish(&job);
         } else {
             // A schedule that is closing leaves the job's lanes in the store.
             self.retry(job, Duration::ZERO);
         }
-    }
-
-    async fn dead_letter(&self, chain: &Chain, mut job: Job, attempts: u32, error: &str) {
-        let queues = &*self.queues;
-        if !record(queues, &mut job, &Note::DeadLetter { attempts, error }).await {
-            return self.retry(job, Duration::ZERO);
-        }
-        queues.runner.monitor(chain).count(Count::DeadLettered, job.deliveries.len());
-        for delivery in std::mem::take(&mut job.deliveries) {
-            tracing::error!(error, id = delivery.envelope.id(), "the message is dead-lettered");
-            if !queues.registry().is_durable(chain) {
-                let json = delivery.json(queues.registry());
-                queues.dead_letters.lock().insert(delivery, json, error);
-            }
-        }
-        self.finish(&job);
     }
 
     fn finish(&self, job: &Job) {

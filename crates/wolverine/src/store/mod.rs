@@ -7,6 +7,7 @@
 mod conflict;
 mod crash;
 pub(crate) mod deadline;
+mod failure_tables;
 mod gate;
 mod lock_file;
 mod memory;
@@ -34,6 +35,9 @@ use async_trait::async_trait;
 pub(crate) use self::conflict::{
     CONFLICT_LIMIT, is_contention, pause_after_conflict, retry_on_conflict, with_jitter,
 };
+#[cfg(feature = "__store")]
+use self::failure_tables::HELD;
+pub(crate) use self::failure_tables::{DedupeKey, FailureTables, Verdict};
 pub(crate) use self::gate::Line;
 pub use self::memory::InMemory;
 pub(crate) use self::memory::Memory;
@@ -45,8 +49,8 @@ pub(crate) use self::records::{
     Address, Checkpoint, EventRow, Lock, Mode, Records, Revision, Sequence,
 };
 pub(crate) use self::rows::{
-    Ack, Candidate, Claim, ClaimedRow, DeadRow, Due, Holder, Known, LaneLease, Retry, Row,
-    UnclaimedRow,
+    Ack, Candidate, Claim, ClaimedRow, DeadRow, Due, Failures, Holder, Known, LaneLease, Retry,
+    Row, UnclaimedRow,
 };
 use crate::base::Error;
 use crate::message::{NewRow, RoutingKey};
@@ -107,7 +111,7 @@ pub trait Session: Tables {
 
 /// The statements of one dialect.
 #[async_trait]
-pub trait Tables: Records + NodeTables {
+pub trait Tables: Records + NodeTables + FailureTables {
     /// The recorded format, or `None` if there are no tables yet.
     async fn format(&mut self) -> Result<Option<i64>>;
     /// Runs the migration that leads to `format`, and records that. Several nodes may do so at once.
@@ -129,7 +133,7 @@ pub trait Tables: Records + NodeTables {
     async fn wake_in_place(&mut self, ids: &[i64]) -> Result<()>;
     /// Makes waiting deliveries ready under new ids, in the order of their due times.
     async fn wake_at_end(&mut self, ids: &[i64]) -> Result<()>;
-    /// Whether a known delivery is claimed, between two attempts, or due with no unknown one ahead of it.
+    /// Whether a known delivery is claimed, between two attempts, or due with no unknown or held one ahead of it.
     async fn has_work(&mut self, queue: &str, known: Known<'_>) -> Result<bool>;
 
     /// Makes the planner use indexes for the rest of this transaction, as the statements on lanes need.
@@ -199,19 +203,6 @@ pub trait Tables: Records + NodeTables {
 
     /// Records a failed attempt of some deliveries.
     async fn postpone(&mut self, claims: &[Claim], retry: &Retry) -> Result<()>;
-
-    /// Moves a delivery to the dead letters, and returns whether its claim still held.
-    async fn move_to_dead_letters(
-        &mut self,
-        claim: &Claim,
-        attempts: u32,
-        error: &str,
-    ) -> Result<bool>;
-
-    /// Dead letters with an id above `after`, oldest first.
-    async fn dead_letters(&mut self, after: i64, limit: usize) -> Result<Vec<DeadRow>>;
-    /// Deletes a dead letter, and returns whether it was there.
-    async fn delete_dead_letter(&mut self, id: i64) -> Result<bool>;
 
     /// How many unclaimed deliveries there are of each routing key. It may leave out those whose
     /// [`RoutingKey::with_queue`] is among `usual`, so that it need not sort the whole backlog.

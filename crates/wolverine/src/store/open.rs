@@ -77,7 +77,11 @@ impl Store {
 
     /// Reads need a permit too: outside WAL mode, a reader makes a commit wait or fail.
     pub(crate) async fn read(&self) -> Result<Read, Error> {
-        let permit = self.permit(Line::Runtime).await?;
+        self.read_in(Line::Runtime).await
+    }
+
+    pub(crate) async fn read_in(&self, line: Line) -> Result<Read, Error> {
+        let permit = self.permit(line).await?;
         Ok(Open { connection: timed(self.backend.connect()).await?, _permit: permit })
     }
 

@@ -8,10 +8,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use sha2::{Digest, Sha256};
-
 use super::Result;
-use crate::base::stable_hash::StableHasher;
+use crate::base::stable_hash::{StableHasher, sha256};
 
 /// The statements of one store. A write that returns `false` has lost a race, and has perhaps ended
 /// the transaction.
@@ -126,8 +124,7 @@ impl Address {
             return Cow::Borrowed(&self.id);
         }
         let start = self.id[..self.id.floor_char_boundary(140)].replace('\0', " ");
-        let hash =
-            <[u8; 32]>::from(Sha256::digest(&self.id)).map(|byte| format!("{byte:02x}")).concat();
+        let hash = sha256(&self.id);
         format!("{start}{}{hash}", "#".repeat(141 - start.len())).into()
     }
 }

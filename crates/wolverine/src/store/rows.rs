@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use super::{Result, Tables};
+use super::{DedupeKey, Result, Tables, count, duration, millis};
 use crate::base::error::{Fault, Kind};
 use crate::message::{NewRow, RoutingKey};
 
@@ -33,6 +33,8 @@ pub struct Candidate {
     pub(crate) bytes: usize,
     /// Whether it waits between two attempts, and is not ready.
     pub(crate) is_waiting: bool,
+    /// Whether it waits for its dead letter to be replayed or discarded.
+    pub(crate) is_held: bool,
 }
 
 /// A delivery of a node that has died.
@@ -51,8 +53,37 @@ pub struct Row {
     pub(crate) lane: Option<String>,
     pub(crate) body: String,
     pub(crate) envelope: String,
-    pub(crate) attempts: u32,
+    pub(crate) failures: Failures,
     pub(crate) crashes: u32,
+}
+
+/// How a delivery has failed so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Failures {
+    /// The attempts that count.
+    pub(crate) count: u32,
+    /// The time since the first failure that has gone into attempts and the waits between them.
+    /// `None` if there has been none.
+    pub(crate) lasted: Option<Duration>,
+}
+
+impl Failures {
+    pub(super) fn from_columns(attempts: i64, uncounted: i64, failing_for: i64) -> Self {
+        Self {
+            count: count(attempts.saturating_sub(uncounted)),
+            lasted: (attempts > 0).then(|| duration(failing_for)),
+        }
+    }
+
+    /// `attempts`, `uncounted` and `failing_for`. The first is above zero even if no attempt has
+    /// counted, since that is what makes a waiting delivery a retry.
+    pub(super) fn columns(self) -> [i64; 3] {
+        [
+            self.count.max(1).into(),
+            (self.count == 0).into(),
+            millis(self.lasted.unwrap_or_default()),
+        ]
+    }
 }
 
 /// A stored dead letter.
@@ -64,6 +95,8 @@ pub struct DeadRow {
     pub(crate) attempts: u32,
     pub(crate) error: String,
     pub(crate) failed_at: SystemTime,
+    /// The id of its delivery, if that has stayed to hold its lane.
+    pub(crate) held: Option<i64>,
 }
 
 /// What this version of the app can run on one queue.
@@ -104,7 +137,7 @@ pub struct LaneLease {
 
 /// A failed attempt that is to be repeated.
 pub struct Retry {
-    pub(crate) attempts: u32,
+    pub(crate) failures: Failures,
     pub(crate) error: String,
     /// How long it waits in the store, where it blocks its lane. With none, it stays claimed.
     pub(crate) wait: Option<Duration>,
@@ -124,11 +157,17 @@ pub(crate) struct Ack {
     pub(crate) claims: Vec<Claim>,
     /// The queue and lane of an `invoke`, which has no delivery whose claim could stand for it.
     pub(crate) lanes: Vec<(&'static str, LaneLease)>,
+    /// The keys of the messages, which no other transaction may have stored.
+    pub(crate) dedupe_keys: Vec<DedupeKey>,
 }
 
 impl Ack {
     pub(crate) fn is_empty(&self) -> bool {
-        self.claims.is_empty() && self.lanes.is_empty()
+        !self.has_writes() && self.lanes.is_empty()
+    }
+
+    pub(crate) fn has_writes(&self) -> bool {
+        !self.claims.is_empty() || !self.dedupe_keys.is_empty()
     }
 
     /// Deletes the incoming deliveries and inserts the outgoing ones, unless another node has taken over.
@@ -137,6 +176,9 @@ impl Ack {
         tables: &mut dyn Tables,
         rows: &[NewRow],
     ) -> Result<()> {
+        if !self.dedupe_keys.is_empty() && !tables.insert_dedupe_keys(&self.dedupe_keys).await? {
+            return Err(Kind::Store(Fault::DuplicateCommitted.into()).into());
+        }
         let mut held = true;
         for (queue, lease) in &self.lanes {
             held = held && tables.confirm_lane(queue, lease).await?;
@@ -151,11 +193,13 @@ impl Ack {
 impl<'a> FromIterator<&'a Self> for Ack {
     fn from_iter<I: IntoIterator<Item = &'a Self>>(acks: I) -> Self {
         let mut all = Self::default();
-        for Self { claims, lanes } in acks {
+        for Self { claims, lanes, dedupe_keys } in acks {
+            all.dedupe_keys.extend_from_slice(dedupe_keys);
             all.claims.extend_from_slice(claims);
             all.lanes.extend_from_slice(lanes);
         }
         all.claims.sort_unstable_by(|a, b| (&a.token, a.id).cmp(&(&b.token, b.id)));
+        all.dedupe_keys.sort_unstable();
         all
     }
 }

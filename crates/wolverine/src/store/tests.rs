@@ -33,7 +33,7 @@ async fn it_opens_twice_and_a_claim_is_acknowledged_once() {
     };
     assert_eq!(row.body, "1");
 
-    let ack = Ack { claims: vec![Claim { id: row.id, token: "token".into() }], lanes: Vec::new() };
+    let ack = Ack { claims: vec![Claim { id: row.id, token: "token".into() }], ..Ack::default() };
     ack.acknowledge_and_insert(&mut *write, &[]).await.unwrap();
     assert!(ack.acknowledge_and_insert(&mut *write, &[]).await.is_err());
     assert_eq!(write.depths().await.unwrap(), [("default".to_owned(), 1)]);

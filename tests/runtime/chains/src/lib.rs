@@ -18,6 +18,7 @@ pub mod lost_update;
 mod observation;
 pub mod probe;
 pub mod providers;
+pub mod schedules;
 pub mod steps;
 pub mod storage;
 #[cfg(test)]
@@ -26,7 +27,7 @@ mod tables;
 mod world;
 
 #[cfg(test)]
-support::state_tests!([] crate::world::hosts);
+support::suite_tests!([] crate::world::hosts);
 
 #[cfg(not(packaged))]
 wolverine::include_generated!(pub);

@@ -111,6 +111,25 @@ async fn the_metrics_count_what_happened() {
 }
 
 #[tokio::test]
+async fn a_duplicate_is_counted_and_its_key_is_removed_in_time() {
+    let (world, cells) = (World::new(crate::generated::Profile::Default).await, Cells::default());
+    let _recorder = metrics::set_default_local_recorder(&cells);
+    let beats = [1, 2].map(|id| support::policy::webhooks::Heartbeat { id });
+    world.app.publish_all(beats.into_iter().collect()).await.unwrap();
+    for _ in 0..3 {
+        world.app.publish(support::policy::webhooks::Webhook::of("a")).await.unwrap();
+    }
+    world.idle().await;
+    for kind in ["message", "separate"] {
+        let name = format!("wolverine_duplicates_total webhook {kind} default");
+        assert_eq!(cells.at(&name).load(SeqCst), 2);
+    }
+    // Those of the webhook's two chains last for a week.
+    let keys = || world.count("select count(*) from wolverine_dedupe_keys");
+    support::eventually("the removal", || async { keys().await == 2 }).await;
+}
+
+#[tokio::test]
 async fn every_counter_is_there_before_it_counts() {
     let cells = Cells::default();
     let _recorder = metrics::set_default_local_recorder(&cells);

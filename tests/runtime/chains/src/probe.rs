@@ -70,6 +70,15 @@ impl Sender for Probe {
             if self.is_held("billing") {
                 return Err("billing is down".into());
             }
+            if self.is_held("refusing") {
+                return Err(wolverine::Permanent::new("no such customer").into());
+            }
+            if self.is_held("throttling") {
+                self.note(format!("throttled at attempt {}", message.envelope().attempt()));
+                return Err(
+                    wolverine::RetryAfter::new(std::time::Duration::ZERO, "slow down").into()
+                );
+            }
             let tenant = message.envelope().tenant().unwrap_or("nobody");
             self.note(format!("routed {} {} for {tenant}", message.name(), message.json()));
             Ok(())

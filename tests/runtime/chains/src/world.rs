@@ -14,7 +14,7 @@ use crate::generated::{self, App, Profile, Services};
 use crate::probe::{self, Probe};
 use crate::providers::Ledger;
 use support::PATIENCE;
-use support::state::{Host, Starting, Writers};
+use support::{Host, Starting, Writers};
 
 /// What holds for queues holds for both kinds.
 pub const DURABLE_AND_NOT: [Profile; 2] = [Profile::Default, Profile::Memory];

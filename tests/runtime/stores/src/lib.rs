@@ -25,4 +25,4 @@ include!(concat!(env!("CARGO_MANIFEST_DIR"), "/types.rs"));
 wolverine::include_generated!(pub);
 
 #[cfg(test)]
-support::state_tests!([ignore = "needs scripts/with-servers"] crate::world::hosts);
+support::suite_tests!([ignore = "needs scripts/with-servers"] crate::world::hosts);

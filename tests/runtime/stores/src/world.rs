@@ -18,7 +18,7 @@ use crate::generated::{self, App, Profile, Services};
 use crate::handlers::Journal;
 use crate::versions::{first, second};
 use support::relay::Relay;
-use support::state::{Host, Starting, Writers};
+use support::{Host, Starting, Writers};
 use support::{PATIENCE, Trace};
 
 pub struct World {

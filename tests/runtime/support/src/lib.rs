@@ -1,11 +1,16 @@
 //! What the tests of the runtime share.
 
+mod host;
+pub mod policy;
 pub mod relay;
 pub mod state;
+mod suite;
 mod trace;
 
 use std::time::Duration;
 
+pub use self::host::{Host, Starting, Writers};
+pub use self::suite::SuiteApp;
 pub use self::trace::Trace;
 
 /// Only a test that has already failed waits this long.

@@ -7,6 +7,7 @@ pub mod items;
 mod server;
 pub mod statuses;
 pub mod tickets;
+pub mod traces;
 
 #[cfg(not(packaged))]
 wolverine::include_generated!(pub);

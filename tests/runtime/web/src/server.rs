@@ -83,7 +83,8 @@ impl Server {
         let store = pool.clone();
         let by_size = Hub::new();
         let racing = Hub::new();
-        let services = Services { store, trace: trace.clone(), chat, by_size, racing };
+        let carrier = Arc::new(crate::traces::Carrier(trace.clone()));
+        let services = Services { store, trace: trace.clone(), chat, by_size, racing, carrier };
         let app = generated::app(services).start().await.unwrap();
 
         let requests = Arc::new(());

@@ -27,7 +27,7 @@ impl Buffer {
     pub(super) fn new(registry: &Registry, queue: usize) -> Self {
         let sizes = registry.chains_on(queue).map(|chain| match chain.role {
             Role::Batch(batch) => batch.size,
-            Role::Plain | Role::Route => 0,
+            Role::Plain | Role::Separate | Role::Route => 0,
         });
         let batch_sizes = sizes.sum();
         let concurrency = registry.queues[queue].concurrency;

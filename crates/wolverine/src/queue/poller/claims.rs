@@ -18,12 +18,10 @@ use super::turns::{Tried, WaitingTurns};
 use super::whole_queue::WholeQueue;
 use super::wishes::Wishes;
 use super::{Occasion, fronts};
-use crate::attempt::Count;
 use crate::base::Error;
-use crate::base::error::report;
-use crate::message::{Envelope, QueueSettings, RoutingKey};
+use crate::message::QueueSettings;
 use crate::queue::{Delivery, Queues, Turn};
-use crate::store::{Claim, Due, Holder, LaneLease, Node, Row, Tables};
+use crate::store::{Claim, Due, Holder, LaneLease, Node, Row, Tables, Verdict};
 
 /// What the current round does for one queue.
 #[derive(Default)]
@@ -37,7 +35,6 @@ struct Plan {
     rests: Vec<(String, Rest, bool)>,
     deliveries: Vec<Delivery>,
     released_lanes: Vec<String>,
-    dead_lettered: Vec<RoutingKey>,
 }
 
 pub(super) struct Claimer {
@@ -160,23 +157,18 @@ impl Claimer {
 
     /// Hands what the round has claimed to the schedule, and then the `invoke`s that were behind it.
     pub(super) fn deliver(&mut self, has_written: bool) {
-        let Plan { wanted, tried, rests, deliveries, released_lanes, dead_lettered, .. } =
+        let Plan { wanted, tried, rests, deliveries, released_lanes, .. } =
             std::mem::take(&mut self.plan);
         if has_written {
             self.whole_queue.note_commit();
             self.wishes.note_commit();
         }
         let queues = &self.queues;
-        for chain in dead_lettered.iter().filter_map(|routing| queues.registry().chain_for(routing))
-        {
-            queues.runner.monitor(chain).count(Count::DeadLettered, 1);
-        }
         for lane in &released_lanes {
             self.lanes.remove(lane);
         }
 
-        let has_progressed =
-            wanted.has_scanned() || !deliveries.is_empty() || !dead_lettered.is_empty();
+        let has_progressed = wanted.has_scanned() || !deliveries.is_empty();
         let of_awaited =
             tried.iter().map(|tried| (tried.lane.clone(), tried.rest, tried.has_claimed));
         let has_backlog = self.finder.finish(wanted, rests.into_iter().chain(of_awaited).collect());
@@ -292,36 +284,30 @@ impl Claimer {
         Ok(ids)
     }
 
-    /// Decodes claimed rows, and dead-letters those that can never run.
+    /// Decodes claimed rows.
     async fn restore(
         &mut self,
         write: &mut dyn Tables,
         rows: Vec<Row>,
         token: &Arc<str>,
     ) -> Result<(), Error> {
+        let registry = self.queues.registry();
         for row in rows {
             let claim = Claim { id: row.id, token: token.clone() };
-            match Delivery::restore(self.queues.registry(), &row, claim.clone(), self.node.epoch())
-            {
-                Ok(delivery) => {
-                    let weight =
-                        self.finder.buffer.weigh(weight(row.body.len() + row.envelope.len()));
-                    self.plan.deliveries.push(Delivery { weight: Some(weight), ..delivery });
-                }
-                Err(error) => {
-                    let error = report(&*error);
-                    let envelope = Envelope::decode(&row.envelope).ok();
-                    let id = envelope.as_ref().map(Envelope::id);
-                    tracing::error!(
-                        error,
-                        name = row.routing.name,
-                        id,
-                        "the message is dead-lettered"
-                    );
-                    write.move_to_dead_letters(&claim, row.attempts + row.crashes, &error).await?;
-                    self.plan.dead_lettered.push(row.routing);
-                }
-            }
+            let Some(chain) = registry.chain_for(&row.routing) else {
+                // Only a damaged row has another routing key than it was found by.
+                let verdict = Verdict { attempts: 0, error: "nothing takes it", holds_lane: false };
+                tracing::error!(
+                    error = verdict.error,
+                    name = row.routing.name,
+                    "the message is dead-lettered"
+                );
+                write.dead_letter(&claim, verdict).await?;
+                continue;
+            };
+            let delivery = Delivery::restore(registry, chain, &row, claim, self.node.epoch());
+            let weight = self.finder.buffer.weigh(weight(row.body.len() + row.envelope.len()));
+            self.plan.deliveries.push(Delivery { weight: Some(weight), ..delivery });
         }
         Ok(())
     }

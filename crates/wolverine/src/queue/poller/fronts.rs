@@ -27,6 +27,7 @@ pub(super) async fn read(
             let lane = row.lane.take().unwrap_or_default();
             let front = found.entry(lane.clone()).or_default();
             front.has_waiting_retry |= row.is_waiting;
+            front.is_held |= row.is_held;
             if !row.is_waiting {
                 front.ready.push(row);
                 ready += 1;

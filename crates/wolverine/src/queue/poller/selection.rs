@@ -111,6 +111,8 @@ pub(super) fn offer_of(
 #[derive(Default)]
 pub(super) struct Front {
     pub(super) has_waiting_retry: bool,
+    /// Whether that retry waits for its dead letter to be replayed.
+    pub(super) is_held: bool,
     pub(super) ready: Vec<Candidate>,
 }
 
@@ -124,6 +126,8 @@ pub(super) enum Rest {
     Unknown(i64),
     /// All, since a retry waits.
     Retry,
+    /// All, since a dead letter holds the lane.
+    Held,
     /// All, since another node has the lane.
     Elsewhere,
 }
@@ -138,7 +142,7 @@ impl Front {
         ids: &mut Vec<i64>,
     ) -> Rest {
         if self.has_waiting_retry {
-            return Rest::Retry;
+            return if self.is_held { Rest::Held } else { Rest::Retry };
         }
         for row in &self.ready {
             if !known.has(row) {
@@ -170,6 +174,7 @@ mod tests {
             needs: None,
             bytes,
             is_waiting: false,
+            is_held: false,
         };
         lanes.chars().zip(1..).map(row).collect()
     }
@@ -192,7 +197,7 @@ mod tests {
         assert_eq!(offer.ids, [1]);
 
         let mut ids = Vec::new();
-        let front = Front { has_waiting_retry: false, ready: rows("aa", 1 << 30) };
+        let front = Front { ready: rows("aa", 1 << 30), ..Front::default() };
         assert_eq!(front.take(known, AMPLE, &mut 1, &mut ids), Rest::More(2));
         assert_eq!(ids, [1]);
     }

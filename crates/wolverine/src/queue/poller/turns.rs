@@ -137,6 +137,9 @@ impl WaitingTurns {
         let clear = line.waiting.drain(..count).map(|waiting| waiting.turn);
         let clear =
             clear.map(|turn| Turn { lease: turn.lease.or(lease.clone()), ..turn }).collect();
+        if rest == Rest::Held {
+            line.waiting.drain(..).for_each(|waiting| waiting.turn.refuse(Kind::KeyHeld));
+        }
         let is_moving = has_claimed && matches!(rest, Rest::More(_));
         line.rest = Some(rest);
         line.is_resting = !is_moving;
@@ -149,21 +152,25 @@ impl WaitingTurns {
 
     pub(super) fn refuse_all(&mut self, error: &str) {
         for waiting in std::mem::take(&mut self.0).into_values().flat_map(|line| line.waiting) {
-            waiting.turn.grant.send(Err(Kind::Store(error.into()).into())).ok();
+            waiting.turn.refuse(Kind::Store(error.into()));
         }
     }
 
-    /// Another node can keep a lane for long, and a version that knows a delivery may never come.
+    /// Another node or a retry can keep a lane for long, and a version that knows a delivery may never come.
     pub(super) fn refuse_starved(&mut self, limit: Duration) {
         self.0.retain(|_, line| {
-            let is_unknown = matches!(line.rest, Some(Rest::Unknown(_)));
-            let is_stuck = is_unknown || line.gives_way || line.rest == Some(Rest::Elsewhere);
-            while let Some(waiting) =
-                line.waiting.pop_front_if(|waiting| is_stuck && waiting.since.elapsed() > limit)
+            let (rest, gives_way) = (line.rest, line.gives_way);
+            let why = || match rest {
+                Some(Rest::Unknown(_)) => Some(Kind::BlockedByUnknown),
+                Some(Rest::Retry) => Some(Kind::BlockedByRetry(limit)),
+                _ => (gives_way || rest == Some(Rest::Elsewhere))
+                    .then_some(Kind::HeldElsewhere(limit)),
+            };
+            while let Some(why) = why()
+                && let Some(waiting) =
+                    line.waiting.pop_front_if(|waiting| waiting.since.elapsed() > limit)
             {
-                let why =
-                    if is_unknown { Kind::BlockedByUnknown } else { Kind::HeldElsewhere(limit) };
-                waiting.turn.grant.send(Err(why.into())).ok();
+                waiting.turn.refuse(why);
             }
             !line.waiting.is_empty()
         });
@@ -181,7 +188,7 @@ impl Waiting {
             Rest::More(next) | Rest::Unknown(next) => {
                 self.last_ahead.is_some_and(|last| last < next)
             }
-            Rest::Retry | Rest::Elsewhere => false,
+            Rest::Retry | Rest::Held | Rest::Elsewhere => false,
         }
     }
 }

@@ -1,7 +1,7 @@
 //! How a schedule gathers deliveries into batches.
 //!
 //! A member leaves its lane when it reaches the front, and the lane remembers the batch. Until the
-//! batch starts, only more members and the element's own plain chain can pass there. Anything else
+//! batch starts, only more members and the element's own other chains can pass there. Anything else
 //! closes the batch and waits for it. A closed batch starts once all its lanes are free.
 
 use std::time::Duration;
@@ -26,13 +26,17 @@ pub(super) struct Kind {
     message: usize,
     tenant: Option<String>,
     /// Members that have failed before would use up the retries of fresh ones, or make them wait.
-    failures: u32,
+    failures: Option<u32>,
 }
 
 impl Kind {
     fn of(delivery: &Delivery) -> Self {
         let tenant = delivery.envelope.tenant().map(str::to_owned);
-        Self { message: delivery.chain.message, tenant, failures: delivery.failures }
+        Self {
+            message: delivery.chain.message,
+            tenant,
+            failures: delivery.has_failed().then_some(delivery.failures.count),
+        }
     }
 }
 
@@ -57,8 +61,8 @@ impl Batch {
                 None => true,
                 Some(Entry::Turn(turn)) => turn.message == self.kind.message,
                 Some(Entry::Delivery(next)) => {
-                    let is_own_plain =
-                        next.chain.role == Role::Plain && next.chain.message == self.kind.message;
+                    let is_own_plain = matches!(next.chain.role, Role::Plain | Role::Separate)
+                        && next.chain.message == self.kind.message;
                     is_own_plain || (!next.alone && Kind::of(next) == self.kind)
                 }
             }
@@ -73,7 +77,8 @@ impl Schedule {
         };
         let kind = Kind::of(&delivery);
         // Stored members that have failed come back together, and have had their wait.
-        let due = after(self.now, if kind.failures > 0 { Duration::ZERO } else { settings.wait() });
+        let due =
+            after(self.now, if kind.failures.is_some() { Duration::ZERO } else { settings.wait() });
         let (id, timer) = match self.open_batches.get(&kind) {
             Some(&id) => (id, None),
             None => {

@@ -5,6 +5,7 @@
 
 mod batches;
 mod closing;
+mod holds;
 #[cfg(test)]
 mod tests;
 
@@ -18,6 +19,7 @@ use self::batches::{Batch, BatchId};
 use super::Delivery;
 use super::delivery::SUSPECT_AT;
 use crate::base::Error;
+use crate::base::error::Kind;
 use crate::base::time::after;
 use crate::message::Lane;
 use crate::store::{Claim, LaneLease};
@@ -29,6 +31,12 @@ pub(super) struct Turn {
     /// This node's hold on the lane, if the queue is durable.
     pub(super) lease: Option<LaneLease>,
     pub(super) grant: oneshot::Sender<Result<Option<LaneLease>, Error>>,
+}
+
+impl Turn {
+    pub(super) fn refuse(self, why: Kind) {
+        self.grant.send(Err(why.into())).ok();
+    }
 }
 
 /// One run of one chain: a single delivery, or the members of a batch.
@@ -68,6 +76,8 @@ enum Entry {
 struct LaneState {
     waiting: VecDeque<Entry>,
     busy: bool,
+    /// How many dead letters in memory keep it busy.
+    holds: usize,
     /// Whether its job has failed before, or is a suspect. What waits behind that may wait for long.
     is_troubled: bool,
     runs_batch: bool,
@@ -111,6 +121,8 @@ pub(super) struct Schedule {
     running: usize,
     /// The `invoke`s that have their lanes, and have not been told so.
     granted: VecDeque<Turn>,
+    /// How many lanes have holds.
+    held_lanes: usize,
     /// How many deliveries are between two attempts.
     asleep: usize,
     serial: u64,
@@ -136,6 +148,7 @@ impl Schedule {
             runnable: VecDeque::new(),
             running: 0,
             granted: VecDeque::new(),
+            held_lanes: 0,
             asleep: 0,
             serial: 0,
         }
@@ -166,6 +179,9 @@ impl Schedule {
     }
 
     pub(super) fn push_turn(&mut self, turn: Turn) {
+        if self.lanes.get(&turn.lane).is_some_and(|state| state.holds > 0) {
+            return turn.refuse(Kind::KeyHeld);
+        }
         self.enqueue(&turn.lane.clone(), Entry::Turn(turn));
     }
 
@@ -258,7 +274,8 @@ impl Schedule {
     }
 
     pub(super) fn is_idle(&self, now: Instant) -> bool {
-        self.running + self.asleep + self.lanes.len() + self.batches.len() == 0
+        self.running + self.asleep + self.batches.len() == 0
+            && self.lanes.len() == self.held_lanes
             && self.runnable.is_empty()
             && self.suspects.is_empty()
             && self.next_timer().is_none_or(|due| due > now)
@@ -350,7 +367,7 @@ impl Schedule {
     }
 
     fn start(&mut self, job: Job) {
-        let has_failed = job.deliveries.iter().any(|delivery| delivery.failures > 0);
+        let has_failed = job.deliveries.iter().any(Delivery::has_failed);
         let is_troubled = has_failed || job.crashes() >= SUSPECT_AT;
         self.each_lane(&job.lanes, |state| {
             state.busy = true;

@@ -32,7 +32,9 @@ impl Bench {
             sequential: false,
             concurrency,
             capacity: 1,
-            retry_ms: &[],
+            retry: crate::message::RetryPolicy::Waits(&[]),
+            holds_keys: false,
+            dedupe_for_ms: 0,
             timeout_ms: 1,
         });
         let batch = Role::Batch(BatchSettings { size: 3, wait_ms: 100 });

@@ -116,7 +116,7 @@ pub(super) async fn find_sizes(
         doc! { "$cond": [{ "$eq": [{ "$type": field }, "string"] }, { "$strLenBytes": field }, 0] }
     };
     let fields = doc! {
-        "queue": 1, "lane": 1, "kind": 1, "needs": 1, "attempts": 1, "state": 1,
+        "queue": 1, "lane": 1, "kind": 1, "needs": 1, "attempts": 1, "state": 1, "due_at": 1,
         "bytes": { "$add": [length("$body"), length("$envelope")] },
     };
     let deliveries = collection(session, super::DELIVERIES)?;

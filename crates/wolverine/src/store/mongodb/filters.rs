@@ -5,7 +5,7 @@ use mongodb::bson::{Document, doc};
 
 use super::DELIVERIES;
 use super::access::{aggregate, bytes, integer, text};
-use crate::store::{Candidate, Claim, Known, Result, RoutingKey};
+use crate::store::{Candidate, Claim, HELD, Known, Result, RoutingKey};
 
 pub(super) fn among(queue: &str, lanes: &[String]) -> Document {
     let ids: Vec<_> = lanes.iter().map(|lane| lane_id(queue, lane)).collect();
@@ -16,7 +16,7 @@ pub(super) fn known(Known { kinds, events }: Known<'_>) -> Document {
     doc! { "kind": { "$in": kinds }, "$or": [{ "needs": null }, { "needs": { "$in": events } }] }
 }
 
-/// The ready deliveries that are known, and that have no unknown one ahead of them on their lanes.
+/// The ready deliveries that are known, and that have no unknown or held one ahead of them on their lanes.
 pub(super) async fn runnable(
     session: &mut ClientSession,
     queue: &str,
@@ -24,9 +24,12 @@ pub(super) async fn runnable(
 ) -> Result<Document> {
     let unknown =
         doc! { "state": "ready", "queue": queue, "lane": { "$ne": null }, "$nor": [known(all)] };
+    let held = doc! { "state": "waiting", "due_at": HELD, "queue": queue, "lane": { "$ne": null } };
+    // A held delivery blocks all of its lane.
+    let first = doc! { "$cond": [{ "$eq": ["$state", "waiting"] }, 0_i64, "$_id"] };
     let stages = vec![
-        doc! { "$match": unknown },
-        doc! { "$group": { "_id": "$lane", "first": { "$min": "$_id" } } },
+        doc! { "$match": { "$or": [unknown, held] } },
+        doc! { "$group": { "_id": "$lane", "first": { "$min": first } } },
     ];
     let firsts = aggregate(session, DELIVERIES, stages).await?;
     let mut filter = doc! { "state": "ready", "queue": queue };
@@ -48,6 +51,7 @@ pub(super) fn candidate(document: &Document) -> Candidate {
         needs: document.get_str("needs").ok().map(String::from),
         bytes: bytes(document),
         is_waiting: text(document, "state") == "waiting",
+        is_held: integer(document, "due_at") == HELD,
     }
 }
 

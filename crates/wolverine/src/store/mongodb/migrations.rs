@@ -5,8 +5,8 @@ use mongodb::options::IndexOptions;
 use mongodb::{ClientSession, IndexModel};
 
 use super::{
-    CHECKPOINTS, COUNTERS, DEAD_LETTERS, DELIVERIES, DOCUMENTS, EVENTS, GUARDS, HELD_TENANTS,
-    LANES, LOCKS, METADATA, MISSED, NODES, PUSHES, answer, collection,
+    CHECKPOINTS, COUNTERS, DEAD_LETTERS, DEDUPE_KEYS, DELIVERIES, DOCUMENTS, EVENTS, GUARDS,
+    HELD_TENANTS, LANES, LOCKS, METADATA, MISSED, NODES, PUSHES, answer, collection,
 };
 use crate::store::Result;
 
@@ -39,6 +39,7 @@ pub(super) async fn add_for_deployments(session: &mut ClientSession) -> Result<(
         (LOCKS, doc! { "_id": 1 }),
         (HELD_TENANTS, doc! { "projection": 1, "tenant": 1 }),
         (DELIVERIES, doc! { "state": 1, "queue": 1, "lane": 1, "attempts": 1 }),
+        (DEDUPE_KEYS, doc! { "expires_at": 1 }),
         (MISSED, doc! { "projection": 1, "event": 1 }),
         (PUSHES, doc! { "node": 1, "_id": 1 }),
     ] {

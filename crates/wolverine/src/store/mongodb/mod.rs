@@ -3,6 +3,7 @@
 //! Writers do not wait for each other here. The second fails with a conflict, and starts again.
 
 mod access;
+mod failures;
 mod filters;
 mod migrations;
 mod nodes;
@@ -22,16 +23,14 @@ use self::access::{
 };
 pub(crate) use self::access::{collection, failed, is_conflict};
 use self::filters::{
-    all_claimed, among, candidate, claimed, freed, lane, lane_id, retries, routed, routing,
-    runnable,
+    all_claimed, among, candidate, freed, lane, lane_id, retries, routed, routing, runnable,
 };
 use self::migrations::{add_for_deployments, create_collections};
 pub use self::orphans::Committing;
 pub(crate) use self::transactions::{start, write_marker};
 use super::{
-    Candidate, Claim, ClaimedRow, DeadRow, Due, Holder, Known, LaneLease, Lock, NewRow, Result,
-    Retry, RoutingKey, Row, Tables, UnclaimedRow, count, duration, millis, page_length,
-    system_time,
+    Candidate, Claim, ClaimedRow, Due, Failures, HELD, Holder, Known, LaneLease, Lock, NewRow,
+    Result, Retry, RoutingKey, Row, Tables, UnclaimedRow, count, duration, millis, page_length,
 };
 use crate::base::Error;
 
@@ -48,6 +47,7 @@ const MISSED: &str = "wolverine_missed";
 const PUSHES: &str = "wolverine_pushes";
 const LOCKS: &str = "wolverine_locks";
 const HELD_TENANTS: &str = "wolverine_held_tenants";
+const DEDUPE_KEYS: &str = "wolverine_dedupe_keys";
 const COUNTERS: &str = "wolverine_counters";
 pub(crate) const GUARDS: &str = "wolverine_guards";
 
@@ -143,7 +143,7 @@ impl Tables for ClientSession {
         let mut snapshot = start(&self.client()).await?;
         let states = [
             doc! { "state": "claimed" },
-            doc! { "state": "waiting", "attempts": { "$gt": 0 } },
+            doc! { "state": "waiting", "attempts": { "$gt": 0 }, "due_at": { "$lt": HELD } },
             doc! { "state": "waiting", "due_at": { "$lte": now } },
             runnable(&mut snapshot, queue, known).await?,
         ];
@@ -233,7 +233,11 @@ impl Tables for ClientSession {
             lane: lane(&it),
             body: text(&it, "body"),
             envelope: text(&it, "envelope"),
-            attempts: count(integer(&it, "attempts")),
+            failures: Failures::from_columns(
+                integer(&it, "attempts"),
+                integer(&it, "uncounted"),
+                integer(&it, "failing_for"),
+            ),
             crashes: count(integer(&it, "crashes")),
         });
         Ok(rows.collect())
@@ -322,7 +326,8 @@ impl Tables for ClientSession {
     async fn postpone(&mut self, claims: &[Claim], retry: &Retry) -> Result<()> {
         let due_at = now(self).await? + millis(retry.wait.unwrap_or_default()) + 1;
         let error = doc! { "$cond": [{ "$lt": [{ "$bsonSize": "$$ROOT" }, NEARLY_FULL] }, { "$literal": &retry.error }, ""] };
-        let mut fields = doc! { "attempts": i64::from(retry.attempts), "crashes": 0_i64, "error": error, "due_at": due_at };
+        let [attempts, uncounted, failing_for] = retry.failures.columns();
+        let mut fields = doc! { "attempts": attempts, "uncounted": uncounted, "failing_for": failing_for, "crashes": 0_i64, "error": error, "due_at": due_at };
         if retry.wait.is_some() {
             fields.extend(freed("waiting"));
         }
@@ -332,52 +337,6 @@ impl Tables for ClientSession {
             answer(change.session(&mut *self)).await?;
         }
         Ok(())
-    }
-
-    async fn move_to_dead_letters(
-        &mut self,
-        claim: &Claim,
-        attempts: u32,
-        error: &str,
-    ) -> Result<bool> {
-        let delivery = answer(
-            collection(self, DELIVERIES)?.find_one_and_delete(claimed(claim)).session(&mut *self),
-        )
-        .await?;
-        let Some(delivery) = delivery else { return Ok(false) };
-        let id = take_ids(self, DEAD_LETTERS, 1).await?;
-        let now = now(self).await?;
-        let has_room = delivery.get_str("body").is_ok_and(|body| body.len() < NEARLY_FULL as usize);
-        let error = if has_room { error } else { &error[..error.floor_char_boundary(40)] };
-        let mut letter =
-            doc! { "_id": id, "attempts": i64::from(attempts), "error": error, "failed_at": now };
-        let kept = ["queue", "keyed_by", "chain", "name", "lane", "body", "envelope"];
-        letter.extend(delivery.into_iter().filter(|(key, _)| kept.contains(&key.as_str())));
-        answer(collection(self, DEAD_LETTERS)?.insert_one(letter).session(self)).await.map(|_| true)
-    }
-
-    async fn dead_letters(&mut self, after: i64, limit: usize) -> Result<Vec<DeadRow>> {
-        let page = find(
-            self,
-            DEAD_LETTERS,
-            doc! { "_id": { "$gt": after } },
-            Order { whole: true, ..Order::oldest(limit) },
-        )
-        .await?;
-        let rows = page.iter().map(|it| DeadRow {
-            id: integer(it, "_id"),
-            routing: routing(it),
-            body: text(it, "body"),
-            envelope: text(it, "envelope"),
-            attempts: count(integer(it, "attempts")),
-            error: text(it, "error"),
-            failed_at: system_time(integer(it, "failed_at")),
-        });
-        Ok(rows.collect())
-    }
-
-    async fn delete_dead_letter(&mut self, id: i64) -> Result<bool> {
-        remove(self, DEAD_LETTERS, doc! { "_id": id }).await
     }
 
     async fn count_by_routing(&mut self, _usual: &[String]) -> Result<Vec<(RoutingKey, u64)>> {

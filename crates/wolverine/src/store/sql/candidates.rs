@@ -3,14 +3,14 @@
 //! None joins two tables, and each follows one index, so its cost does not depend on the statistics.
 
 use super::{Argument, Driver, I, LIST_LIMIT, Record, T, Value, select};
-use crate::store::{Candidate, Result, size};
+use crate::store::{Candidate, HELD, Result, size};
 
 const COLUMNS: &str = "id, lane, {kind}, needs, {bytes}";
 const TYPES: [Value; 6] = [I, T, T, T, I, I];
 /// Its arguments are the queue and the lanes.
 const RETRIES: &str = "FROM wolverine_deliveries {wolverine_retrying}
     WHERE state {is} 'waiting' AND attempts > 0 AND queue = ? AND lane IN (?)";
-/// Ends the columns, as a `bigint` in every dialect.
+/// Ends the columns, as a `bigint` in every dialect. A delivery that waits has one more than its `due_at` there.
 const READY: &str = "id - id";
 
 pub(super) async fn scan(
@@ -38,7 +38,7 @@ pub(super) async fn on_lanes(
     // One statement, so that a retry which is being woken is in one part or in the other.
     let both = |ready: String| {
         format!(
-            "SELECT {COLUMNS}, attempts {RETRIES} UNION ALL SELECT * FROM ({ready} LIMIT ?) ready"
+            "SELECT {COLUMNS}, due_at + 1 {RETRIES} UNION ALL SELECT * FROM ({ready} LIMIT ?) ready"
         )
     };
     let rows = if driver.dialect().joins_lanes {
@@ -79,12 +79,9 @@ pub(super) async fn closed_lanes(
 }
 
 fn candidate(mut row: Record) -> Candidate {
-    Candidate {
-        id: row.integer(),
-        lane: row.optional_text(),
-        kind: row.text(),
-        needs: row.optional_text(),
-        bytes: size(row.integer()),
-        is_waiting: row.integer() > 0,
-    }
+    let (id, lane, kind, needs) =
+        (row.integer(), row.optional_text(), row.text(), row.optional_text());
+    let bytes = size(row.integer());
+    let waits = row.integer();
+    Candidate { id, lane, kind, needs, bytes, is_waiting: waits > 0, is_held: waits > HELD }
 }

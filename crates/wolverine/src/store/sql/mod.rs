@@ -3,6 +3,7 @@
 mod candidates;
 pub(crate) mod dialect;
 mod exchange;
+mod failures;
 mod nodes;
 mod records;
 mod statement;

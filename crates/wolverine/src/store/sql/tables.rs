@@ -13,21 +13,23 @@ use super::{
 };
 use crate::base::Error;
 use crate::store::{
-    Candidate, Claim, ClaimedRow, DeadRow, Due, Holder, Known, LaneLease, NewRow, Result, Retry,
-    RoutingKey, Row, Tables, UnclaimedRow, count, duration, page_length, size, system_time,
+    Candidate, Claim, ClaimedRow, Due, Failures, HELD, Holder, Known, LaneLease, NewRow, Result,
+    Retry, RoutingKey, Row, Tables, UnclaimedRow, count, duration, page_length, size,
 };
 
 /// Its arguments are the kinds and the events.
 const KNOWN: &str = "({kind} IN (?) AND (needs IS NULL OR needs IN (?)))";
 
-const ROW: &str = "queue, keyed_by, chain, name, id, lane, body, envelope, attempts, crashes";
-const ROW_TYPES: [Value; 10] = [T, T, T, T, I, T, T, T, I, I];
+const ROW: &str = "queue, keyed_by, chain, name, id, lane, body, envelope, attempts, uncounted, failing_for, crashes";
+const ROW_TYPES: [Value; 12] = [T, T, T, T, I, T, T, T, I, I, I, I];
 
-/// The condition that `d` is known, and that no unknown delivery is ahead of it on its lane.
+/// The condition that `d` is known, and that no unknown or held delivery is ahead of it on its lane.
 fn runnable(Known { kinds, events }: Known<'_>) -> (String, Vec<Argument>) {
     let condition = format!(
         "{KNOWN} AND NOT EXISTS (SELECT 1 FROM wolverine_deliveries u {{wolverine_lane}}
-        WHERE u.state {{is}} 'ready' AND u.queue = d.queue AND u.lane = d.lane AND u.id < d.id AND NOT {KNOWN})"
+        WHERE u.state {{is}} 'ready' AND u.queue = d.queue AND u.lane = d.lane AND u.id < d.id AND NOT {KNOWN})
+        AND NOT EXISTS (SELECT 1 FROM wolverine_deliveries h {{wolverine_retrying}}
+        WHERE h.state {{is}} 'waiting' AND h.attempts > 0 AND h.queue = d.queue AND h.lane = d.lane AND h.due_at = {HELD})"
     );
     (condition, [kinds, events, kinds, events].map(Argument::from).into())
 }
@@ -40,7 +42,7 @@ impl Record {
             lane: self.optional_text(),
             body: self.text(),
             envelope: self.text(),
-            attempts: count(self.integer()),
+            failures: Failures::from_columns(self.integer(), self.integer(), self.integer()),
             crashes: count(self.integer()),
         }
     }
@@ -144,7 +146,9 @@ impl<D: Driver> Tables for D {
         let (runnable, of_runnable) = runnable(known);
         let any = [
             part("{kind} IN (?) AND d.state = 'claimed'"),
-            part("{kind} IN (?) AND d.state = 'waiting' AND (d.attempts > 0 OR d.due_at <= {now})"),
+            part(&format!(
+                "{{kind}} IN (?) AND d.state = 'waiting' AND d.due_at < {HELD} AND (d.attempts > 0 OR d.due_at <= {{now}})"
+            )),
             part(&format!("d.state = 'ready' AND {runnable}")),
         ];
         let mut arguments =
@@ -320,7 +324,7 @@ impl<D: Driver> Tables for D {
     }
 
     async fn postpone(&mut self, claims: &[Claim], retry: &Retry) -> Result<()> {
-        let set = "UPDATE wolverine_deliveries SET attempts = ?, crashes = 0, error = ?, due_at = {now} + ? + 1";
+        let set = "UPDATE wolverine_deliveries SET attempts = ?, uncounted = ?, failing_for = ?, crashes = 0, error = ?, due_at = {now} + ? + 1";
         let release = if retry.wait.is_some() {
             ", state = 'waiting', node = NULL, token = NULL"
         } else {
@@ -328,50 +332,21 @@ impl<D: Driver> Tables for D {
         };
         let postpone = [set, release, " WHERE id IN (?) AND token = ?"].concat();
         let wait = retry.wait.unwrap_or_default();
+        let [attempts, uncounted, failing_for] = retry.failures.columns();
         for (ids, token) in Claim::by_token(claims) {
-            change!(self, postpone, retry.attempts, &retry.error, wait, &ids[..], token)?;
+            change!(
+                self,
+                postpone,
+                attempts,
+                uncounted,
+                failing_for,
+                &retry.error,
+                wait,
+                &ids[..],
+                token
+            )?;
         }
         Ok(())
-    }
-
-    async fn move_to_dead_letters(
-        &mut self,
-        claim: &Claim,
-        attempts: u32,
-        error: &str,
-    ) -> Result<bool> {
-        // The write locks the row, so it cannot be taken over between the copy and the deletion.
-        let lock = "UPDATE wolverine_deliveries SET crashes = 0 WHERE id = ? AND token = ?";
-        if !change!(self, lock, claim.id, &*claim.token)? {
-            return Ok(false);
-        }
-        let copy = "INSERT INTO wolverine_dead_letters (queue, keyed_by, lane, chain, name, body, envelope, attempts, error, failed_at)
-                    SELECT queue, keyed_by, lane, chain, name, body, envelope, ?, ?, {now} FROM wolverine_deliveries WHERE id = ?";
-        change!(self, copy, attempts, error, claim.id)?;
-        self.acknowledge_and_insert(std::slice::from_ref(claim), &[]).await
-    }
-
-    async fn dead_letters(&mut self, after: i64, limit: usize) -> Result<Vec<DeadRow>> {
-        let page =
-            "SELECT id, queue, keyed_by, chain, name, body, envelope, attempts, error, failed_at
-                    FROM wolverine_dead_letters WHERE id > ? ORDER BY id LIMIT ?";
-        let rows =
-            select!(self, [I, T, T, T, T, T, T, I, T, I], page, after, limit).map(|mut row| {
-                DeadRow {
-                    id: row.integer(),
-                    routing: row.routing(),
-                    body: row.text(),
-                    envelope: row.text(),
-                    attempts: count(row.integer()),
-                    error: row.text(),
-                    failed_at: system_time(row.integer()),
-                }
-            });
-        Ok(rows.collect())
-    }
-
-    async fn delete_dead_letter(&mut self, id: i64) -> Result<bool> {
-        change!(self, "DELETE FROM wolverine_dead_letters WHERE id = ?", id)
     }
 
     async fn depths(&mut self) -> Result<Vec<(String, u64)>> {

@@ -10,8 +10,8 @@ use super::{Dialect, Driver, Statement, Value};
 use crate::message::{NewRow, RoutingKey};
 use crate::store::migrations::FORMAT;
 use crate::store::{
-    Address, Checkpoint, Claim, EventRow, Holder, Known, LaneLease, Lock, NodeTables, Records,
-    Result, Retry, Revision, Sequence, Tables,
+    Address, Checkpoint, Claim, DedupeKey, EventRow, FailureTables, Failures, Holder, Known,
+    LaneLease, Lock, NodeTables, Records, Result, Retry, Revision, Sequence, Tables, Verdict,
 };
 
 static DIALECTS: [&Dialect; 3] = [&SQLITE, &POSTGRES, &MYSQL];
@@ -108,8 +108,10 @@ async fn run_tables(db: &mut Checker) -> Result<()> {
     db.other_nodes("n").await?;
     for flag in [false, true] {
         db.remove_node("n", flag).await?;
-        let retry = Retry { attempts: 1, error: "e".into(), wait: flag.then_some(wait) };
+        let retry =
+            Retry { failures: Failures::default(), error: "e".into(), wait: flag.then_some(wait) };
         db.postpone(&claims, &retry).await?;
+        db.dead_letter(&claims[0], Verdict { attempts: 1, error: "e", holds_lane: flag }).await?;
     }
     db.free_work("n").await?;
     db.notify("n").await?;
@@ -147,7 +149,12 @@ async fn run_tables(db: &mut Checker) -> Result<()> {
     db.delete_pushes(&[1]).await?;
     db.confirm_lane("q", &LaneLease { lane: "l".into(), token: "t".into() }).await?;
     db.set_crashes(&claims, 1).await?;
-    db.move_to_dead_letters(&claims[0], 1, "e").await?;
+    db.release_held(1).await?;
+    db.delete_held(1).await?;
+    db.dedupe_keys(texts).await?;
+    db.insert_dedupe_keys(&texts.clone().map(|id| DedupeKey { id, lasts: wait })).await?;
+    db.expired_dedupe_keys(1).await?;
+    db.delete_expired_dedupe_keys(texts).await?;
     db.dead_letters(0, 1).await?;
     db.delete_dead_letter(1).await?;
     db.count_by_routing(texts).await?;
@@ -206,8 +213,13 @@ async fn every_statement_has_as_many_arguments_values_and_columns_as_it_needs() 
 
 #[test]
 fn the_test_above_calls_every_method() {
-    let methods =
-        [include_str!("nodes.rs"), include_str!("tables.rs"), include_str!("records.rs")].concat();
+    let methods = [
+        include_str!("failures.rs"),
+        include_str!("nodes.rs"),
+        include_str!("tables.rs"),
+        include_str!("records.rs"),
+    ]
+    .concat();
     for name in methods.split("async fn ").skip(1).filter_map(|rest| rest.split('(').next()) {
         assert!(include_str!("tests.rs").contains(&format!("db.{name}(")), "{name}");
     }

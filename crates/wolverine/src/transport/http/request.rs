@@ -85,6 +85,9 @@ fn metadata(of_handle: &MessageMetadata, parts: &Parts) -> Option<MessageMetadat
     if let Some(header) = parts.headers.get(CORRELATION) {
         metadata = metadata.with_client_correlation_id(header.to_str().ok()?)?;
     }
+    #[cfg(feature = "opentelemetry")]
+    let metadata =
+        crate::message::trace::of_request(metadata, |name| parts.headers.get(name)?.to_str().ok());
     Some(metadata.overlaid_with(parts.extensions.get().cloned().unwrap_or_default()))
 }
 

@@ -295,3 +295,30 @@ async fn a_lost_claim_in_a_shared_commit_fails_only_its_own_chain() {
     assert_eq!(handled, [(0, 1), (1, 1), (3, 1)]);
     assert_eq!(activity.handled::<Wake>().count(), 3);
 }
+
+#[tokio::test]
+async fn a_sender_can_give_up_at_once_or_ask_for_time() {
+    let world = World::new(Profile::Default).await;
+    world.probe.hold("refusing");
+    world.app.invoke(Bill { is_valid: true }).await.unwrap();
+    world.idle().await;
+    world.probe.release("refusing");
+    world.probe.hold("throttling");
+    world.app.invoke(Bill { is_valid: true }).await.unwrap();
+    world.probe.until_count("throttled at attempt 1", 5).await;
+    world.probe.release("throttling");
+    world.idle().await;
+    assert_eq!(world.probe.take_only("routed").len(), 1);
+    assert_eq!(world.dead_letters().await.iter().map(|it| it.attempts).collect::<Vec<_>>(), [1]);
+}
+
+#[tokio::test]
+async fn a_profile_changes_the_retries_of_a_route() {
+    for (profile, attempts) in [(Profile::Default, 2), (Profile::Memory, 3)] {
+        let world = World::new(profile).await;
+        world.probe.hold("billing");
+        world.app.invoke(Bill { is_valid: true }).await.unwrap();
+        world.idle().await;
+        assert_eq!(world.dead_letters().await[0].attempts, attempts);
+    }
+}

@@ -3,6 +3,7 @@
 pub mod added;
 pub mod frozen;
 pub mod purse;
+pub mod schedules;
 pub mod wallet;
 
 #[cfg(test)]
@@ -33,4 +34,4 @@ macro_rules! versions {
 }
 
 #[cfg(test)]
-versions!(first second third fourth renamed retiring stranger);
+versions!(first second third fourth renamed retiring stranger ticking);

@@ -2,10 +2,10 @@
 
 use wolverine::{App, MessageMetadata};
 
-use super::StateApp;
 use super::accounts::{Account, Deposit, Open};
 use super::checkouts::{AddItem, Ask, Begin};
 use super::projections::{Balance, Statement};
+use crate::SuiteApp;
 use crate::Trace;
 
 pub fn acme() -> MessageMetadata {
@@ -13,7 +13,7 @@ pub fn acme() -> MessageMetadata {
 }
 
 /// It leaves one message claimed and running, so it comes last before the copy is made.
-pub async fn fill(app: &App<impl StateApp>, trace: &Trace) {
+pub async fn fill(app: &App<impl SuiteApp>, trace: &Trace) {
     app.invoke(Open { account_id: 1, owner: "Ada".into() }).await.unwrap();
     app.invoke(Deposit::of(1, 30)).await.unwrap();
     app.invoke(AddItem { id: 1, cents: 5 }).await.unwrap();
@@ -26,7 +26,7 @@ pub async fn fill(app: &App<impl StateApp>, trace: &Trace) {
 }
 
 /// For an app that has run all the stored messages, the delayed ones too.
-pub async fn check(app: &App<impl StateApp>, trace: &Trace) {
+pub async fn check(app: &App<impl SuiteApp>, trace: &Trace) {
     assert!(trace.take().contains(&"saga expired 2".into()));
     assert_eq!(app.invoke(Ask { id: 1 }).await.unwrap(), Some(5));
 

@@ -1,6 +1,6 @@
 //! Aggregates, projections and sagas that run unchanged on every store, and their tests.
 //!
-//! An app that depends on this crate has these handlers. [`state_tests!`](crate::state_tests) runs
+//! An app that depends on this crate has these handlers. [`suite_tests!`](crate::suite_tests) runs
 //! the tests on it.
 
 pub mod accounts;
@@ -11,53 +11,3 @@ pub mod projection_tests;
 pub mod projections;
 pub mod saga_tests;
 pub mod stream_tests;
-mod suite;
-
-use std::pin::Pin;
-use std::sync::Arc;
-
-use wolverine::{App, MessageMetadata};
-
-pub use self::suite::StateApp;
-use crate::{PATIENCE, Trace};
-
-/// How far two transactions can run side by side.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub enum Writers {
-    OneAtATime,
-    /// Until their first writes.
-    Optimistic,
-    Parallel,
-}
-
-pub type Starting<S> = Pin<Box<dyn Future<Output = App<S>>>>;
-
-pub struct Host<S> {
-    pub app: App<S>,
-    pub trace: Arc<Trace>,
-    pub writers: Writers,
-    /// Starts another node on the same store, if there is a store.
-    pub another: Option<Box<dyn Fn() -> Starting<S>>>,
-}
-
-impl<S> Host<S> {
-    pub fn flow(&self, tenant: &str, correlation_id: &str) -> App<S> {
-        self.app.with(MessageMetadata::new().tenant(tenant).correlation_id(correlation_id))
-    }
-
-    /// Four callers on this node, and four on another if there is a store.
-    pub async fn callers(&self) -> Vec<App<S>> {
-        let other = match &self.another {
-            Some(start) => start().await,
-            None => self.app.clone(),
-        };
-        [&self.app, &other].repeat(4).into_iter().cloned().collect()
-    }
-
-    /// Takes the log once all work is done, and keeps the entries that start with `prefix`.
-    pub async fn log(&self, prefix: &str) -> Vec<String> {
-        tokio::time::timeout(PATIENCE, self.app.idle()).await.expect("the app is still busy");
-        let log = self.trace.take();
-        log.into_iter().filter(|entry| entry.starts_with(prefix)).collect()
-    }
-}

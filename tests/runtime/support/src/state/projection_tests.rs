@@ -3,10 +3,10 @@
 use super::accounts::{Close, Deposit, Notebook, Noted, ReadBalance, Record};
 use super::projections::{Balance, Portfolio, Statement, Vault};
 use super::stream_tests::open;
-use super::{Host, StateApp, Writers};
+use crate::{Host, SuiteApp, Writers};
 
 /// Opens accounts, and forgets what that has caused.
-async fn with_accounts(host: &Host<impl StateApp>, owners: &[&str]) {
+async fn with_accounts(host: &Host<impl SuiteApp>, owners: &[&str]) {
     for (id, owner) in (1..).zip(owners) {
         host.flow("acme", "opening").invoke(open(id, owner)).await.unwrap();
     }
@@ -14,7 +14,7 @@ async fn with_accounts(host: &Host<impl StateApp>, owners: &[&str]) {
 }
 
 /// Lets the events of `work` gather, so that the background projections get them in one page.
-async fn in_one_page(host: &Host<impl StateApp>, work: impl AsyncFnOnce()) -> Vec<String> {
+async fn in_one_page(host: &Host<impl SuiteApp>, work: impl AsyncFnOnce()) -> Vec<String> {
     host.trace.hold("statements");
     work().await;
     host.log("").await;
@@ -27,7 +27,7 @@ async fn in_one_page(host: &Host<impl StateApp>, work: impl AsyncFnOnce()) -> Ve
     host.log("").await
 }
 
-async fn deposit(host: &Host<impl StateApp>, flow: &str, id: u32) {
+async fn deposit(host: &Host<impl SuiteApp>, flow: &str, id: u32) {
     host.flow("acme", flow).invoke(Deposit::of(id, 5)).await.unwrap();
 }
 
@@ -39,7 +39,7 @@ fn flow_of<'l>(log: &'l [String], who: &str) -> &'l str {
     entry.strip_prefix(" acme ").and_then(|it| it.strip_suffix(" None")).unwrap()
 }
 
-pub async fn both_inline_paths_and_the_background_keep_the_flow<S: StateApp>(hosts: Vec<Host<S>>) {
+pub async fn both_inline_paths_and_the_background_keep_the_flow<S: SuiteApp>(hosts: Vec<Host<S>>) {
     for host in hosts {
         with_accounts(&host, &["ada"]).await;
         let heard = |flow| {
@@ -60,7 +60,7 @@ pub async fn both_inline_paths_and_the_background_keep_the_flow<S: StateApp>(hos
     }
 }
 
-pub async fn two_flows_in_one_page_never_merge<S: StateApp>(hosts: Vec<Host<S>>) {
+pub async fn two_flows_in_one_page_never_merge<S: SuiteApp>(hosts: Vec<Host<S>>) {
     for host in hosts {
         with_accounts(&host, &["ada", "ada", "bo", "cy", "di", "di"]).await;
         let log = in_one_page(&host, async || {
@@ -93,7 +93,7 @@ pub async fn two_flows_in_one_page_never_merge<S: StateApp>(hosts: Vec<Host<S>>)
     }
 }
 
-pub async fn made_events_keep_their_flow_and_explicit_metadata_wins<S: StateApp>(
+pub async fn made_events_keep_their_flow_and_explicit_metadata_wins<S: SuiteApp>(
     hosts: Vec<Host<S>>,
 ) {
     for host in hosts {
@@ -122,7 +122,7 @@ pub async fn made_events_keep_their_flow_and_explicit_metadata_wins<S: StateApp>
     }
 }
 
-pub async fn events_of_the_receiving_handler_name_the_message_as_their_cause<S: StateApp>(
+pub async fn events_of_the_receiving_handler_name_the_message_as_their_cause<S: SuiteApp>(
     hosts: Vec<Host<S>>,
 ) {
     for host in hosts {
@@ -143,7 +143,7 @@ pub async fn events_of_the_receiving_handler_name_the_message_as_their_cause<S: 
     }
 }
 
-pub async fn a_later_stage_hears_of_a_deletion<S: StateApp>(hosts: Vec<Host<S>>) {
+pub async fn a_later_stage_hears_of_a_deletion<S: SuiteApp>(hosts: Vec<Host<S>>) {
     for host in hosts {
         with_accounts(&host, &["ada", "ada"]).await;
         let app = host.flow("acme", "closing");
@@ -159,7 +159,7 @@ pub async fn a_later_stage_hears_of_a_deletion<S: StateApp>(hosts: Vec<Host<S>>)
     }
 }
 
-pub async fn an_event_that_commits_late_is_not_skipped<S: StateApp>(hosts: Vec<Host<S>>) {
+pub async fn an_event_that_commits_late_is_not_skipped<S: SuiteApp>(hosts: Vec<Host<S>>) {
     for host in hosts {
         with_accounts(&host, &["ada", "bo"]).await;
         host.trace.hold("appended");
@@ -177,7 +177,7 @@ pub async fn an_event_that_commits_late_is_not_skipped<S: StateApp>(hosts: Vec<H
     }
 }
 
-pub async fn a_rebuild_makes_the_same_documents_and_sends_nothing<S: StateApp>(
+pub async fn a_rebuild_makes_the_same_documents_and_sends_nothing<S: SuiteApp>(
     hosts: Vec<Host<S>>,
 ) {
     for host in hosts {
@@ -204,7 +204,7 @@ pub async fn a_rebuild_makes_the_same_documents_and_sends_nothing<S: StateApp>(
 }
 
 pub async fn a_stream_that_opens_during_an_inline_rebuild_does_not_make_it_start_over<
-    S: StateApp,
+    S: SuiteApp,
 >(
     hosts: Vec<Host<S>>,
 ) {
@@ -230,7 +230,7 @@ pub async fn a_stream_that_opens_during_an_inline_rebuild_does_not_make_it_start
     }
 }
 
-pub async fn a_shutdown_loses_no_message_of_a_background_projection<S: StateApp>(
+pub async fn a_shutdown_loses_no_message_of_a_background_projection<S: SuiteApp>(
     hosts: Vec<Host<S>>,
 ) {
     for host in hosts {
@@ -243,7 +243,7 @@ pub async fn a_shutdown_loses_no_message_of_a_background_projection<S: StateApp>
     }
 }
 
-pub async fn two_nodes_apply_each_event_once<S: StateApp>(hosts: Vec<Host<S>>) {
+pub async fn two_nodes_apply_each_event_once<S: SuiteApp>(hosts: Vec<Host<S>>) {
     for host in hosts {
         let second = match &host.another {
             Some(start) => start().await,
@@ -261,7 +261,7 @@ pub async fn two_nodes_apply_each_event_once<S: StateApp>(hosts: Vec<Host<S>>) {
     }
 }
 
-pub async fn a_bad_event_holds_up_its_tenant_only_which_then_catches_up_in_order<S: StateApp>(
+pub async fn a_bad_event_holds_up_its_tenant_only_which_then_catches_up_in_order<S: SuiteApp>(
     hosts: Vec<Host<S>>,
 ) {
     for host in hosts {
@@ -302,7 +302,7 @@ pub async fn a_bad_event_holds_up_its_tenant_only_which_then_catches_up_in_order
     }
 }
 
-pub async fn any_text_is_the_id_of_a_document_of_its_own<S: StateApp>(hosts: Vec<Host<S>>) {
+pub async fn any_text_is_the_id_of_a_document_of_its_own<S: SuiteApp>(hosts: Vec<Host<S>>) {
     for host in hosts {
         let long = "é".repeat(5000);
         let owners =

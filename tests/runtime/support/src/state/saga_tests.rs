@@ -7,9 +7,9 @@ use wolverine::StateError;
 
 use super::checkouts::{AddItem, Ask, Begin, Checkout, Expire, Pay, SetAlarm};
 use super::loans::{Cover, Finish, Lend, Loan, Race};
-use super::{Host, StateApp};
+use crate::{Host, SuiteApp};
 
-pub async fn a_saga_starts_continues_and_completes_for_one_tenant<S: StateApp>(
+pub async fn a_saga_starts_continues_and_completes_for_one_tenant<S: SuiteApp>(
     hosts: Vec<Host<S>>,
 ) {
     for host in hosts {
@@ -32,7 +32,7 @@ pub async fn a_saga_starts_continues_and_completes_for_one_tenant<S: StateApp>(
     }
 }
 
-pub async fn a_missing_saga_and_a_second_start_are_typed_errors<S: StateApp>(hosts: Vec<Host<S>>) {
+pub async fn a_missing_saga_and_a_second_start_are_typed_errors<S: SuiteApp>(hosts: Vec<Host<S>>) {
     for host in hosts {
         for missing in
             [host.app.invoke(Pay::of(1, 5)).await, host.app.invoke(Expire { checkout_id: 1 }).await]
@@ -51,7 +51,7 @@ pub async fn a_missing_saga_and_a_second_start_are_typed_errors<S: StateApp>(hos
     }
 }
 
-pub async fn callers_on_one_saga_take_turns<S: StateApp>(hosts: Vec<Host<S>>) {
+pub async fn callers_on_one_saga_take_turns<S: SuiteApp>(hosts: Vec<Host<S>>) {
     for host in hosts {
         let callers = host.callers().await.into_iter().map(|app| async move {
             let started = app.invoke(Begin::of(1, 5)).await;
@@ -73,7 +73,7 @@ pub async fn callers_on_one_saga_take_turns<S: StateApp>(hosts: Vec<Host<S>>) {
 }
 
 pub async fn a_timeout_survives_a_restart_and_is_dropped_once_its_saga_has_completed<
-    S: StateApp,
+    S: SuiteApp,
 >(
     hosts: Vec<Host<S>>,
 ) {
@@ -98,7 +98,7 @@ pub async fn a_timeout_survives_a_restart_and_is_dropped_once_its_saga_has_compl
     }
 }
 
-pub async fn a_dropped_timeout_still_reaches_the_other_handlers<S: StateApp>(hosts: Vec<Host<S>>) {
+pub async fn a_dropped_timeout_still_reaches_the_other_handlers<S: SuiteApp>(hosts: Vec<Host<S>>) {
     for host in hosts {
         host.app.invoke(SetAlarm { id: 1, is_over: true }).await.unwrap();
         host.trace.until("ring", 1).await;
@@ -112,7 +112,7 @@ pub async fn a_dropped_timeout_still_reaches_the_other_handlers<S: StateApp>(hos
     }
 }
 
-pub async fn a_saga_can_be_read_from_outside_while_it_runs<S: StateApp>(hosts: Vec<Host<S>>) {
+pub async fn a_saga_can_be_read_from_outside_while_it_runs<S: SuiteApp>(hosts: Vec<Host<S>>) {
     for host in hosts {
         let app = host.flow("acme", "a");
         app.invoke(Begin::of(1, 5)).await.unwrap();
@@ -126,7 +126,7 @@ pub async fn a_saga_can_be_read_from_outside_while_it_runs<S: StateApp>(hosts: V
     }
 }
 
-pub async fn a_timeout_goes_only_to_the_saga_that_set_it<S: StateApp>(hosts: Vec<Host<S>>) {
+pub async fn a_timeout_goes_only_to_the_saga_that_set_it<S: SuiteApp>(hosts: Vec<Host<S>>) {
     for host in hosts {
         host.app.invoke(Lend { id: 1, rate: None }).await.unwrap();
         host.trace.until("lapse", 1).await;
@@ -142,7 +142,7 @@ pub async fn a_timeout_goes_only_to_the_saga_that_set_it<S: StateApp>(hosts: Vec
     }
 }
 
-pub async fn a_saga_that_would_come_back_changed_is_not_stored<S: StateApp>(hosts: Vec<Host<S>>) {
+pub async fn a_saga_that_would_come_back_changed_is_not_stored<S: SuiteApp>(hosts: Vec<Host<S>>) {
     for host in hosts {
         let error = host.app.invoke(Lend { id: 1, rate: Some("inf".into()) }).await.unwrap_err();
         assert!(format!("{error:?}").contains("in `rate`, a number is inf"), "{error:?}");

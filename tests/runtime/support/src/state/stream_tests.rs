@@ -6,13 +6,13 @@ use wolverine::StateError;
 use super::accounts::{
     Account, Audit, Close, Deposit, Deposited, Drain, Import, Notebook, Open, Record,
 };
-use super::{Host, StateApp, Writers};
+use crate::{Host, SuiteApp, Writers};
 
 pub(super) fn open(account_id: u32, owner: &str) -> Open {
     Open { account_id, owner: owner.into() }
 }
 
-pub async fn the_events_are_appended_and_the_other_collection_is_sent<S: StateApp>(
+pub async fn the_events_are_appended_and_the_other_collection_is_sent<S: SuiteApp>(
     hosts: Vec<Host<S>>,
 ) {
     for host in hosts {
@@ -50,7 +50,7 @@ pub async fn the_events_are_appended_and_the_other_collection_is_sent<S: StateAp
     }
 }
 
-pub async fn a_stream_is_one_tenants_and_one_aggregates<S: StateApp>(hosts: Vec<Host<S>>) {
+pub async fn a_stream_is_one_tenants_and_one_aggregates<S: SuiteApp>(hosts: Vec<Host<S>>) {
     for host in hosts {
         host.flow("acme", "a").invoke(open(1, "ada")).await.unwrap();
         for app in [host.flow("Acme", "b"), host.flow("acme ", "b"), host.app.clone()] {
@@ -64,7 +64,7 @@ pub async fn a_stream_is_one_tenants_and_one_aggregates<S: StateApp>(hosts: Vec<
     }
 }
 
-pub async fn an_id_stays_text_and_has_a_limit<S: StateApp>(hosts: Vec<Host<S>>) {
+pub async fn an_id_stays_text_and_has_a_limit<S: SuiteApp>(hosts: Vec<Host<S>>) {
     for host in hosts {
         let longest = "é".repeat(100);
         for id in
@@ -89,7 +89,7 @@ pub async fn an_id_stays_text_and_has_a_limit<S: StateApp>(hosts: Vec<Host<S>>) 
     }
 }
 
-pub async fn an_expected_version_is_honoured_and_a_failure_leaves_nothing<S: StateApp>(
+pub async fn an_expected_version_is_honoured_and_a_failure_leaves_nothing<S: SuiteApp>(
     hosts: Vec<Host<S>>,
 ) {
     for host in hosts {
@@ -116,7 +116,7 @@ pub async fn an_expected_version_is_honoured_and_a_failure_leaves_nothing<S: Sta
     }
 }
 
-pub async fn callers_on_one_aggregate_take_turns_and_none_runs_twice<S: StateApp>(
+pub async fn callers_on_one_aggregate_take_turns_and_none_runs_twice<S: SuiteApp>(
     hosts: Vec<Host<S>>,
 ) {
     for host in hosts {
@@ -135,7 +135,7 @@ pub async fn callers_on_one_aggregate_take_turns_and_none_runs_twice<S: StateApp
     }
 }
 
-pub async fn callers_that_append_without_loading_all_succeed<S: StateApp>(hosts: Vec<Host<S>>) {
+pub async fn callers_that_append_without_loading_all_succeed<S: SuiteApp>(hosts: Vec<Host<S>>) {
     for host in hosts {
         let callers = host.callers().await.into_iter().map(|app| async move {
             for _ in 0..5 {
@@ -147,7 +147,7 @@ pub async fn callers_that_append_without_loading_all_succeed<S: StateApp>(hosts:
     }
 }
 
-pub async fn a_queue_reloads_until_every_racing_message_has_landed<S: StateApp>(
+pub async fn a_queue_reloads_until_every_racing_message_has_landed<S: SuiteApp>(
     hosts: Vec<Host<S>>,
 ) {
     for host in hosts {
@@ -159,7 +159,7 @@ pub async fn a_queue_reloads_until_every_racing_message_has_landed<S: StateApp>(
     }
 }
 
-pub async fn a_batch_appends_to_any_streams<S: StateApp>(hosts: Vec<Host<S>>) {
+pub async fn a_batch_appends_to_any_streams<S: SuiteApp>(hosts: Vec<Host<S>>) {
     for host in hosts {
         host.app.publish_all([Import(1, 10), Import(2, 20)].into_iter().collect()).await.unwrap();
         host.log("").await;
@@ -169,7 +169,7 @@ pub async fn a_batch_appends_to_any_streams<S: StateApp>(hosts: Vec<Host<S>>) {
     }
 }
 
-pub async fn an_append_through_streams_is_checked_against_what_the_chain_loaded<S: StateApp>(
+pub async fn an_append_through_streams_is_checked_against_what_the_chain_loaded<S: SuiteApp>(
     hosts: Vec<Host<S>>,
 ) {
     for host in hosts {
@@ -191,7 +191,7 @@ pub async fn an_append_through_streams_is_checked_against_what_the_chain_loaded<
     }
 }
 
-pub async fn an_expected_version_counts_the_transactions_own_appends<S: StateApp>(
+pub async fn an_expected_version_counts_the_transactions_own_appends<S: SuiteApp>(
     hosts: Vec<Host<S>>,
 ) {
     for host in hosts {
@@ -206,7 +206,7 @@ pub async fn an_expected_version_counts_the_transactions_own_appends<S: StateApp
     }
 }
 
-pub async fn an_event_that_would_come_back_changed_is_not_appended<S: StateApp>(
+pub async fn an_event_that_would_come_back_changed_is_not_appended<S: SuiteApp>(
     hosts: Vec<Host<S>>,
 ) {
     for host in hosts {
@@ -217,7 +217,7 @@ pub async fn an_event_that_would_come_back_changed_is_not_appended<S: StateApp>(
     }
 }
 
-pub async fn each_aggregate_of_a_chain_can_have_an_id_of_its_own<S: StateApp>(hosts: Vec<Host<S>>) {
+pub async fn each_aggregate_of_a_chain_can_have_an_id_of_its_own<S: SuiteApp>(hosts: Vec<Host<S>>) {
     for host in hosts {
         for record in [Record::Cents(1, 10), Record::Cents(3, 30), Record::First(2)] {
             host.app.invoke(record).await.unwrap();

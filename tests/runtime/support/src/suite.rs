@@ -1,13 +1,15 @@
-//! Runs the tests of this module on an app's own glue.
+//! Runs the tests of `state` and `policy` on an app's own glue.
 
 use wolverine::__glue::{Accepts, Answers};
 
-use super::accounts::{Audit, Close, Deposit, Drain, Import, Open, ReadBalance, Record};
-use super::checkouts::{AddItem, Ask, Begin, Expire, Pay, SetAlarm};
-use super::loans::{Finish, Lend, Race};
+use crate::policy::charges::{Charge, Placed, Ship};
+use crate::policy::webhooks::{Heartbeat, Identify, Webhook};
+use crate::state::accounts::{Audit, Close, Deposit, Drain, Import, Open, ReadBalance, Record};
+use crate::state::checkouts::{AddItem, Ask, Begin, Expire, Pay, SetAlarm};
+use crate::state::loans::{Finish, Lend, Race};
 
 /// The generated `Services` of an app that has these handlers.
-pub trait StateApp:
+pub trait SuiteApp:
     Answers<AddItem, i64>
     + Answers<Ask, Option<i64>>
     + Answers<Audit, (i64, bool, i64)>
@@ -24,6 +26,16 @@ pub trait StateApp:
     + Answers<ReadBalance, Option<i64>>
     + Answers<Record, ()>
     + Answers<SetAlarm, ()>
+    + Answers<Charge, ()>
+    + Answers<Heartbeat, ()>
+    + Answers<Identify, ()>
+    + Answers<Placed, ()>
+    + Answers<Ship, ()>
+    + Answers<Webhook, ()>
+    + Accepts<Charge>
+    + Accepts<Placed>
+    + Accepts<Ship>
+    + Accepts<Webhook>
     + Accepts<AddItem>
     + Accepts<Begin>
     + Accepts<Deposit>
@@ -38,12 +50,12 @@ pub trait StateApp:
 }
 
 /// Declares each test, with the attributes in the brackets. `$hosts` is an `async fn` that starts
-/// an app on each store, and returns its [`Host`](super::Host).
+/// an app on each store, and returns its [`Host`](crate::Host).
 #[macro_export]
-macro_rules! state_tests {
+macro_rules! suite_tests {
     ($attributes:tt $hosts:path) => {
-        impl $crate::state::StateApp for generated::Services {}
-        $crate::state_tests!(@each $attributes $hosts, projection_tests:
+        impl $crate::SuiteApp for generated::Services {}
+        $crate::suite_tests!(@each $attributes $hosts, state projection_tests:
             both_inline_paths_and_the_background_keep_the_flow
             two_flows_in_one_page_never_merge
             made_events_keep_their_flow_and_explicit_metadata_wins
@@ -57,7 +69,7 @@ macro_rules! state_tests {
             a_bad_event_holds_up_its_tenant_only_which_then_catches_up_in_order
             any_text_is_the_id_of_a_document_of_its_own
         );
-        $crate::state_tests!(@each $attributes $hosts, saga_tests:
+        $crate::suite_tests!(@each $attributes $hosts, state saga_tests:
             a_saga_starts_continues_and_completes_for_one_tenant
             a_missing_saga_and_a_second_start_are_typed_errors
             callers_on_one_saga_take_turns
@@ -67,7 +79,7 @@ macro_rules! state_tests {
             a_timeout_goes_only_to_the_saga_that_set_it
             a_saga_that_would_come_back_changed_is_not_stored
         );
-        $crate::state_tests!(@each $attributes $hosts, stream_tests:
+        $crate::suite_tests!(@each $attributes $hosts, state stream_tests:
             the_events_are_appended_and_the_other_collection_is_sent
             a_stream_is_one_tenants_and_one_aggregates
             an_id_stays_text_and_has_a_limit
@@ -81,17 +93,35 @@ macro_rules! state_tests {
             an_event_that_would_come_back_changed_is_not_appended
             each_aggregate_of_a_chain_can_have_an_id_of_its_own
         );
+        $crate::suite_tests!(@each $attributes $hosts, policy duplicate_tests:
+            each_chain_commits_once_for_a_value_and_a_tenant
+            a_failure_does_not_use_the_value_up
+            a_race_of_duplicates_has_one_winner
+            a_batch_leaves_its_duplicates_out
+            a_value_is_new_again_after_dedupe_for
+            a_cascade_has_its_own_metadata_and_the_listed_headers
+        );
+        $crate::suite_tests!(@each $attributes $hosts, policy failure_tests:
+            an_outage_costs_no_message_and_no_order
+            retry_after_costs_no_attempt_but_counts_toward_giving_up
+            a_permanent_error_is_given_up_at_once_and_its_hook_compensates
+            a_dead_letter_stands_when_its_hook_fails
+            what_no_retry_can_mend_gets_none
+            a_held_key_runs_nothing_until_its_letter_is_replayed_first
+            discarding_a_letter_frees_its_key_and_no_other
+            separate_handlers_run_in_order_and_none_is_repeated_for_another
+        );
     };
-    (@each $attributes:tt $hosts:path, $module:ident: $($test:ident)*) => {
+    (@each $attributes:tt $hosts:path, $parent:ident $module:ident: $($test:ident)*) => {
         mod $module {
-            $($crate::state_tests!(@one $attributes $hosts, $module $test);)*
+            $($crate::suite_tests!(@one $attributes $hosts, $parent $module $test);)*
         }
     };
-    (@one [$($attribute:meta),*] $hosts:path, $module:ident $test:ident) => {
+    (@one [$($attribute:meta),*] $hosts:path, $parent:ident $module:ident $test:ident) => {
         #[tokio::test]
         $(#[$attribute])*
         async fn $test() {
-            $crate::state::$module::$test($hosts().await).await;
+            $crate::$parent::$module::$test($hosts().await).await;
         }
     };
 }
@@ -100,9 +130,11 @@ macro_rules! state_tests {
 #[test]
 fn the_macro_declares_every_test() {
     let all = [
-        include_str!("projection_tests.rs"),
-        include_str!("saga_tests.rs"),
-        include_str!("stream_tests.rs"),
+        include_str!("policy/duplicate_tests.rs"),
+        include_str!("policy/failure_tests.rs"),
+        include_str!("state/projection_tests.rs"),
+        include_str!("state/saga_tests.rs"),
+        include_str!("state/stream_tests.rs"),
     ]
     .concat();
     let tests: Vec<_> =
