@@ -31,6 +31,8 @@ pub(crate) struct Item {
     pub(crate) json: Option<Nodes>,
     /// For a message, what takes it in each profile.
     pub(crate) takers: BTreeSet<(Taker, String)>,
+    /// For a message, the path of each plain handler, with the name of its chain if that is separate.
+    pub(crate) handlers: BTreeMap<String, Option<String>>,
     /// For an event, the stored names of the aggregates that apply it.
     pub(crate) aggregates: Vec<String>,
 }
@@ -91,16 +93,29 @@ impl Item {
             cfg: cfg.clone(),
             json: None,
             takers: BTreeSet::new(),
+            handlers: BTreeMap::new(),
             aggregates: Vec::new(),
         }
     }
 }
 
 pub(crate) fn find(config: &Config, model: &Model, resolver: &Resolver<'_>) -> Stored {
+    let mut handlers = BTreeMap::<_, BTreeMap<_, _>>::new();
+    for (_, chain, message) in model.queued().filter(|(_, chain, _)| !chain.is_batch()) {
+        let each = model
+            .handlers_of(chain)
+            .map(|step| (step.path.to_string(), chain.separate().map(String::from)));
+        handlers.entry(message).or_default().extend(each);
+    }
     let messages = takers(model).into_iter().map(|(id, takers)| {
         let message = &model.messages[id];
         let bare = Item::new(Kind::Message, &message.stored_name, &message.ty, &message.taken);
-        Item { aliases: message.aliases.clone(), takers, ..bare }
+        Item {
+            aliases: message.aliases.clone(),
+            takers,
+            handlers: handlers.remove(&id).unwrap_or_default(),
+            ..bare
+        }
     });
     let mut items: Vec<_> = messages.collect();
     // Without a store, state ends with the process.

@@ -29,7 +29,9 @@ impl Binder<'_, '_, '_> {
             {
                 return Ok(Argument::Error);
             }
-            Ty::Ref(inner) if inner.is("str") => return Ok(Argument::ErrorText(Passing::Borrow)),
+            Ty::Ref(inner) if inner.is("str") || inner.is("std::string::String") => {
+                return Ok(Argument::ErrorText(Passing::Borrow));
+            }
             _ if ty.is("std::string::String") => return Ok(Argument::ErrorText(Passing::Move)),
             _ => {}
         }

@@ -34,7 +34,10 @@ impl<'v> Versions<'v> {
                 match takers.first() {
                     _ if is_retired => {}
                     None => changes.push(self.lost_name(old, name, &new)),
-                    Some(first) => changes.extend(self.lost_taker(old, first, &takers)),
+                    Some(first) => changes.extend(
+                        self.lost_taker(old, first, &takers)
+                            .or_else(|| self.newly_separate(old, first)),
+                    ),
                 }
                 let fresh: Vec<_> = takers
                     .into_iter()
@@ -160,6 +163,18 @@ impl<'v> Versions<'v> {
                 .note("nothing would take the rows that are still stored")
                 .help("keep that until the rows have run"),
         };
+        Some(Change::new(&old.name.text, error))
+    }
+
+    fn newly_separate(&self, old: &Item, now: &Item) -> Option<Change> {
+        old.takers.iter().find(|(taker, _)| *taker == Taker::Handler)?;
+        let was_shared = |path: &String| old.handlers.get(path) == Some(&None);
+        let (path, _) =
+            now.handlers.iter().find(|(path, chain)| chain.is_some() && was_shared(path))?;
+        let error = BREAKING_CHANGE
+            .at(&now.name.span, format!("`{path}` is in the shared chain of `{}` in {}, and separate now", old.name, self.title))
+            .note("it would not run for the rows that are still stored, and beside that version it could run twice")
+            .help("let the rows run and stop that version first, and then accept the change");
         Some(Change::new(&old.name.text, error))
     }
 

@@ -35,7 +35,7 @@ pub(super) fn config(
         app.table(|app| {
             name = app.get("name").and_then(Value::name);
             retired = app.get("retired").and_then(Value::names);
-            propagate_headers = app.get("propagate_headers").and_then(Value::names);
+            propagate_headers = app.get("propagate_headers").and_then(|names| names.list(header));
             package = app.get("package").and_then(Value::name);
             binary = app.get("binary").and_then(Value::name);
             output = app.get("output").and_then(output_folder);
@@ -121,6 +121,15 @@ fn find_store(value: Value<'_>, providers: &IdSlice<ProviderId, Provider>) -> Op
     let (indexes, names): (Vec<_>, Vec<_>) =
         stores.map(|(i, it)| (i, it.name.text.as_str())).unzip();
     value.one_of("store", &names).map(|found| indexes[found])
+}
+
+fn header(value: Value<'_>) -> Option<Name> {
+    let name = value.name()?;
+    if name.text.contains('*') {
+        let wrong = INVALID_CONFIG.at(&name.span, "a header's name cannot be a pattern");
+        return value.refuse(wrong.help("list each one"));
+    }
+    Some(name)
 }
 
 fn output_folder(value: Value<'_>) -> Option<Name> {

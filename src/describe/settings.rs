@@ -64,7 +64,7 @@ impl Retry {
 impl fmt::Display for Retry {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Waits(waits) if waits.is_empty() => formatter.write_str("never"),
+            Self::Waits(waits) if waits.is_empty() => formatter.write_str("none"),
             Self::Waits(waits) => formatter.write_str(&waits.join(", ")),
             Self::Doubling { first, max, give_up_after } => {
                 let end = if give_up_after == "never" { "ever" } else { give_up_after };

@@ -107,8 +107,9 @@ parameters, and `Completed` a saga. Neither can come from a hook after the phase
 INVALID_ATTRIBUTE "invalid-attribute" "\
 An attribute asks for something that cannot apply where it stands.
 
-`dedupe_by` must name a field of a message that has a handler. `separate` is for the handler of one
-message, since a batch is a chain of its own already. Passing over either would drop a guarantee."
+`dedupe_by` must name one field of a message that has a handler and no schedule. The field must be
+stored, and equal values must have equal JSON. `separate` is not for a batch, which is a chain of
+its own already, nor for sagas that share a message."
 
 MISSING_BOUND "missing-bound" "\
 A scanned type visibly lacks a trait that the glue needs.

@@ -13,7 +13,7 @@ use crate::diagnostic::Diagnostic;
 use crate::diagnostic::errors::{INVALID_ATTRIBUTE, MISSING_BOUND};
 use crate::id::IdVec;
 
-use crate::index::ty::Ty;
+use crate::index::ty::{Path, Ty};
 use crate::index::{Bound, Resolver};
 use crate::source::{Name, Span};
 
@@ -95,6 +95,7 @@ pub(super) fn check(resolver: &Resolver<'_>, model: &Model) -> Vec<Diagnostic> {
     errors.extend(
         model.messages.iter().filter_map(|message| check_dedupe_by(resolver, message).err()),
     );
+    errors.extend(super::schedules::check(model));
     let claims = named
         .iter()
         .map(|&id| &model.messages[id])
@@ -123,7 +124,25 @@ fn check_dedupe_by(
     }
     for definition in ty.path().map(|path| resolver.definitions(path)).unwrap_or_default() {
         for field in definition.def.fields().iter().filter(|field| field.name.text == wanted.text) {
+            let refuse = |what: &str, why: &str| {
+                let error =
+                    INVALID_ATTRIBUTE.at(&wanted.span, format!("`{wanted}` {what}")).note(why);
+                Err(error.related(&field.name.span, "this is the field"))
+            };
+            let skips = ["skip", "skip_serializing", "skip_deserializing"];
+            if field.attributes.serde.iter().any(|it| skips.iter().any(|skip| it.key == *skip)) {
+                return refuse("is skipped by serde", "all stored messages would have one value");
+            }
             for value in resolver.resolve_part(definition, ty, &field.ty) {
+                let is_hashed = |path: &Path| {
+                    path.krate.is_none() && ["HashMap", "HashSet"].contains(&path.name())
+                };
+                if value.walk().filter_map(Ty::head).any(is_hashed) {
+                    return refuse(
+                        "has no fixed order",
+                        "equal values would have different JSON; a `BTreeMap` or a `BTreeSet` has one",
+                    );
+                }
                 let why = "duplicates are known by its JSON";
                 missing_bounds(resolver, &value, &[Bound::Serialize], &field.name.span, why)
                     .map_or(Ok(()), Err)?;

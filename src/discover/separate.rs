@@ -34,6 +34,17 @@ pub(super) fn split(
     let mut claimed = BTreeMap::new();
     for step in plain.iter().map(|(step, _)| &steps[*step]) {
         let Some(marker) = &step.separate else { continue };
+        let saga = owners[step.owner].saga;
+        let is_rival =
+            |other: &&Step| saga.and(owners[other.owner].saga).is_some_and(|it| Some(it) != saga);
+        if let Some(rival) = plain.iter().map(|(step, _)| &steps[*step]).find(is_rival) {
+            let error = INVALID_ATTRIBUTE
+                .at(&marker.span, "sagas that take one message cannot be `separate`");
+            let error = error.related(&rival.span, "this saga takes it too");
+            errors.push(
+                error.note("only in one chain can each tell the other's timeout from its own"),
+            );
+        }
         let unit = unit_of(step);
         let default = if unit == step.path { unit.tail() } else { unit.name().to_owned() };
         let name = if marker.text.is_empty() { default } else { marker.text.clone() };

@@ -45,6 +45,11 @@ fn check(app: &App<'_>, code: &'static Code) -> Vec<Diagnostic> {
         for Helper { name, can_stop, .. } in
             owner.helpers.iter().filter(|helper| !helper.allowed.contains(code.name))
         {
+            if is_in_use && ["dead_letter", "on_dead_letter"].contains(&stem(&name.text)) {
+                let help = "mark it `#[wolverine::on_dead_letter]`; if it is a helper, mark it `#[wolverine::skip]`";
+                warnings.push(code.at(&name.span, format!("`{name}` is never called")).help(help));
+                continue;
+            }
             // `handle` takes a suffix and `validate` does not. If there is a `validate`, it may call this.
             let has =
                 |hook: &str| owner.hooks.iter().any(|&it| app.model.steps[it].path.name() == hook);

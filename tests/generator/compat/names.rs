@@ -128,3 +128,25 @@ fn another_name_for_the_app_and_a_handler_that_some_builds_lose_are_breaks() {
     );
     assert_eq!(after(&[conditional]), ["breaking-change reading"]);
 }
+
+#[test]
+fn a_handler_cannot_leave_its_chain_unnoticed() {
+    let app = |first: &str, second: &str| {
+        format!(
+            "#[derive(Serialize, Deserialize)] pub struct Paid;
+            #[wolverine::handler] pub fn book(_: &Paid) {{}}
+            #[wolverine::handler({first})] pub fn {second}(_: &Paid) {{}}
+//- wolverine.toml
+app.store = 'sqlite'
+"
+        )
+    };
+    let (shared, separate) = (app("", "mail"), app("separate = \"mail\"", "mail"));
+    for changed in
+        [[&shared, &separate], [&separate, &shared], [&separate, &app("separate", "post")]]
+    {
+        assert_eq!(Versions::new(changed[0], changed[1]).findings(), ["breaking-change paid"]);
+    }
+    let renamed = app("separate = \"mail\"", "post");
+    assert_eq!(Versions::new(&separate, &renamed).findings(), [""; 0]);
+}

@@ -47,6 +47,18 @@ impl Advice {
     }
 }
 
+/// Keeps advice that was given as a `context`, which anyhow does not list among the sources.
+pub(super) fn box_anyhow(error: anyhow::Error) -> BoxError {
+    let permanent = error.downcast_ref::<Permanent>().map(|it| it.0.advice);
+    let advice = permanent.or_else(|| Some(error.downcast_ref::<RetryAfter>()?.0.advice));
+    let error = error.reallocate_into_boxed_dyn_error_without_backtrace();
+    match advice.filter(|_| Advice::among(&*error).is_none()) {
+        Some(Advice::GiveUp) => Permanent::new(error).into(),
+        Some(Advice::Wait(wait)) => RetryAfter::new(wait, error).into(),
+        None => error,
+    }
+}
+
 /// The source of both errors. `#[error(transparent)]` hides an error, but never its source.
 #[derive(Debug, thiserror::Error)]
 #[error("{}", if *advice == Advice::GiveUp { "a retry cannot help" } else { "it is to be retried later" })]
@@ -106,6 +118,8 @@ mod tests {
             (Own::Source(declined()).into(), "cannot charge: declined"),
             (Permanent::new(RetryAfter::new(Duration::ZERO, "declined")).into(), "declined"),
         ];
+        let context = unwrap_anyhow(anyhow::anyhow!("402").context(declined()));
+        assert_eq!(Advice::among(&*context), Some(Advice::GiveUp));
         for (error, text) in wrapped {
             assert_eq!((Advice::among(&*error), &*report(&*error)), (Some(Advice::GiveUp), text));
         }

@@ -7,7 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use super::StateError;
-use super::advice::Advised;
+use super::advice::{self, Advised};
 
 /// Any error. A step's error type must convert into this.
 pub type BoxError = Box<dyn StdError + Send + Sync>;
@@ -318,7 +318,7 @@ pub fn unwrap_anyhow(error: impl Into<BoxError> + 'static) -> BoxError {
     let mut error = Some(error);
     let held = (&mut error as &mut dyn Any).downcast_mut::<Option<anyhow::Error>>();
     match (held.and_then(Option::take), error) {
-        (Some(error), _) => error.reallocate_into_boxed_dyn_error_without_backtrace(),
+        (Some(error), _) => advice::box_anyhow(error),
         (None, error) => error.map_or_else(|| "the error was taken twice".into(), Into::into),
     }
 }

@@ -42,6 +42,8 @@ pub(crate) struct Ticker {
     started: (Instant, i64),
     /// The last tick that this node knows of.
     last: i64,
+    /// Whether it has been able to look for missed ticks.
+    is_caught_up: bool,
 }
 
 impl Ticker {
@@ -52,8 +54,14 @@ impl Ticker {
             .parse()
             .map_err(|source| Kind::Schedule { name: schedule.name, source })?;
         let now = wall_clock();
-        let mut ticker =
-            Self { queues, schedule, times, started: (Instant::now(), now), last: now };
+        let mut ticker = Self {
+            queues,
+            schedule,
+            times,
+            started: (Instant::now(), now),
+            last: now,
+            is_caught_up: false,
+        };
         ticker.try_tick().await;
         Ok(ticker)
     }
@@ -64,7 +72,9 @@ impl Ticker {
             self.times.after(self.last).filter(|_| lifecycle.state() == AppState::Running)
         {
             match u64::try_from(due.saturating_sub(self.now())) {
-                Ok(left @ 1..) => sleep(Duration::from_millis(left).min(LONGEST_SLEEP)).await,
+                Ok(left @ 1..) if self.is_caught_up => {
+                    sleep(Duration::from_millis(left).min(LONGEST_SLEEP)).await
+                }
                 _ if self.try_tick().await => {}
                 _ => sleep(PAUSE_AFTER_FAILURE).await,
             }
@@ -74,7 +84,7 @@ impl Ticker {
     /// Returns whether it has worked.
     async fn try_tick(&mut self) -> bool {
         match self.tick().await {
-            Ok(last) => self.last = last,
+            Ok(last) => (self.last, self.is_caught_up) = (last, true),
             Err(_) if self.queues.lifecycle().state() > AppState::Running => return false,
             Err(error) => {
                 tracing::error!(

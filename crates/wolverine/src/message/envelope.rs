@@ -149,13 +149,16 @@ impl Envelope {
         let Fields {
             correlation_id, causation_id, tenant, headers, timeout_of, connection_id, ..
         } = &*self.fields;
+        // A saga is one tenant's, so what it sends to another is not its timeout.
+        let is_moved = top.tenant.is_some() && top.tenant != *tenant;
+        let timeout_of = if is_moved { Vec::new() } else { timeout_of.clone() };
         let own = MessageMetadata {
             tenant: tenant.clone(),
             correlation_id: correlation_id.0.get().cloned(),
             headers: headers.clone(),
             connection_id: connection_id.clone(),
         };
-        Self::with_timeout_of(own.overlaid_with(top), causation_id.clone(), timeout_of.clone())
+        Self::with_timeout_of(own.overlaid_with(top), causation_id.clone(), timeout_of)
     }
 
     pub(crate) fn timeout_of(&self) -> &[SagaInstance] {

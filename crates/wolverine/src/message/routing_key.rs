@@ -18,6 +18,11 @@ impl RoutingKey {
     /// What the `chain` of a separate handler starts with.
     pub(crate) const HANDLER: &str = "handler:";
 
+    /// The name of its separate handler.
+    pub(crate) fn handler(&self) -> Option<String> {
+        self.chain.strip_prefix(Self::HANDLER).map(String::from)
+    }
+
     /// The last three columns as one text, by which statements select deliveries within a queue.
     pub(crate) fn kind(&self) -> String {
         format!("{} {} {}", self.chain, self.name, self.keyed_by)

@@ -150,6 +150,8 @@ pub struct DeadLetter {
     pub id: DeadLetterId,
     /// The name that the message is stored under.
     pub name: String,
+    /// The stored name of the separate handler that gave it up, if one did.
+    pub handler: Option<String>,
     /// The queue that it was on.
     pub queue: String,
     /// The message as JSON, unless it lived only in memory and has no serde form.
@@ -171,6 +173,7 @@ impl DeadLetter {
         let envelope = Envelope::decode(&row.envelope).ok();
         Self {
             id: DeadLetterId(Location::Stored(row.id)),
+            handler: row.routing.handler(),
             name: row.routing.name,
             queue: row.routing.queue,
             json: Some(row.body),

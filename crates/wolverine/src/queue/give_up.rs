@@ -71,6 +71,10 @@ async fn run_hooks(
     cause: &Error,
 ) -> Outbox {
     let mut outbox = Outbox::default();
+    // In memory, no claim would stop a hook from compensating for a write that has landed.
+    if cause.may_have_committed() && !queues.registry().is_durable(chain) {
+        return outbox;
+    }
     for delivery in &job.deliveries {
         let envelope = delivery.envelope.clone().at_attempt(attempts.max(1));
         let input = Input {

@@ -44,6 +44,7 @@ impl MemoryDeadLetters {
         let letter = DeadLetter {
             id: DeadLetterId(Location::Memory(id)),
             name: chain.routing.name.clone(),
+            handler: chain.routing.handler(),
             queue: chain.routing.queue.clone(),
             json,
             envelope: Some(delivery.envelope.clone().at_attempt(delivery.failures.count)),

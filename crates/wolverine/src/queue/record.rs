@@ -13,6 +13,8 @@ use crate::base::{AppState, Error};
 use crate::message::NewRow;
 use crate::store::{Node, Retry, Tables, Verdict};
 
+const TRIES_WHILE_CLOSING: u32 = 15;
+
 pub(super) enum Note<'a> {
     /// Written before an attempt, so that it remains if the process dies.
     Crash,
@@ -54,22 +56,38 @@ pub(super) async fn record(queues: &Queues, job: &mut Job, note: &Note<'_>) -> b
     let is_stored = sends_rows || job.deliveries.iter().any(|delivery| delivery.claim.is_some());
     let Some(node) = queues.node.as_ref().filter(|_| is_stored) else { return true };
     let mut pause = Duration::from_millis(50);
-    while let Err(error) = write(node, job, note).await {
+    let mut may_be_written = false;
+    // A stored job can be left for the next start. What the hooks of one in memory send would be lost.
+    let mut tries_while_closing = if job.claims().is_empty() { TRIES_WHILE_CLOSING } else { 0 };
+    loop {
+        let error = match write(node, job, note).await {
+            // Then it was most likely this node's own write that ended the claims.
+            Ok(_) if may_be_written => break,
+            Ok(lost) => {
+                job.deliveries
+                    .retain(|it| it.claim.as_ref().is_none_or(|claim| !lost.contains(&claim.id)));
+                break;
+            }
+            Err(error) => error,
+        };
         tracing::error!(error = report(&error), "cannot record an attempt in the store");
+        may_be_written |= error.may_have_committed();
         // Without a claim, nothing would keep the rows from being written twice.
-        if error.may_have_committed() && job.claims().is_empty() {
+        if may_be_written && job.claims().is_empty() {
             break;
         }
         sleep(pause).await;
         if queues.lifecycle().state() > AppState::Running {
-            return false;
+            let Some(left) = tries_while_closing.checked_sub(1) else { return false };
+            tries_while_closing = left;
         }
         pause = (pause * 2).min(Duration::from_millis(500));
     }
     true
 }
 
-async fn write(node: &Node, job: &mut Job, note: &Note<'_>) -> Result<(), Error> {
+/// Returns what [`Letter::write`] does.
+async fn write(node: &Node, job: &Job, note: &Note<'_>) -> Result<Vec<i64>, Error> {
     let mut write = node.store.write().await?;
     let mut lost = Vec::new();
     match note {
@@ -87,7 +105,5 @@ async fn write(node: &Node, job: &mut Job, note: &Note<'_>) -> Result<(), Error>
         Note::DeadLetter(letter) => lost = letter.write(&mut *write, job).await?,
     }
     write.commit().await?;
-    job.deliveries
-        .retain(|delivery| delivery.claim.as_ref().is_none_or(|it| !lost.contains(&it.id)));
-    Ok(())
+    Ok(lost)
 }

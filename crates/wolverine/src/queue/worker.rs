@@ -205,6 +205,7 @@ impl Worker {
             may_have_committed: cause.may_have_committed(),
             is_unknown_event: unknown_event.is_some(),
             members: job.deliveries.len(),
+            is_shutting_down: queues.lifecycle().state() > AppState::Running,
             jitter: fastrand::f64(),
         };
         let decision = decide(queues.registry().queue_of(chain), failure);

@@ -1,6 +1,7 @@
 //! Runs the tests of `support` with no store.
 
 pub mod schedules;
+pub mod tenants;
 
 #[cfg(not(packaged))]
 wolverine::include_generated!(pub);

@@ -14,6 +14,8 @@ use crate::store::{CONFLICT_LIMIT, Failures, is_contention, pause_after_conflict
 const BATCH_PATIENCE: Duration = Duration::from_secs(2);
 /// What `RetryAfter` has in place of `give_up_after` under a list of waits.
 const LIST_PATIENCE: Duration = Duration::from_secs(600);
+/// The longest `give_up_after` in memory during a shutdown, which waits for the retries.
+const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(3);
 /// Keeps a `RetryAfter` of zero from spinning.
 const SHORTEST_WAIT: Duration = Duration::from_millis(10);
 
@@ -34,6 +36,7 @@ pub(super) struct Failure {
     pub(super) is_unknown_event: bool,
     /// How many deliveries it had. Only a batch has several.
     pub(super) members: usize,
+    pub(super) is_shutting_down: bool,
     /// A random number from 0 to 1.
     pub(super) jitter: f64,
 }
@@ -100,12 +103,19 @@ pub(super) fn decide(queue: &QueueSettings, failure: Failure) -> Decision {
         return Decision::DeadLetter(counted);
     }
 
-    let left = queue.retry.give_up_after().saturating_sub(lasted);
+    let is_hurried = failure.is_shutting_down && !queue.durable;
+    let limit = if is_hurried { SHUTDOWN_PATIENCE } else { Duration::MAX };
+    let left = queue.retry.give_up_after().min(limit).saturating_sub(lasted);
     let retry = |wait, count| {
         Decision::Retry(wait, Failures { count, lasted: Some(lasted.saturating_add(wait)) })
     };
     match (failure.advice, queue.retry.wait(count), queue.retry) {
-        (Some(Advice::Wait(wait)), ..) if !left.is_zero() => retry(wait.max(SHORTEST_WAIT), count),
+        (Some(Advice::Wait(_)), ..) if failure.members > 1 && lasted > BATCH_PATIENCE => {
+            Decision::Split(Failures { count, ..counted })
+        }
+        (Some(Advice::Wait(wait)), ..) if wait.max(SHORTEST_WAIT) <= left => {
+            retry(wait.max(SHORTEST_WAIT), count)
+        }
         _ if failure.members > 1
             && (failure.advice.is_some() || queue.retry.runs_alone(counted.count)) =>
         {

@@ -27,6 +27,7 @@ const FIRST: Failure = Failure {
     may_have_committed: false,
     is_unknown_event: false,
     members: 1,
+    is_shutting_down: false,
     jitter: 0.0,
 };
 
@@ -83,11 +84,29 @@ fn advice_gives_up_at_once_or_sets_a_wait_that_costs_only_time() {
     assert_eq!(waits(&DOUBLING, advised(Advice::GiveUp)), [0; 0]);
     assert_eq!(waits(&DOUBLING, Failure { members: 5, ..advised(Advice::GiveUp) }), [0]);
     for queue in [&LIST, &DOUBLING] {
-        assert_eq!(waits(queue, advised(Advice::Wait(Duration::from_secs(250)))), [250_000; 3]);
+        assert_eq!(waits(queue, advised(Advice::Wait(Duration::from_secs(250)))), [250_000; 2]);
+        assert_eq!(waits(queue, advised(Advice::Wait(Duration::MAX))), [0; 0]);
     }
     let lasted = Some(SHORTEST_WAIT);
     let decision = decide(&LIST, advised(Advice::Wait(Duration::ZERO)));
     assert_eq!(decision, Decision::Retry(SHORTEST_WAIT, Failures { count: 0, lasted }));
+}
+
+#[test]
+fn a_member_that_is_always_throttled_leaves_its_batch() {
+    let advice = Some(Advice::Wait(Duration::from_secs(1)));
+    let all = waits(&DOUBLING, Failure { advice, members: 5, ..FIRST });
+    assert_eq!(all[..5], [1000, 1000, 1000, 0, 1000]);
+}
+
+#[test]
+fn a_shutdown_waits_only_seconds_for_the_retries_in_memory() {
+    let closing = Failure { is_shutting_down: true, ..FIRST };
+    let in_memory = QueueSettings { durable: false, ..DOUBLING };
+    assert_eq!(waits(&in_memory, closing).iter().sum::<u128>(), 3000);
+    let advice = Some(Advice::Wait(Duration::from_secs(30)));
+    assert_eq!(waits(&in_memory, Failure { advice, ..closing }), [0; 0]);
+    assert_eq!(waits(&DOUBLING, closing).iter().sum::<u128>(), 600_000);
 }
 
 #[test]

@@ -275,7 +275,13 @@ impl Tables for ClientSession {
 
     async fn claim_one(&mut self, id: i64, Holder { node, token }: Holder<'_>) -> Result<bool> {
         let claim = doc! { "$set": { "state": "claimed", "node": node, "token": token } };
-        update(self, DELIVERIES, doc! { "_id": id, "state": { "$ne": "claimed" } }, claim).await
+        update(
+            self,
+            DELIVERIES,
+            doc! { "_id": id, "state": { "$ne": "claimed" }, "due_at": { "$ne": HELD } },
+            claim,
+        )
+        .await
     }
 
     async fn hand_back(&mut self, claims: &[Claim], needs: Option<&str>) -> Result<()> {

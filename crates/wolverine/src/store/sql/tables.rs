@@ -282,8 +282,8 @@ impl<D: Driver> Tables for D {
     }
 
     async fn claim_one(&mut self, id: i64, Holder { node, token }: Holder<'_>) -> Result<bool> {
-        let claim = "UPDATE wolverine_deliveries SET state = 'claimed', node = ?, token = ? WHERE id = ? AND state <> 'claimed'";
-        change!(self, claim, node, token, id)
+        let claim = "UPDATE wolverine_deliveries SET state = 'claimed', node = ?, token = ? WHERE id = ? AND state <> 'claimed' AND due_at <> ?";
+        change!(self, claim, node, token, id, HELD)
     }
 
     async fn hand_back(&mut self, claims: &[Claim], needs: Option<&str>) -> Result<()> {

@@ -160,7 +160,9 @@ pub async fn separate_handlers_run_in_order_and_none_is_repeated_for_another<S: 
         app.invoke(Placed { key: 1 }).await.unwrap();
         assert_eq!(host.log("done").await, [all[0], all[2]]);
         trace.release("declined");
-        assert!(app.dead_letters().replay(letters(host).await[0].id).await.unwrap());
+        let [letter] = &letters(host).await[..] else { panic!() };
+        assert_eq!(letter.handler.as_deref(), Some("mail"));
+        assert!(app.dead_letters().replay(letter.id).await.unwrap());
         assert_eq!(host.log("done").await, [all[1]]);
     }
 }
