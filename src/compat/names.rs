@@ -172,7 +172,7 @@ impl<'v> Versions<'v> {
         let (path, _) =
             now.handlers.iter().find(|(path, chain)| chain.is_some() && was_shared(path))?;
         let error = BREAKING_CHANGE
-            .at(&now.name.span, format!("`{path}` is in the shared chain of `{}` in {}, and separate now", old.name, self.title))
+            .at(&now.name.span, format!("`{}` has `{path}` in its shared chain in {}, and it is separate now", old.name, self.title))
             .note("it would not run for the rows that are still stored, and beside that version it could run twice")
             .help("let the rows run and stop that version first, and then accept the change");
         Some(Change::new(&old.name.text, error))
