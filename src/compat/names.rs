@@ -127,11 +127,12 @@ impl<'v> Versions<'v> {
             return Some(Change::new(&old.name.text, error));
         }
         let kept: BTreeSet<_> = now.iter().flat_map(|item| &item.takers).collect();
+        let is_retired = |name: &str| self.config.retired.iter().any(|it| it.text == name);
         let mut lost = old
             .takers
             .iter()
             .filter(|it| self.current.profiles.contains(&it.1) && !kept.contains(it))
-.filter(|it| !matches!(&it.0, Taker::Separate(name) if self.config.retired.iter().any(|it| it.text == *name)));
+            .filter(|it| !matches!(&it.0, Taker::Separate(name) if is_retired(name)));
         let (taker, profile) = lost.next()?;
         let what = match taker {
             Taker::Handler => {

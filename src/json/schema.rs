@@ -192,7 +192,12 @@ impl<'g> Schemas<'g> {
             let members = variant.content.and_then(|id| self.graph.members(id, &Cfg::ALWAYS).ok());
             members.is_some_and(|members| members.rest.is_some() || members.denies_unknown)
         };
-        let has_tag = |id: NodeId| matches!(&self.graph[id].json, Json::Enum(it) if it.tagging != Tagging::External && !it.variants.iter().any(limits_keys));
+        let has_tag = |id: NodeId| match &self.graph[id].json {
+            Json::Enum(it) => {
+                it.tagging != Tagging::External && !it.variants.iter().any(limits_keys)
+            }
+            _ => false,
+        };
         let tagged =
             members.others.iter().filter(|&&(id, is_optional)| has_tag(id) && !is_optional);
         let tagged: Vec<_> = tagged.map(|(id, _)| *id).collect();

@@ -49,7 +49,10 @@ impl<'g> Comparison<'g> {
         let place =
             place.clone().at(self.writer[writer].span.as_ref(), self.reader[reader].span.as_ref());
         // A flattened map, or an enum that is untagged or has only a `tag`, leaves the keys that it reads unknown.
-        let takes_its_keys = |&(id, _): &(NodeId, bool)| matches!(&self.reader[id].json, Json::Enum(it) if !matches!(it.tagging, Tagging::Internal { .. }));
+        let takes_its_keys = |&(id, _): &(NodeId, bool)| match &self.reader[id].json {
+            Json::Enum(it) => !matches!(it.tagging, Tagging::Internal { .. }),
+            _ => false,
+        };
         if read.denies_unknown && (read.rest.is_some() || !read.others.iter().all(takes_its_keys)) {
             self.report(Problem::DeniedBesideFlatten, &place);
         }

@@ -162,9 +162,9 @@ pub(crate) static POSTGRES: Dialect = Dialect {
     count_format_tables: "SELECT count(*) FROM pg_tables
                           WHERE tablename = 'wolverine_format' AND schemaname = ANY (current_schemas(false))",
     can_repeat_migrations: false,
-name: "POSTGRES",
-migrations: &[include_str!("../../../migrations/postgres/0001_initial.sql"), schema::POSTGRES_1_TO_2],
-file: None,
+    name: "POSTGRES",
+    migrations: &[include_str!("../../../migrations/postgres/0001_initial.sql"), schema::POSTGRES_1_TO_2],
+    file: None,
     notify: Some("SELECT pg_notify('wolverine_' || 'wolverine_nodes'::regclass::oid, ?)"),
 };
 

@@ -66,11 +66,15 @@ impl<D: Driver> Tables for D {
         let (text, _) = numbered
             .find(|(_, number)| *number == format)
             .ok_or_else(|| Error::of_store(false, format!("there is no migration {format}")))?;
-        match script(self, text).await {
-            // Where the schema has no lock, another start may have come between two steps.
-            Err(_) if self.dialect().can_repeat_migrations => script(self, text).await,
-            ran => ran,
+        // Where the schema has no lock, another start can come between each step and its check.
+        let checked_steps = text.matches("EXECUTE ").count().max(1);
+        let repeats = if self.dialect().can_repeat_migrations { checked_steps } else { 0 };
+        for _ in 0..repeats {
+            if script(self, text).await.is_ok() {
+                return Ok(());
+            }
         }
+        script(self, text).await
     }
 
     fn migration_advice(&self, found: i64) -> String {
