@@ -208,9 +208,12 @@ pub async fn serve_if_spawned() {
     };
     tracing_subscriber::fmt().with_max_level(LevelFilter::WARN).with_writer(std::io::stderr).init();
     match version.as_str() {
-        "suite" => {
-            serve(Ok(start(&url, (folder.into(), Arc::default()), Profile::Default, 10).await))
-                .await
+        "suite" | "one connection" => {
+            let connections = if version == "suite" { 10 } else { 1 };
+            serve(Ok(
+                start(&url, (folder.into(), Arc::default()), Profile::Default, connections).await
+            ))
+            .await
         }
         "first" => {
             serve(first::start_at(&url, folder.as_ref(), first::Profile::Default).await).await

@@ -10,7 +10,7 @@ use crate::queue::schedule::Schedule;
 use crate::store::PAGE_BYTES;
 
 /// The weight of all that a queue has claimed, running or not.
-const QUEUE_BYTES: usize = 24 << 20;
+const QUEUE_BYTES: usize = 16 << 20;
 /// The weight of what waits on one lane.
 const LANE_BYTES: usize = 2 << 20;
 const LANE_ROWS: usize = 128;

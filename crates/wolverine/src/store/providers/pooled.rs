@@ -7,7 +7,7 @@ use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
 use sqlx::pool::PoolConnection;
-use sqlx::{AssertSqlSafe, Database, Executor, Pool};
+use sqlx::{AssertSqlSafe, Connection, Database, Executor, Pool};
 
 use super::with_sqlx::failed;
 use crate::base::Error;
@@ -51,6 +51,8 @@ where
 
 impl<DB: Database> Drop for Pooled<DB> {
     fn drop(&mut self) {
+        // Or each connection of the pool would keep room for the largest message that it has carried.
+        self.connection.shrink_buffers();
         // If this future is dropped, it closes the connection.
         let returning = self.connection.return_to_pool();
         if let (false, Ok(runtime)) =
