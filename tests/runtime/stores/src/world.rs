@@ -85,6 +85,10 @@ impl World {
         command.args(["--exact", "nodes::a_dead_or_paused_nodes_work_is_taken_over", "--ignored"]);
         // A shell's job control must not take a node that is paused for a job of its own.
         command.process_group(0);
+        if self.server == Server::Sqlite {
+            // Or its peak would be mostly what glibc keeps for each connection's thread: see `docs/load.md`.
+            command.env("MALLOC_ARENA_MAX", "2");
+        }
         command
             .env("NODE_URL", &self.url)
             .env("NODE_FOLDER", &self.folder)
@@ -208,12 +212,9 @@ pub async fn serve_if_spawned() {
     };
     tracing_subscriber::fmt().with_max_level(LevelFilter::WARN).with_writer(std::io::stderr).init();
     match version.as_str() {
-        "suite" | "one connection" => {
-            let connections = if version == "suite" { 10 } else { 1 };
-            serve(Ok(
-                start(&url, (folder.into(), Arc::default()), Profile::Default, connections).await
-            ))
-            .await
+        "suite" => {
+            serve(Ok(start(&url, (folder.into(), Arc::default()), Profile::Default, 10).await))
+                .await
         }
         "first" => {
             serve(first::start_at(&url, folder.as_ref(), first::Profile::Default).await).await

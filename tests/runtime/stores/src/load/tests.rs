@@ -44,9 +44,7 @@ async fn a_backlog_of_400_mb_drains_in_under_200() {
         app.shutdown().await.unwrap();
         make_due(&world.pool, 40).await.unwrap();
 
-        // That is SeaORM's default on SQLite, and `docs/load.md` says why it matters.
-        let has_one = cfg!(feature = "sea-orm") && server == crate::drivers::Server::Sqlite;
-        let node = world.spawn(if has_one { "one connection" } else { "suite" });
+        let node = world.spawn("suite");
         world.until("work", 40).await;
         let peak = node.peak_megabytes();
         println!("{server:?}: {peak} MB");
