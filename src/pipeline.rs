@@ -64,7 +64,7 @@ impl fmt::Display for Glue {
 /// # Errors
 /// If the source or the config has an error, or a file cannot be read.
 pub fn generate(config: impl AsRef<Path>) -> Result<Glue, Error> {
-    analyze(config.as_ref(), None, |analysis| {
+    analyze(config.as_ref(), Caller::Library, |analysis| {
         let files = analysis.emit()?;
         Ok(Glue {
             files,
@@ -104,12 +104,23 @@ pub(crate) struct Script<'a> {
     pub(crate) config_text: Option<&'a str>,
 }
 
+/// Who asks for an analysis.
+#[derive(Clone, Copy)]
+pub(crate) enum Caller<'a> {
+    Library,
+    Script(Script<'a>),
+    /// Its process ends next, so the index is not freed. On a large app, that takes a fifteenth of the time.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
+    Cli,
+}
+
 /// Analyses an app, and lends the result to `then`.
 pub(crate) fn analyze<T: Send>(
     config: &Path,
-    script: Option<Script<'_>>,
+    caller: Caller<'_>,
     then: impl FnOnce(Analysis<'_>) -> Result<T, Error> + Send,
 ) -> Result<T, Error> {
+    let script = if let Caller::Script(script) = caller { Some(script) } else { None };
     with_large_stacks(|| {
         let config = match script {
             Some(Script { package, config_text: Some(text), .. }) => {
@@ -118,8 +129,12 @@ pub(crate) fn analyze<T: Send>(
             _ => config::load(config)?,
         };
         let workspace = workspace::load(&config, script.map(|script| script.package))?;
-        let index = Index::build(&config, &workspace, &Disk, &WATCHLIST);
-        let resolver = Resolver::new(&index);
+        let built = Index::build(&config, &workspace, &Disk, &WATCHLIST);
+        let index = match caller {
+            Caller::Cli => Box::leak(Box::new(built)),
+            Caller::Library | Caller::Script(_) => &built,
+        };
+        let resolver = Resolver::new(index);
         let (mut model, mut diagnostics) = discover::discover(&config, &resolver);
         if let Some(widened) = &workspace.widened {
             let index = Index::build(&config, &widened.workspace, &Disk, &WATCHLIST);
@@ -131,14 +146,14 @@ pub(crate) fn analyze<T: Send>(
         // With a module or a crate missing, whatever else is said could mislead.
         let mut missing = discover::unlisted_dependencies(&config, &resolver);
         missing.extend(index.errors());
-        missing.extend(output::misplaced(&config, &index));
+        missing.extend(output::misplaced(&config, index));
         if !missing.is_empty() {
             return Err(Error::of(missing));
         }
         let (effects, in_config) = effects::find(&config, &model, &plan, &resolver, &Disk);
         let app = App {
             config: &config,
-            index: &index,
+            index,
             model: &model,
             plan: &plan,
             effects: &effects,

@@ -112,7 +112,7 @@ impl BuildScript {
             Script { package: &package, generates, config_text: self.config_text.as_deref() };
         let config =
             if script.config_text.is_some() { own_config } else { config::find(&package)? };
-        pipeline::analyze(&config, Some(script), |mut analysis| {
+        pipeline::analyze(&config, pipeline::Caller::Script(script), |mut analysis| {
             if self.deny_warnings {
                 let all = analysis.diagnostics.into_iter();
                 analysis.diagnostics = all.map(|it| it.at_level(Level::Error)).collect();

@@ -41,7 +41,7 @@ pub(super) fn run(
     console: &mut Console,
 ) -> Result<Status, Error> {
     console.format = options.format;
-    pipeline::analyze(config, None, |analysis| {
+    pipeline::analyze(config, pipeline::Caller::Cli, |analysis| {
         let app = analysis.app;
         let files = analysis.emit()?;
         let mut diagnostics = analysis.diagnostics;

@@ -35,7 +35,7 @@ pub(super) fn run(
     options: &Options,
     console: &mut Console,
 ) -> Result<Status, Error> {
-    pipeline::analyze(config, None, |analysis| {
+    pipeline::analyze(config, pipeline::Caller::Cli, |analysis| {
         let (app, name) = (analysis.app, options.name.as_deref());
         let errors: Vec<_> =
             analysis.diagnostics.into_iter().filter(Diagnostic::is_error).collect();
